@@ -1,0 +1,25 @@
+"""Remarks for the user. They go to stderr, so that stdout can be piped as YAML or JSON."""
+
+import shlex
+import sys
+from pathlib import Path
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def command(name: str, *arguments: object) -> str:
+    """A command line to paste, spelt the way this process was started."""
+    script = Path(sys.argv[0]).with_name(f"{name.replace('-', '_')}.py") if Path(sys.argv[0]).suffix == ".py" else None
+    if script is not None and Path(sys.argv[0]).stem in ("train", "enjoy", "record_video") and script.exists():
+        start = ["python", str(script)]
+    elif Path(sys.argv[0]).name == "__main__.py":
+        start = ["python", "-m", "rl_zoo", name]
+    else:
+        start = ["rl-zoo", name]
+    return shlex.join([*start, *map(str, arguments)])
+
+
+def size_text(n_bytes: float) -> str:
+    return f"{n_bytes / 1e9:.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:.0f} MB"

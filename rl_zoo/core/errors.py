@@ -1,0 +1,61 @@
+"""Errors that reach the user as a short message, with no traceback."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class ZooError(Exception):
+    """A failure whose message names the cause and the way out."""
+
+
+class ConfigError(ZooError):
+    """A file or flag that can't be used as it is."""
+
+
+class BadValue(ConfigError):
+    """A value that is wrong wherever it came from. The caller adds the place."""
+
+
+class NotFinite(ZooError):
+    """NaN or infinity in an observation, a reward or the weights."""
+
+
+class Interrupted(ZooError):
+    """A signal stopped the run."""
+
+    def __init__(self, message: str, signal_number: int = 2) -> None:
+        super().__init__(message)
+        self.signal_number = signal_number
+
+
+def did_you_mean(word: object, known: Iterable[str]) -> str:
+    """A sentence with the closest known word, after a space, or nothing if none is close."""
+    by_lower = {name.lower(): name for name in known}
+    matches = difflib.get_close_matches(str(word).lower(), by_lower, n=1, cutoff=0.65)
+    return f" Did you mean '{by_lower[matches[0]]}'?" if matches else ""
+
+
+def brief(value: object, limit: int = 60) -> str:
+    """`repr`, cut to fit in a message."""
+    text = repr(value)
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def describe(error: BaseException) -> str:
+    """One line for an exception of any kind."""
+    text = " ".join(str(error).split())
+    return text if isinstance(error, ZooError) else f"{type(error).__name__}: {text}".removesuffix(": ")
+
+
+def install_hint(extra: str) -> str:
+    return f'In your clone of rl_zoo, run: pip install ".[{extra}]"'
+
+
+def require(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ZooError(f"{purpose} needs the package '{module}' ({error}). {install_hint(extra)}") from None

@@ -1,0 +1,71 @@
+"""Writes that a kill or a power cut can't leave half done."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+PARTIAL_PREFIX = ".partial-"
+
+
+def sync(path: Path) -> None:
+    """Flush a file or a folder's entries to the disk."""
+    if os.name == "nt" and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path, which takes the place of `path` once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f"{PARTIAL_PREFIX}{os.getpid()}-{path.name}")
+    try:
+        yield scratch
+        sync(scratch)
+        os.replace(scratch, path)
+        sync(path.parent)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_json(path: Path, data: Any) -> None:
+    write_text(path, json.dumps(data, indent=2) + "\n")
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Clear what a killed writer left. Only the holder of the folder's lock may call this."""
+    for path in folder.rglob(f"{PARTIAL_PREFIX}*"):
+        path.unlink(missing_ok=True)
+
+
+def claim_numbered_folder(parent: Path, stem: str, suffix: str = "") -> Path:
+    """Make `<stem>_<N><suffix>` with the next free N. `mkdir` settles races between processes."""
+    parent.mkdir(parents=True, exist_ok=True)
+    numbers = [
+        path.name.removeprefix(f"{stem}_").split("_")[0]
+        for path in parent.iterdir()
+        if path.name.startswith(f"{stem}_")
+    ]
+    number = max((int(text) for text in numbers if text.isdecimal()), default=0)
+    while True:
+        number += 1
+        path = parent / f"{stem}_{number}{suffix}"
+        with contextlib.suppress(FileExistsError):
+            path.mkdir()
+            return path

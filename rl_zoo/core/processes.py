@@ -1,0 +1,51 @@
+"""Child processes that leave Ctrl-C to their parent, and never outlive it."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from typing import Any
+
+
+def _is_alive(pid: int) -> bool:
+    import psutil
+
+    try:
+        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return False
+
+
+def exit_with(parent_pid: int) -> None:
+    """End this process soon after `parent_pid` ends, even if that one is killed outright."""
+
+    def watch() -> None:
+        while _is_alive(parent_pid):
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def become_helper(parent_pid: int) -> None:
+    """Terminals and job schedulers signal the whole process group, but the parent still needs its helpers to save."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    exit_with(parent_pid)
+
+
+def process_context(start_method: str | None, preload: str) -> Any:
+    """A multiprocessing context. By default children fork from a server that has imported `preload` once."""
+    if start_method is None:
+        start_method = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+    if start_method == "forkserver":
+        multiprocessing.set_forkserver_preload([preload])
+    return multiprocessing.get_context(start_method)
+
+
+def how_it_ended(exit_code: int | None) -> str:
+    if exit_code is None or exit_code >= 0:
+        return f"exit code {exit_code}"
+    name = signal.Signals(-exit_code).name
+    return f"{name}, which is often the system running out of memory" if name == "SIGKILL" else name
