@@ -1,0 +1,80 @@
+# QR-DQN settings by env. The values are those of RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT).
+
+# --- Fallbacks: `default` for an env with no section, `atari` for every Atari game
+
+default:
+  n_timesteps: 1_000_000
+
+atari:
+  n_timesteps: 10_000_000
+  env_wrapper:
+    - stable_baselines3.common.atari_wrappers.AtariWrapper
+  frame_stack: 4
+  policy: CnnPolicy
+  exploration_fraction: 0.025
+  learning_starts: 50_000
+  optimize_memory_usage: false
+
+# --- Classic control
+
+Acrobot-v1:
+  n_timesteps: 100_000
+  policy: MlpPolicy
+  policy_kwargs: {net_arch: [256, 256], n_quantiles: 25}
+  batch_size: 128
+  buffer_size: 50_000
+  exploration_final_eps: 0.1
+  exploration_fraction: 0.12
+  gamma: 0.99
+  gradient_steps: -1
+  learning_rate: 6.3e-4
+  learning_starts: 0
+  target_update_interval: 250
+  train_freq: 4
+
+CartPole-v1:
+  n_timesteps: 50_000
+  policy: MlpPolicy
+  policy_kwargs: {net_arch: [256, 256], n_quantiles: 10}
+  batch_size: 64
+  buffer_size: 100_000
+  exploration_final_eps: 0.04
+  exploration_fraction: 0.16
+  gamma: 0.99
+  gradient_steps: 128
+  learning_rate: 2.3e-3
+  learning_starts: 1000
+  target_update_interval: 10
+  train_freq: 256
+
+MountainCar-v0:
+  n_timesteps: 120_000
+  policy: MlpPolicy
+  policy_kwargs: {net_arch: [256, 256], n_quantiles: 25}
+  batch_size: 128
+  buffer_size: 10_000
+  exploration_final_eps: 0.07
+  exploration_fraction: 0.2
+  gamma: 0.98
+  gradient_steps: 8
+  learning_rate: 4e-3
+  learning_starts: 1000
+  target_update_interval: 600
+  train_freq: 16
+
+# --- Box2D
+
+LunarLander-v3:
+  n_timesteps: 100_000
+  policy: MlpPolicy
+  policy_kwargs: {net_arch: [256, 256], n_quantiles: 170}
+  batch_size: 128
+  buffer_size: 100_000
+  exploration_final_eps: 0.18
+  exploration_fraction: 0.24
+  gamma: 0.995
+  gradient_steps: -1
+  learning_rate: lin_1.5e-3
+  learning_starts: 10_000
+  target_update_interval: 1
+  train_freq: 256

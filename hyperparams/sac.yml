@@ -1,0 +1,199 @@
+# SAC settings by env. The values are those of RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT).
+# MuJoCo values were chosen on earlier versions of those envs.
+
+# --- Fallbacks: `default` for an env with no section, `atari` for every Atari game
+
+default:
+  n_timesteps: 1_000_000
+
+# --- Classic control
+
+MountainCarContinuous-v0:
+  n_timesteps: 50_000
+  policy: MlpPolicy
+  policy_kwargs: {log_std_init: -3.67, net_arch: [64, 64], use_expln: true}
+  batch_size: 512
+  buffer_size: 50_000
+  ent_coef: 0.1
+  gamma: 0.9999
+  gradient_steps: 32
+  learning_rate: 3e-4
+  learning_starts: 0
+  tau: 0.01
+  train_freq: 32
+  use_sde: true
+
+Pendulum-v1:
+  n_timesteps: 20_000
+  policy: MlpPolicy
+  learning_rate: 1e-3
+
+# --- Box2D
+
+BipedalWalker-v3:
+  n_timesteps: 500_000
+  policy: MlpPolicy
+  policy_kwargs: {log_std_init: -3.0, net_arch: [400, 300], use_expln: true}
+  batch_size: 256
+  buffer_size: 300_000
+  ent_coef: auto
+  gamma: 0.98
+  gradient_steps: 64
+  learning_rate: 7.3e-4
+  learning_starts: 10_000
+  tau: 0.02
+  train_freq: 64
+  use_sde: true
+
+BipedalWalkerHardcore-v3:
+  n_timesteps: 10_000_000
+  policy: MlpPolicy
+  policy_kwargs: {net_arch: [400, 300]}
+  batch_size: 256
+  buffer_size: 1_000_000
+  ent_coef: 5e-3
+  gamma: 0.99
+  gradient_steps: 1
+  learning_rate: lin_7.3e-4
+  learning_starts: 10_000
+  tau: 0.01
+  train_freq: 1
+
+CarRacing-v3:
+  n_timesteps: 1_000_000
+  n_envs: 2
+  env_wrapper:
+    - rl_zoo.wrappers.FrameSkip: {skip: 2}
+    - ae.wrapper.AutoencoderWrapper: {ae_path: logs/car_racing_rgb_160.pkl}
+    - rl_zoo.wrappers.HistoryWrapper: {horizon: 2}
+  normalize: true
+  policy: MlpPolicy
+  batch_size: 256
+  buffer_size: 300_000
+  ent_coef: auto
+  gamma: 0.99
+  gradient_steps: 10
+  learning_rate: 7.3e-4
+  learning_starts: 1000
+  tau: 0.02
+  train_freq: 8
+  use_sde: true
+  use_sde_at_warmup: true
+
+LunarLanderContinuous-v3:
+  n_timesteps: 500_000
+  policy: MlpPolicy
+  policy_kwargs: {net_arch: [400, 300]}
+  batch_size: 256
+  buffer_size: 1_000_000
+  ent_coef: auto
+  gamma: 0.99
+  gradient_steps: 1
+  learning_rate: lin_7.3e-4
+  learning_starts: 10_000
+  tau: 0.01
+  train_freq: 1
+
+# --- PyBullet
+
+AntBulletEnv-v0: &ant_bullet
+  n_timesteps: 1_000_000
+  policy: MlpPolicy
+  policy_kwargs: {log_std_init: -3.0, net_arch: [400, 300], use_expln: true}
+  batch_size: 256
+  buffer_size: 300_000
+  ent_coef: auto
+  gamma: 0.98
+  gradient_steps: 8
+  learning_rate: 7.3e-4
+  learning_starts: 10_000
+  tau: 0.02
+  train_freq: 8
+  use_sde: true
+
+HalfCheetahBulletEnv-v0: *ant_bullet
+
+HopperBulletEnv-v0: &hopper_bullet
+  n_timesteps: 1_000_000
+  policy: MlpPolicy
+  policy_kwargs: {log_std_init: -3.0, net_arch: [400, 300], use_expln: true}
+  batch_size: 256
+  buffer_size: 300_000
+  ent_coef: auto
+  gamma: 0.98
+  gradient_steps: 8
+  learning_rate: lin_7.3e-4
+  learning_starts: 10_000
+  tau: 0.02
+  train_freq: 8
+  use_sde: true
+
+HumanoidBulletEnv-v0:
+  n_timesteps: 20_000_000
+  normalize: {norm_obs: true, norm_reward: false}
+  policy: MlpPolicy
+  batch_size: 64
+  buffer_size: 1_000_000
+  ent_coef: auto
+  gradient_steps: 1
+  learning_rate: lin_3e-4
+  learning_starts: 1000
+  train_freq: 1
+
+InvertedDoublePendulumBulletEnv-v0:
+  n_timesteps: 500_000
+  policy: MlpPolicy
+  policy_kwargs: {log_std_init: -3.0, net_arch: [400, 300], use_expln: true}
+  batch_size: 256
+  buffer_size: 300_000
+  ent_coef: auto
+  gamma: 0.98
+  gradient_steps: 8
+  learning_rate: 7.3e-4
+  learning_starts: 10_000
+  tau: 0.02
+  train_freq: 8
+  use_sde: true
+
+InvertedPendulumSwingupBulletEnv-v0: &invertedpendulumswingup_bullet
+  n_timesteps: 300_000
+  policy: MlpPolicy
+  policy_kwargs: {log_std_init: -3.0, net_arch: [400, 300], use_expln: true}
+  batch_size: 256
+  buffer_size: 300_000
+  ent_coef: auto
+  gamma: 0.98
+  gradient_steps: 8
+  learning_rate: 7.3e-4
+  learning_starts: 10_000
+  tau: 0.02
+  train_freq: 8
+  use_sde: true
+
+ReacherBulletEnv-v0: *invertedpendulumswingup_bullet
+
+Walker2DBulletEnv-v0: *hopper_bullet
+
+# --- MuJoCo
+
+Ant-v5: &ant
+  n_timesteps: 1_000_000
+  policy: MlpPolicy
+  learning_starts: 10_000
+
+HalfCheetah-v5: *ant
+
+Hopper-v5: *ant
+
+Humanoid-v5:
+  n_timesteps: 2_000_000
+  policy: MlpPolicy
+  learning_starts: 10_000
+
+Swimmer-v5:
+  n_timesteps: 1_000_000
+  policy: MlpPolicy
+  gamma: 0.999
+  learning_starts: 10_000
+
+Walker2d-v5: *ant
