@@ -1,0 +1,1 @@
+"""The one env builder, with its wrappers and vector envs."""

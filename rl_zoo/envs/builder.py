@@ -1,0 +1,228 @@
+"""The one env builder, for training, evaluation and play.
+
+The order is: env, Monitor, env wrappers, vectorise, vec wrappers, normalise, stack, transpose.
+"""
+
+import contextlib
+import inspect
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import gymnasium as gym
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
+from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize, VecTransposeImage, is_vecenv_wrapped
+
+from rl_zoo.core.config import RunConfig
+from rl_zoo.core.errors import BadValue, ZooError, describe, did_you_mean
+from rl_zoo.core.imports import build_objects, extend_import_path, import_module, import_object
+from rl_zoo.core.settings import components
+from rl_zoo.envs.adapters import EpisodeReporter, MaskFromInfo, SeedEveryReset
+from rl_zoo.envs.local import LocalVecEnv
+from rl_zoo.envs.registry import family_of, find_spec, stdout_to_stderr
+from rl_zoo.envs.snapshot import make_restorable
+from rl_zoo.envs.watch import VecWatch
+from rl_zoo.envs.workers import WorkerVecEnv
+from rl_zoo.envs.wrappers import Env
+
+Role = Literal["train", "evaluate"]
+
+_LIBRARIES = (
+    "rl_zoo",
+    "gymnasium",
+    "stable_baselines3",
+    "sb3_contrib",
+    "torch",
+    "numpy",
+    "ale_py",
+    "minigrid",
+    "panda_gym",
+    "collections",
+)
+
+
+def import_user_modules(config: RunConfig) -> None:
+    extend_import_path(config.import_paths)
+    for module in config.gym_packages:
+        with blamed_on(config, "gym_packages"):
+            import_module(module)
+
+
+def _raised_in_user_code(error: BaseException) -> bool:
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    packages = {module.partition(".")[0] for module in modules}
+    cause = error.__cause__ or error.__context__
+    is_users = bool(packages - {*_LIBRARIES, *sys.stdlib_module_names, "pybullet_envs_gymnasium"})
+    return is_users or (cause is not None and _raised_in_user_code(cause))
+
+
+@contextlib.contextmanager
+def blamed_on(config: RunConfig, key: str, subject: str = "") -> Iterator[None]:
+    """Report a library's refusal as a fault of one setting. An error in the user's own code keeps its traceback."""
+    prefix = f"{subject or key}: "
+    try:
+        yield
+    except BadValue as error:
+        raise config.error(key, prefix + str(error)) from None
+    except (
+        TypeError,
+        ValueError,
+        AssertionError,
+        LookupError,
+        NotImplementedError,
+        AttributeError,
+        gym.error.Error,
+    ) as error:
+        if _raised_in_user_code(error):
+            raise
+        raise config.error(key, prefix + describe(error).partition(": ")[2].partition(" was raised from")[0]) from None
+
+
+def check_arguments(target: Callable[..., Any], arguments: dict[str, Any]) -> None:
+    """Refuse keyword arguments that `target` does not take, with a suggestion."""
+    try:
+        parameters = inspect.signature(target).parameters
+    except (TypeError, ValueError):
+        return
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        known = [name for name in parameters if name not in ("env", "venv")]
+        for key in arguments.keys() - parameters.keys():
+            advice = did_you_mean(key, known) or f" It takes: {', '.join(known) or 'none'}."
+            raise BadValue(f"{getattr(target, '__name__', target)} has no argument '{key}'.{advice}")
+
+
+def _wrap(config: RunConfig, key: str, env: Any, expected: type) -> Any:
+    for path, arguments in components(config.hyperparams, key):
+        with blamed_on(config, key, f"{key}: {path}"):
+            wrapper = import_object(path)
+            if not callable(wrapper) or (inspect.isclass(wrapper) and not issubclass(wrapper, expected)):
+                raise BadValue(
+                    f"not a wrapper of a {expected.__name__}. "
+                    "Check whether it belongs in env_wrapper or vec_env_wrapper."
+                )
+            check_arguments(wrapper, arguments)
+            env = wrapper(env, **build_objects(arguments))
+            if not isinstance(env, expected):
+                raise BadValue(f"it returned {type(env).__name__}, not a {expected.__name__}.")
+    return env
+
+
+def _make_env(config: RunConfig, spec: EnvSpec, render_mode: str | None, is_panda: bool) -> Env:
+    import_user_modules(config)
+    with blamed_on(config, "env_kwargs", config.env), stdout_to_stderr(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=".*(is out of date|Overriding|render_mode|not in the possible).*")
+        arguments = build_objects(config.hyperparams.get("env_kwargs", {}))
+        creator: Any = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+        check_arguments(
+            creator, {key: None for key in arguments if key not in ("max_episode_steps", "disable_env_checker")}
+        )
+        if render_mode is not None:
+            with contextlib.suppress(BadValue):
+                check_arguments(creator, {"render_mode": None})
+                arguments["render_mode"] = render_mode
+        env = gym.make(spec, **arguments)
+    if render_mode is not None and env.render_mode is None:
+        env.unwrapped.render_mode = render_mode
+    env = make_restorable(env)
+    return SeedEveryReset(env) if is_panda else env
+
+
+def _wrap_env(config: RunConfig, role: Role, masks: bool, env: Env) -> Env:
+    env = _wrap(config, "env_wrapper", env, gym.Env)
+    if masks and not env.has_wrapper_attr("action_masks"):
+        env = MaskFromInfo(env)
+    if role == "train" and not config.hyperparams.get("env_wrapper"):
+        return env
+    return EpisodeReporter(env, cap=None if role == "train" else config.max_episode_steps)
+
+
+def _normalize(config: RunConfig, role: Role, env: VecEnv) -> VecEnv:
+    setting = config.hyperparams.get("normalize")
+    if not setting:
+        return env
+    arguments = {"gamma": config.hyperparams.get("gamma", 0.99), **(setting if isinstance(setting, dict) else {})}
+    if role != "train":
+        arguments.update(training=False, norm_reward=False)
+    with blamed_on(config, "normalize"):
+        check_arguments(VecNormalize, arguments)
+        return VecNormalize(env, **arguments)
+
+
+def _stack_and_transpose(config: RunConfig, env: VecEnv) -> VecEnv:
+    if config.hyperparams.get("frame_stack"):
+        with blamed_on(config, "frame_stack"):
+            env = VecFrameStack(env, config.hyperparams["frame_stack"])
+    space = env.observation_space
+    parts: Any = space.values() if isinstance(space, spaces.Dict) else [space]
+    if any(is_image_space(part) and not is_image_space_channels_first(part) for part in parts):
+        return env if is_vecenv_wrapped(env, VecTransposeImage) else VecTransposeImage(env)
+    return env
+
+
+def _prepare_offscreen_rendering(spec: EnvSpec) -> None:
+    if "mujoco" in str(spec.entry_point) and sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        from ctypes.util import find_library
+
+        if not os.environ.get("MUJOCO_GL") and not find_library("OSMesa"):
+            raise ZooError(
+                "MuJoCo can't draw without a display. Install OSMesa (Debian: libosmesa6), or set MUJOCO_GL=egl."
+            )
+        os.environ.setdefault("MUJOCO_GL", "osmesa")
+
+
+def build_env(
+    config: RunConfig,
+    role: Role,
+    *,
+    n_envs: int,
+    seed: int,
+    replays: bool = False,
+    masks: bool = False,
+    render_mode: str | None = None,
+    monitor_dir: Path | None = None,
+) -> VecEnv:
+    """Build the vector env of a run. Outside training, statistics are frozen and rewards are not normalised.
+
+    :param replays: whether the algorithm learns from a replay buffer
+    :param masks: whether the algorithm needs action masks
+    """
+    import_user_modules(config)
+    spec = find_spec(config.env)
+    if render_mode == "rgb_array":
+        _prepare_offscreen_rendering(spec)
+    in_workers = config.vec_env == "subproc"
+    monitor_arguments = dict(config.hyperparams.get("monitor_kwargs", {}))
+    monitor_arguments.update(
+        {key: tuple(value) for key, value in monitor_arguments.items() if key.endswith("_keywords")}
+    )
+    env = make_vec_env(
+        partial(_make_env, config, spec, render_mode, family_of(config.env) == "panda"),
+        n_envs=n_envs,
+        seed=seed,
+        monitor_dir=None if monitor_dir is None else str(monitor_dir),
+        monitor_kwargs=monitor_arguments,
+        wrapper_class=partial(_wrap_env, config, role, masks),
+        vec_env_cls=WorkerVecEnv if in_workers else LocalVecEnv,  # type: ignore[arg-type]
+        vec_env_kwargs={**config.hyperparams.get("vec_env_kwargs", {}), "seed": seed} if in_workers else None,
+    )
+    with contextlib.ExitStack() as on_error:
+        on_error.callback(env.close)
+        env = VecWatch(env, config.env_name if role == "train" else f"In evaluation, {config.env_name}")
+        env = _wrap(config, "vec_env_wrapper", env, VecEnv)
+        setting = config.hyperparams.get("normalize")
+        rewards_only = isinstance(setting, dict) and not setting.get("norm_obs", True)
+        if replays and (rewards_only or config.hyperparams.get("frame_stack")):
+            # A replay buffer stores what VecNormalize receives, so that must already have the policy's shape.
+            env = _normalize(config, role, _stack_and_transpose(config, env))
+        else:
+            env = _stack_and_transpose(config, _normalize(config, role, env))
+        on_error.pop_all()
+    return env

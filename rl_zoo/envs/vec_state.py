@@ -1,0 +1,36 @@
+"""Saving and restoring a whole vector env: its envs and its wrappers."""
+
+from typing import Any
+
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+
+from rl_zoo.core.state import capture, restore
+
+_NOT_STATE = ("venv", "class_attributes", "on_episode", "obs_spaces")
+
+
+def vec_layers(env: VecEnv) -> list[Any]:
+    """The vec wrappers from the outside in, and then the vector env itself."""
+    layers = [env]
+    while isinstance(layers[-1], VecEnvWrapper):
+        layers.append(layers[-1].venv)
+    return layers
+
+
+def _parts(env: VecEnv) -> tuple[dict[str, Any], Any]:
+    *wrappers, base = vec_layers(env)
+    return {f"wrapper{index}": wrapper for index, wrapper in enumerate(wrappers)}, base
+
+
+def save_vec_env(env: VecEnv) -> dict[str, Any]:
+    wrappers, base = _parts(env)
+    return {"wrappers": capture(wrappers, {"base": base}, _NOT_STATE), "envs": base.save_envs(), "seeds": base._seeds}
+
+
+def load_vec_env(env: VecEnv, state: dict[str, Any]) -> list[str]:
+    """Restore a vector env that was never reset. Returns the reasons why the result is not exact."""
+    wrappers, base = _parts(env)
+    problems = base.load_envs(state["envs"])
+    base._seeds = state["seeds"]
+    restore(state["wrappers"], wrappers, {"base": base})
+    return sorted({*filter(None, problems), *(f"{name} can't be pickled" for name in state["wrappers"].lost)})

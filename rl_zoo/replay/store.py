@@ -1,0 +1,156 @@
+"""Incremental storage of a replay buffer.
+
+Each array is cut into chunks of rows, and each chunk is a compressed file named by the hash of its content. A save
+writes only the chunks that changed, and the name of a file is also its checksum.
+"""
+
+import pickle
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+import zstandard
+from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
+from stable_baselines3.her import HerReplayBuffer
+
+from rl_zoo.core import files
+from rl_zoo.core.errors import ZooError
+from rl_zoo.core.state import Snapshot, capture, restore
+
+CHUNK_BYTES = 4 * 2**20
+
+_STOCK_BUFFERS = (ReplayBuffer, DictReplayBuffer, NStepReplayBuffer, HerReplayBuffer)
+# Stock buffers write these only at their cursor, so chunks far from it need not even be hashed.
+_WRITTEN_AT_CURSOR = (
+    "observations",
+    "next_observations",
+    "actions",
+    "rewards",
+    "dones",
+    "timeouts",
+    "ep_start",
+    "infos",
+)
+_NOT_STATE = ("env", "device", "buffer_size")
+
+
+class DamagedChunk(ZooError):
+    pass
+
+
+@dataclass
+class Manifest:
+    """One saved buffer: its small attributes, and the chunk names of each array."""
+
+    attributes: Snapshot
+    chunks: dict[str, list[str]]
+    rows_added: int
+    rows_per_chunk: dict[str, int]
+
+    def names(self) -> set[str]:
+        return {name for names in self.chunks.values() for name in names}
+
+
+def row_arrays(attributes: dict[str, Any]) -> dict[str, np.ndarray]:
+    """A buffer's arrays that have a row per step. Those of a Dict observation are named `observations/<key>`."""
+    arrays = {}
+    for name, value in attributes.items():
+        parts = {f"{name}/{key}": part for key, part in value.items()} if isinstance(value, dict) else {name: value}
+        if all(
+            isinstance(part, np.ndarray) and part.shape[:2] == (attributes["buffer_size"], attributes["n_envs"])
+            for part in parts.values()
+        ):
+            arrays.update(parts)
+    return arrays
+
+
+def _to_bytes(rows: np.ndarray) -> Any:
+    return pickle.dumps(rows) if rows.dtype == object else np.ascontiguousarray(rows).reshape(-1).view(np.uint8).data
+
+
+class ReplayStore:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._last: Manifest | None = None
+
+    def _write(self, rows: np.ndarray) -> str:
+        content = _to_bytes(rows)
+        name = xxhash.xxh3_128_hexdigest(content)
+        if not (self.folder / name).exists():
+            # Screens shrink many times over. Floats hardly do, so they get the quickest setting.
+            compressor = zstandard.ZstdCompressor(level=-1 if rows.dtype == np.uint8 else -50)
+            files.write_bytes(self.folder / name, compressor.compress(content))
+        return name
+
+    def _read(self, name: str) -> bytes:
+        path = self.folder / name
+        try:
+            content = zstandard.decompress(path.read_bytes())
+            if xxhash.xxh3_128_hexdigest(content) == name:
+                return content
+        except (FileNotFoundError, zstandard.ZstdError, MemoryError):
+            pass
+        # Out of the way, so that a later save of the same rows writes them again.
+        path.unlink(missing_ok=True)
+        raise DamagedChunk(f"its replay chunk {path} is missing or damaged")
+
+    def _chunk_names(
+        self, buffer: ReplayBuffer, name: str, array: np.ndarray, size: int, rows_added: int
+    ) -> Iterator[str]:
+        is_stock = type(buffer) in _STOCK_BUFFERS
+        used = min(buffer.pos + 1, len(array)) if is_stock and not buffer.full else len(array)
+        known = (
+            self._last.chunks[name] if self._last and is_stock and name.partition("/")[0] in _WRITTEN_AT_CURSOR else []
+        )
+        # One row either side: the last transition may have been marked as cut, and the next holds its observation.
+        changed = min(rows_added - self._last.rows_added + 2, len(array)) if self._last else 0
+        touched = set(np.unique((buffer.pos - np.arange(changed)) % len(array) // size))
+        for index, start in enumerate(range(0, used, size)):
+            is_known = index < len(known) and index not in touched
+            yield known[index] if is_known else self._write(array[start : min(start + size, used)])
+
+    def save(self, buffer: ReplayBuffer, rows_added: int) -> Manifest:
+        """:param rows_added: a count that has grown by at least the number of `add` calls since the last save"""
+        arrays = row_arrays(vars(buffer))
+        skip = (*_NOT_STATE, *(name.partition("/")[0] for name in arrays))
+        if not getattr(buffer, "copy_info_dict", True):
+            del arrays["infos"]
+        sizes = {
+            name: max(CHUNK_BYTES // (array[0].nbytes * (64 if array.dtype == object else 1)), 1)
+            for name, array in arrays.items()
+        }
+        chunks = {
+            name: list(self._chunk_names(buffer, name, array, sizes[name], rows_added))
+            for name, array in arrays.items()
+        }
+        self._last = Manifest(capture({"buffer": buffer}, {}, skip), chunks, rows_added, sizes)
+        return self._last
+
+    def verify(self, manifest: Manifest) -> None:
+        for name in manifest.names():
+            self._read(name)
+
+    def load(self, buffer: ReplayBuffer, manifest: Manifest) -> None:
+        arrays = row_arrays(vars(buffer))
+        for name, chunk_names in manifest.chunks.items():
+            array = arrays[name]
+            for index, chunk_name in enumerate(chunk_names):
+                content = self._read(chunk_name)
+                rows = (
+                    pickle.loads(content)
+                    if array.dtype == object
+                    else np.frombuffer(content, array.dtype).reshape(-1, *array.shape[1:])
+                )
+                start = index * manifest.rows_per_chunk[name]
+                array[start : start + len(rows)] = rows
+        restore(manifest.attributes, {"buffer": buffer}, {})
+        self._last = manifest
+
+    def keep_only(self, manifests: Iterable[Manifest]) -> None:
+        wanted = {name for manifest in manifests for name in manifest.names()}
+        for path in self.folder.glob("*"):
+            if path.name not in wanted:
+                path.unlink()

@@ -1,0 +1,28 @@
+"""The wrappers that a config can name as `rl_zoo.wrappers.<Name>` or `rl_zoo3.wrappers.<Name>`."""
+
+from sb3_contrib.common.wrappers import TimeFeatureWrapper
+
+from rl_zoo.envs.wrappers import (
+    ActionNoiseWrapper,
+    ActionSmoothingWrapper,
+    DelayedRewardWrapper,
+    FrameSkip,
+    HistoryWrapper,
+    HistoryWrapperObsDict,
+    MaskVelocityWrapper,
+    TruncatedOnSuccessWrapper,
+    YAMLCompatResizeObservation,
+)
+
+__all__ = [
+    "ActionNoiseWrapper",
+    "ActionSmoothingWrapper",
+    "DelayedRewardWrapper",
+    "FrameSkip",
+    "HistoryWrapper",
+    "HistoryWrapperObsDict",
+    "MaskVelocityWrapper",
+    "TimeFeatureWrapper",
+    "TruncatedOnSuccessWrapper",
+    "YAMLCompatResizeObservation",
+]
