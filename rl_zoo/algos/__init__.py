@@ -1,0 +1,1 @@
+"""Subclasses of SB3's algorithms."""

@@ -1,0 +1,108 @@
+"""Making torch's parameters and optimiser state views of the flat arrays that kernels work on.
+
+The model stays an ordinary SB3 model: torch reads and saves the very memory that the kernels write.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
+from torch import nn
+
+from rl_zoo.engine import mlp, optimizers
+from rl_zoo.engine.jit import aligned_zeros, padded
+
+_KINDS: dict[type, int] = {
+    torch.optim.Adam: optimizers.ADAM,
+    torch.optim.AdamW: optimizers.ADAMW,
+    torch.optim.RMSprop: optimizers.RMSPROP,
+    RMSpropTFLike: optimizers.RMSPROP_TF,
+}
+_ACTIVATIONS: dict[type, int] = {nn.Tanh: mlp.TANH, nn.ReLU: mlp.RELU}
+
+
+def why_not_optimizer(optimizer: torch.optim.Optimizer) -> str | None:
+    if type(optimizer) not in _KINDS:
+        return f"the optimiser {type(optimizer).__name__} is not Adam, AdamW or RMSprop"
+    if len(optimizer.param_groups) != 1:
+        return "the optimiser has several parameter groups"
+    for option in ("amsgrad", "momentum", "centered", "maximize"):
+        if optimizer.param_groups[0].get(option):
+            return f"the optimiser uses {option}"
+    if not all(parameter.requires_grad for parameter in optimizer.param_groups[0]["params"]):
+        return "some parameters are frozen"
+    return None
+
+
+def why_not_layers(modules: Iterable[nn.Module]) -> str | None:
+    for module in modules:
+        if type(module) is not nn.Linear and type(module) not in _ACTIVATIONS:
+            return f"the activation {type(module).__name__} is not tanh or ReLU"
+    return None
+
+
+class FlatParameters:
+    """The parameters of one optimiser, with their gradients and moments."""
+
+    def __init__(self, optimizer: torch.optim.Optimizer) -> None:
+        self.torch_optimizer = optimizer
+        self.parameters: list[torch.Tensor] = optimizer.param_groups[0]["params"]
+        starts = np.cumsum([0, *(padded(parameter.numel()) for parameter in self.parameters)])
+        self.offsets = {parameter: int(start) for parameter, start in zip(self.parameters, starts, strict=False)}
+        self.weights, self.gradients, mean, square = (aligned_zeros(int(starts[-1])) for _ in range(4))
+        kind = _KINDS[type(optimizer)]
+        if optimizer.param_groups[0].get("decoupled_weight_decay"):
+            kind = optimizers.ADAMW
+        self.is_adam = kind in (optimizers.ADAM, optimizers.ADAMW)
+        square[:] = kind == optimizers.RMSPROP_TF
+        steps = np.zeros(len(self.parameters), np.float32)
+        self._optimizer = optimizers.Optimizer(kind, self.weights, self.gradients, mean, square, steps, np.zeros(5))
+        moments = {"exp_avg": mean, "exp_avg_sq": square} if self.is_adam else {"square_avg": square}
+        for index, parameter in enumerate(self.parameters):
+            parameter.data = self._adopt(self.view(self.weights, parameter), parameter.data)
+            parameter.grad = torch.from_numpy(self.view(self.gradients, parameter))
+            state = optimizer.state[parameter]
+            state["step"] = self._adopt(steps[index : index + 1].reshape(()), state.get("step"))
+            for name, flat in moments.items():
+                state[name] = self._adopt(self.view(flat, parameter), state.get(name))
+        self._state = optimizer.state
+        self._addresses = self._current_addresses()
+
+    @staticmethod
+    def _adopt(view: np.ndarray, value: Any) -> torch.Tensor:
+        if value is not None:
+            view[...] = value.numpy() if isinstance(value, torch.Tensor) else value
+        return torch.from_numpy(view)
+
+    def _current_addresses(self) -> list[int]:
+        return [parameter.requires_grad and parameter.data_ptr() for parameter in self.parameters]
+
+    def is_bound_to(self, optimizer: torch.optim.Optimizer) -> bool:
+        """False once loading, or a user's callback, has replaced or frozen something."""
+        return (
+            optimizer is self.torch_optimizer
+            and optimizer.state is self._state
+            and self._current_addresses() == self._addresses
+        )
+
+    def view(self, flat: np.ndarray, parameter: torch.Tensor) -> np.ndarray:
+        start = self.offsets[parameter]
+        return flat[start : start + parameter.numel()].reshape(parameter.shape)
+
+    def optimizer(self) -> optimizers.Optimizer:
+        """The kernels' optimiser, with the settings that torch's has now."""
+        group = self.torch_optimizer.param_groups[0]
+        decays = group["betas"] if self.is_adam else (0, group["alpha"])
+        self._optimizer.settings[:] = (group["lr"], *decays, group["eps"], group["weight_decay"])
+        return self._optimizer
+
+    def mlp(self, modules: Sequence[nn.Module], capacity: int) -> mlp.Mlp:
+        layers = [
+            (module.in_features, module.out_features, self.offsets[module.weight], self.offsets[module.bias])
+            for module in modules
+            if isinstance(module, nn.Linear)
+        ]
+        activation = _ACTIVATIONS[type(modules[1])] if len(modules) > 1 else mlp.TANH
+        return mlp.make_mlp(self.weights, self.gradients, layers, activation, capacity)

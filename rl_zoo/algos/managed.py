@@ -1,0 +1,93 @@
+"""What the harness adds to every SB3 algorithm: a pause between updates, and a budget that can grow."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+
+@dataclass
+class Control:
+    """The harness's hold on a model. It is not saved in the zip."""
+
+    budget: int = 1
+    # Schedules run from `anchor_progress` at `anchor_step` down to 0 at the budget.
+    anchor_step: int = 0
+    anchor_progress: float = 1.0
+    # Updates are skipped before this step: while a lost replay buffer refills, or once the run has decided to stop.
+    train_from: float = 0
+    rollouts_per_log: int = 1
+    between_updates: Callable[[], None] | None = None
+
+    def progress_remaining(self, step: int) -> float:
+        return self.anchor_progress * (1 - (step - self.anchor_step) / (self.budget - self.anchor_step))
+
+    def raise_budget(self, step: int, budget: int) -> None:
+        self.anchor_step, self.anchor_progress, self.budget = step, max(self.progress_remaining(step), 0), budget
+
+
+class _Managed(BaseAlgorithm):
+    """Goes before an SB3 class.
+
+    The start of a rollout is the one moment at which no state is held in local variables.
+    """
+
+    control: Control
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "control"]  # type: ignore[misc]
+
+    def _pause(self) -> None:
+        if self.control.between_updates is not None:
+            self.control.between_updates()
+
+    def collect_rollouts(self, *args: Any, **kwargs: Any) -> Any:
+        self._pause()
+        return super().collect_rollouts(*args, **kwargs)  # type: ignore[misc]
+
+    def _do_one_update(self, *args: Any, **kwargs: Any) -> Any:
+        """ARS has this in place of rollouts."""
+        self._pause()
+        return super()._do_one_update(*args, **kwargs)  # type: ignore[misc]
+
+    def train(self, *args: Any, **kwargs: Any) -> None:
+        if self.num_timesteps >= self.control.train_from:
+            super().train(*args, **kwargs)  # type: ignore[misc]
+
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:
+        if self.num_timesteps == 0:
+            return super()._setup_learn(*args, **kwargs)  # type: ignore[misc]
+        # SB3 would reset the action noise, but a resumed run is in the middle of an episode.
+        noise, self.action_noise = self.action_noise, None
+        result = super()._setup_learn(*args, **kwargs)  # type: ignore[misc]
+        self.action_noise = noise
+        return result
+
+    def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
+        if self.control.between_updates is None:
+            super()._update_current_progress_remaining(num_timesteps, total_timesteps)  # type: ignore[misc]
+        else:
+            self._current_progress_remaining = self.control.progress_remaining(num_timesteps)
+
+    def dump_logs(self, iteration: int = 0) -> None:
+        if iteration == 0:
+            super().dump_logs()  # type: ignore[misc]
+            return
+        # On-policy algorithms count rollouts from the last call of `learn`, not from the start of the run.
+        iteration = self.num_timesteps // (self.n_steps * self.n_envs)  # type: ignore[attr-defined]
+        if iteration % self.control.rollouts_per_log == 0:
+            super().dump_logs(iteration)  # type: ignore[misc]
+
+
+@cache
+def _managed_class(algorithm: type[BaseAlgorithm]) -> type:
+    return type(algorithm.__name__, (_Managed, algorithm), {})
+
+
+def manage(model: BaseAlgorithm, budget: int) -> Control:
+    """Put a model under the harness's control. SB3 does not save a model's class, so its zip stays a plain one."""
+    model.__class__ = _managed_class(type(model))
+    control = vars(model)["control"] = Control(budget)
+    return control

@@ -1,0 +1,1 @@
+"""Numeric kernels compiled by numba. Nothing here imports SB3."""

@@ -1,0 +1,61 @@
+"""Gradient clipping, Adam and RMSprop over flat arrays, with torch's formulas."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rl_zoo.engine.jit import kernel
+
+ADAM, ADAMW, RMSPROP, RMSPROP_TF = range(4)
+
+F = np.float32
+# The moments of a dead unit decay towards subnormal numbers, which are many times slower to compute with.
+_NEGLIGIBLE = 1e-30
+
+
+class Optimizer(NamedTuple):
+    kind: int
+    weights: np.ndarray
+    gradients: np.ndarray
+    mean: np.ndarray  # Adam's first moment.
+    square: np.ndarray  # The running mean of the squared gradient.
+    steps: np.ndarray  # One count per tensor, as torch keeps them.
+    settings: np.ndarray  # Learning rate, decay of `mean`, decay of `square`, epsilon, weight decay.
+
+
+@kernel
+def clip_norm(gradients: np.ndarray, max_norm: float) -> None:
+    total = F(0)
+    for k in range(len(gradients)):
+        total += gradients[k] * gradients[k]
+    scale = F(max_norm / (math.sqrt(total) + 1e-6))
+    if not scale >= 1:
+        for k in range(len(gradients)):
+            gradients[k] *= scale
+
+
+@kernel
+def step(optimizer: Optimizer) -> None:
+    kind, weights, gradients, mean, square, steps, settings = optimizer
+    for k in range(len(steps)):
+        steps[k] += 1
+    rate, beta1, beta2, epsilon = settings[0], settings[1], settings[2], F(settings[3])
+    decay = F(0 if kind == ADAMW else settings[4])
+    shrink = F(1 - rate * settings[4] if kind == ADAMW else 1)
+    new1, new2 = F(1 - beta1), F(1 - beta2)
+    size, correction = F(rate), F(1)
+    if kind in (ADAM, ADAMW):
+        # Kingma and Ba (2015), algorithm 1.
+        size = F(rate / (1 - beta1 ** float(steps[0])))
+        correction = F(1 / math.sqrt(1 - beta2 ** float(steps[0])))
+    # RMSprop is the same with beta1 = 0 and no correction. TensorFlow's has epsilon under the root.
+    inside, outside = (epsilon, F(0)) if kind == RMSPROP_TF else (F(0), epsilon)
+    keep1, keep2 = F(beta1), F(beta2)
+    for k in range(len(weights)):
+        gradient = gradients[k] + decay * weights[k]
+        m = keep1 * mean[k] + new1 * gradient
+        v = keep2 * square[k] + new2 * gradient * gradient
+        mean[k] = F(0) if abs(m) < F(_NEGLIGIBLE) else m
+        square[k] = F(0) if v < F(_NEGLIGIBLE) else v
+        weights[k] = shrink * weights[k] - size * m / (np.sqrt(v + inside) * correction + outside)
