@@ -1,0 +1,34 @@
+"""`rl-zoo diff`."""
+
+import argparse
+import json
+from typing import Any
+
+from rl_zoo.cli.parsing import Parser
+from rl_zoo.cli.tables import print_table
+from rl_zoo.core.run_dir import RunDir
+from rl_zoo.core.settings import flatten
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.add_argument("runs", nargs=2, metavar="RUN", help="two run folders")
+    parser.add_argument("--json", action="store_true", help="print a JSON object of [first, second] pairs")
+
+
+def _settings(run: RunDir) -> dict[str, Any]:
+    config = run.config()
+    return flatten({**config.options(), **config.hyperparams, "versions": run.record().get("versions") or None})
+
+
+def run(args: argparse.Namespace) -> None:
+    first, second = (_settings(RunDir.open(path)) for path in args.runs)
+    differing = {
+        key: [first.get(key), second.get(key)] for key in sorted({*first, *second}) if first.get(key) != second.get(key)
+    }
+    differing = {key: pair for key, pair in differing.items() if any(value not in (None, {}) for value in pair)}
+    if args.json:
+        print(json.dumps(differing, indent=2))
+    elif differing:
+        print_table(["setting", *args.runs], [[key, *pair] for key, pair in differing.items()])
+    else:
+        print("The two runs have the same settings.")

@@ -1,0 +1,50 @@
+"""`rl-zoo enjoy`."""
+
+import argparse
+from pathlib import Path
+
+from rl_zoo.cli.agent_flags import add_agent_flags, add_play_flags, open_agent
+from rl_zoo.cli.parsing import Parser, checked
+from rl_zoo.core.values import integer
+
+
+def add_arguments(parser: Parser) -> None:
+    add_agent_flags(parser)
+    add_play_flags(parser)
+    length = parser.add_mutually_exclusive_group()
+    length.add_argument(
+        "-n", "--n-timesteps", type=checked(integer(1)), default=1000, metavar="N", help="steps to play (default: 1000)"
+    )
+    length.add_argument(
+        "--episodes", type=checked(integer(1)), metavar="N", help="play this many whole episodes instead"
+    )
+    parser.add_argument("--no-render", action="store_true", help="open no window")
+    parser.add_argument(
+        "--print-steps", action="store_true", help="print each step's action, reward and value estimate"
+    )
+    parser.add_argument("--norm-reward", action="store_true", help="report rewards as training normalised them")
+    parser.add_argument("--reward-log", metavar="FOLDER", help="write the episodes to monitor files in this folder")
+    parser.add_argument("-P", "--progress", action="store_true", help="show a progress bar")
+
+
+def run(args: argparse.Namespace) -> None:
+    agent = open_agent(args)
+    from rl_zoo.deploy.play import Show, enjoy
+
+    show = Show(
+        window=not args.no_render,
+        episodes=args.verbose > 0,
+        steps=args.print_steps,
+        progress=args.progress,
+        normalized_rewards=args.norm_reward,
+    )
+    enjoy(
+        agent,
+        show,
+        steps=None if args.episodes else args.n_timesteps,
+        episodes=args.episodes,
+        n_envs=args.n_envs,
+        seed=args.seed,
+        deterministic=args.deterministic,
+        monitor_dir=Path(args.reward_log) if args.reward_log else None,
+    )

@@ -1,0 +1,73 @@
+"""The `rl-zoo` command."""
+
+import importlib
+import os
+import sys
+from typing import NoReturn
+
+import rl_zoo
+from rl_zoo.cli.parsing import Parser
+from rl_zoo.core.console import note
+from rl_zoo.core.errors import ConfigError, Interrupted, ZooError, did_you_mean
+
+COMMANDS = {
+    "train": "Train an agent, or resume a run.",
+    "enjoy": "Watch a trained agent.",
+    "record-video": "Record a trained agent as MP4 or GIF.",
+    "evaluate": "Score a trained agent over whole episodes.",
+    "runs": "List runs with their status, steps and score.",
+    "diff": "Show the settings that differ between two runs.",
+}
+
+
+def _overview() -> str:
+    lines = [f"  {name:<14}{summary}" for name, summary in COMMANDS.items()]
+    return "\n".join(
+        ["usage: rl-zoo COMMAND [flags]", "", *lines, "", "`rl-zoo COMMAND --help` lists a command's flags."]
+    )
+
+
+def _dispatch(arguments: list[str]) -> int:
+    if not arguments or arguments[0] in ("-h", "--help", "help"):
+        print(_overview())
+        return 0
+    if arguments[0] == "--version":
+        print(f"rl_zoo {rl_zoo.__version__}")
+        return 0
+    name = arguments[0].lower().replace("_", "-")
+    if name not in COMMANDS:
+        raise ConfigError(
+            f"There is no command '{arguments[0]}'.{did_you_mean(name, COMMANDS)} `rl-zoo --help` lists them."
+        )
+    module = importlib.import_module(f"rl_zoo.cli.{name.replace('-', '_')}")
+    parser = Parser(prog=f"rl-zoo {name}", description=COMMANDS[name])
+    module.add_arguments(parser)
+    return module.run(parser.read(arguments[1:])) or 0
+
+
+def execute(arguments: list[str]) -> int:
+    """Run one command and return its exit code. Errors that are not a ZooError keep their traceback."""
+    try:
+        return _dispatch(arguments)
+    except ZooError as error:
+        is_signal = isinstance(error, Interrupted)
+        note("\n".join([f"{'' if is_signal else 'error: '}{error}", *getattr(error, "__notes__", ())]))
+        return (
+            128 + error.signal_number if isinstance(error, Interrupted) else 2 if isinstance(error, ConfigError) else 1
+        )
+    except KeyboardInterrupt:
+        return 130
+
+
+def main(command: str | None = None) -> NoReturn:
+    from rl_zoo.core.startup import leave, lighten_imports
+
+    lighten_imports()
+    try:
+        code = execute([*([command] if command else []), *sys.argv[1:]])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader of a pipe, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        code = 141
+    leave(code)

@@ -1,0 +1,85 @@
+"""`rl-zoo record-video`."""
+
+import argparse
+from pathlib import Path
+
+from rl_zoo.cli.agent_flags import add_agent_flags, add_play_flags, find_run, open_agent
+from rl_zoo.cli.parsing import Parser, checked
+from rl_zoo.core.errors import ConfigError
+from rl_zoo.core.run_dir import RunDir
+from rl_zoo.core.values import choice, integer, number
+
+FORMATS = ("mp4", "gif")
+
+
+def add_arguments(parser: Parser) -> None:
+    add_agent_flags(parser)
+    add_play_flags(parser)
+    parser.add_argument(
+        "-o",
+        "--output-folder",
+        "--output",
+        metavar="PATH",
+        help="a folder, or a .mp4 or .gif file (default: the run's videos/)",
+    )
+    length = parser.add_mutually_exclusive_group()
+    length.add_argument(
+        "-n",
+        "--n-timesteps",
+        type=checked(integer(1)),
+        default=1000,
+        metavar="N",
+        help="steps to record (default: 1000)",
+    )
+    length.add_argument(
+        "--episodes", type=checked(integer(1)), metavar="N", help="record this many whole episodes instead"
+    )
+    parser.add_argument("--format", type=checked(choice(*FORMATS)), help="mp4 (default) or gif")
+    parser.add_argument(
+        "-g", "--gif", dest="format", action="store_const", const="gif", help="the same as --format gif"
+    )
+    parser.add_argument("--fps", type=checked(number(0.1, 240)), help="frames per second (default: the env's)")
+    layout = parser.add_mutually_exclusive_group()
+    layout.add_argument("--per-episode", action="store_true", help="write one file per episode")
+    layout.add_argument(
+        "--montage", action="store_true", help="each checkpoint and then the final model, captioned, in one file"
+    )
+    parser.add_argument(
+        "--no-render", action="store_true", help="accepted for old scripts: recording never opens a window"
+    )
+
+
+def _output(args: argparse.Namespace, run: RunDir, stem: str) -> Path:
+    path = Path(args.output_folder).expanduser() if args.output_folder else run.videos
+    suffix = path.suffix[1:].lower()
+    if suffix in ("avi", "mov", "mkv", "webm") or (suffix in FORMATS and args.format not in (None, suffix)):
+        raise ConfigError(f"-o {path}: the file's name must end in .{args.format or 'mp4 or .gif'}.")
+    return path.with_suffix(f".{suffix}") if suffix in FORMATS else path / f"{stem}.{args.format or 'mp4'}"
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.montage and args.which is not None:
+        raise ConfigError("--montage shows every checkpoint. Leave out the --load flag.")
+    if args.per_episode and args.n_envs > 1:
+        raise ConfigError("--per-episode films one env. Leave out --n-envs.")
+    path = find_run(args)
+    agent = open_agent(args, path)
+    from rl_zoo.deploy.video import Take, record, record_montage, video_stem
+
+    take = Take(
+        None if args.episodes else args.n_timesteps, args.episodes, args.n_envs, args.seed, args.deterministic, args.fps
+    )
+    if args.montage:
+        models = [
+            *agent.run.checkpoints().values(),
+            *([agent.run.final_model] if agent.run.final_model.exists() else []),
+        ]
+        if not agent.run.checkpoints():
+            raise ConfigError(f"{agent.run.path} has no checkpoints for a montage. Train with --save-freq N.")
+        written = record_montage(
+            (open_agent(args, model) for model in models), take, _output(args, agent.run, "training")
+        )
+    else:
+        written = record(agent, take, _output(args, agent.run, video_stem(agent, take)), per_episode=args.per_episode)
+    for file in written:
+        print(f"Saved {file}")

@@ -1,0 +1,1 @@
+"""Uses of a trained agent: play, video and export."""

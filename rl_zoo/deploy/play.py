@@ -1,0 +1,107 @@
+"""Watching an agent."""
+
+import contextlib
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from stable_baselines3.common.vec_env import unwrap_vec_normalize
+
+from rl_zoo.core.console import command, note
+from rl_zoo.core.errors import ZooError
+from rl_zoo.deploy.values import ValueEstimator
+from rl_zoo.deploy.window import NoDisplay, Window
+from rl_zoo.envs.video import frame_rate, grab_frame
+from rl_zoo.experiment.agent import Agent
+from rl_zoo.experiment.evaluation import Evaluation, PlayedStep
+
+
+@dataclass(frozen=True)
+class Show:
+    """What to show while the agent plays."""
+
+    window: bool = True
+    episodes: bool = True
+    steps: bool = False
+    progress: bool = False
+    normalized_rewards: bool = False
+
+
+def _open_window(agent: Agent) -> Window | None:
+    try:
+        return Window(f"{agent.config.algo} on {agent.config.env_name}")
+    except NoDisplay as error:
+        note(f"{error}, so only scores are printed. For a video: {command('record-video', agent.path)}")
+        return None
+
+
+def _print_step(number: int, step: PlayedStep, value: float | None) -> None:
+    action = np.array2string(np.asarray(step.actions[0]), precision=3)
+    print(
+        f"Step {number}: action {action}, reward {step.rewards[0]:.4g}, "
+        f"value {'none' if value is None else f'{value:.4g}'}"
+    )
+
+
+def enjoy(
+    agent: Agent,
+    show: Show,
+    *,
+    steps: int | None,
+    episodes: int | None,
+    n_envs: int = 1,
+    seed: int = 0,
+    deterministic: bool | None = None,
+    monitor_dir: Path | None = None,
+) -> None:
+    """Play for a number of steps or of episodes, or until Ctrl-C or the closing of the window."""
+    draws_itself = agent.config.hyperparams.get("env_kwargs", {}).get("render_mode") == "human"
+    window = _open_window(agent) if show.window else None
+    result, totals = Evaluation(), np.zeros(n_envs)
+    with contextlib.ExitStack() as cleanup:
+        if window is not None:
+            cleanup.callback(window.close)
+        render_mode = "human" if window and draws_itself else "rgb_array" if window or draws_itself else None
+        env = cleanup.enter_context(contextlib.closing(agent.make_env(n_envs, seed, render_mode, monitor_dir)))
+        normalizer = unwrap_vec_normalize(env)
+        if show.normalized_rewards and normalizer is not None:
+            normalizer.norm_reward = True
+        played: Iterable[PlayedStep] = itertools.islice(agent.play(env, seed, deterministic), steps)
+        if show.progress:
+            from rich.console import Console
+            from rich.progress import track
+
+            played = track(played, "Playing", total=steps, console=Console(stderr=True))
+        estimate = ValueEstimator(agent.model.policy)
+        cleanup.enter_context(contextlib.suppress(KeyboardInterrupt))
+        for number, step in enumerate(played, 1):
+            totals += step.rewards
+            if show.steps:
+                _print_step(number, step, estimate(step))
+            for index, info in enumerate(step.infos):
+                if "episode" in info and result.episodes != episodes:
+                    if show.normalized_rewards and normalizer is not None:
+                        info["episode"]["r"] = totals[index]
+                    totals[index] = 0
+                    result.add(info)
+                    if show.episodes:
+                        print(
+                            f"Episode {result.episodes}: reward {result.returns[-1]:.2f}, length {result.lengths[-1]}",
+                            flush=True,
+                        )
+            try:
+                if result.episodes == episodes or (
+                    window is not None and not draws_itself and not window.show(grab_frame(env), frame_rate(env))
+                ):
+                    break
+            except ZooError as error:
+                note(f"{error} Only scores are printed.")
+                window = None
+    if show.episodes:
+        print(
+            f"Mean {result}"
+            if result.episodes
+            else f"No episode ended. Reward so far: {totals[0]:.2f}. For whole episodes, use --episodes N."
+        )

@@ -1,0 +1,149 @@
+"""Letting an agent play: the loop under evaluation, enjoy and video."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import VecEnv
+
+from rl_zoo.core.config import RunConfig
+from rl_zoo.envs.builder import Role, build_env
+from rl_zoo.experiment.algorithms import ALGORITHMS
+
+
+def make_env(
+    config: RunConfig,
+    role: Role,
+    n_envs: int,
+    seed: int,
+    render_mode: str | None = None,
+    monitor_dir: Path | None = None,
+) -> VecEnv:
+    spec = ALGORITHMS[config.algo]
+    return build_env(
+        config,
+        role,
+        n_envs=n_envs,
+        seed=seed,
+        replays=spec.replays,
+        masks=spec.masks,
+        render_mode=render_mode,
+        monitor_dir=monitor_dir,
+    )
+
+
+def evaluation_config(config: RunConfig) -> RunConfig:
+    """The config of the evaluation env. It has the training env's arguments, unless it is another env."""
+    is_same = config.eval_env in ("", config.env)
+    arguments = {**(config.hyperparams.get("env_kwargs", {}) if is_same else {}), **config.eval_env_kwargs}
+    return dataclasses.replace(config.with_hyperparams(env_kwargs=arguments), env=config.eval_env or config.env)
+
+
+class PlayedStep(NamedTuple):
+    observations: Any  # What the agent saw before it acted.
+    state: Any  # Its recurrent state before it acted.
+    starts: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    infos: list[dict[str, Any]]
+
+
+def start_playing(model: BaseAlgorithm, env: VecEnv, *, deterministic: bool, masks: bool) -> Iterator[PlayedStep]:
+    """Reset `env` at once, and return an endless iterator of steps."""
+    env.env_method("abandon_game")
+
+    def steps(observations: Any) -> Iterator[PlayedStep]:
+        state, starts = None, np.ones(env.num_envs, bool)
+        while True:
+            extra = {"action_masks": np.stack(env.env_method("action_masks"))} if masks else {}
+            if model.use_sde and not deterministic and starts.any():
+                getattr(model, "actor", model.policy).reset_noise(env.num_envs)
+            actions, next_state = model.predict(observations, state, starts, deterministic, **extra)
+            next_observations, rewards, dones, infos = env.step(actions)
+            yield PlayedStep(observations, state, starts, actions, rewards, infos)
+            observations, state, starts = next_observations, next_state, dones
+
+    return steps(env.reset())
+
+
+@dataclass
+class Evaluation:
+    """Whole episodes, with the env's own rewards."""
+
+    returns: list[float] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+    # One per episode: NaN where the env did not say.
+    successes: list[float] = field(default_factory=list)
+    # How many episodes were cut at the step limit.
+    capped: int = 0
+
+    def add(self, info: dict[str, Any]) -> None:
+        self.returns.append(float(info["episode"]["r"]))
+        self.lengths.append(int(info["episode"]["l"]))
+        self.successes.append(float(info["is_success"]) if info.get("is_success") is not None else np.nan)
+        self.capped += bool(info.get("capped"))
+
+    @property
+    def episodes(self) -> int:
+        return len(self.returns)
+
+    @property
+    def mean_return(self) -> float:
+        return float(np.mean(self.returns))
+
+    @property
+    def std_return(self) -> float:
+        return float(np.std(self.returns))
+
+    @property
+    def success_rate(self) -> float | None:
+        """An env that reports success in some episodes is taken to have failed in the others."""
+        return None if np.isnan(self.successes).all() else float(np.nan_to_num(self.successes).mean())
+
+    def to_dict(self) -> dict[str, Any]:
+        summary = {
+            "mean_return": self.mean_return,
+            "std_return": self.std_return,
+            "episodes": self.episodes,
+            "mean_length": float(np.mean(self.lengths)),
+            "success_rate": self.success_rate,
+            "capped_episodes": self.capped or None,
+        }
+        return {key: value for key, value in summary.items() if value is not None}
+
+    def __str__(self) -> str:
+        text = (
+            f"return {self.mean_return:.2f} +/- {self.std_return:.2f} over {self.episodes} "
+            f"episode{'s' * (self.episodes != 1)}"
+        )
+        if self.success_rate is not None:
+            text += f", success {self.success_rate:.0%}"
+        return text + (f" ({self.capped} cut at the cap of --max-episode-steps)" if self.capped else "")
+
+
+def evaluate(
+    model: BaseAlgorithm,
+    env: VecEnv,
+    episodes: int,
+    *,
+    deterministic: bool,
+    masks: bool,
+    poll: Callable[[], object] | None = None,
+) -> Evaluation:
+    """Play exactly `episodes`. Each env has a fixed share, as taking the first to finish would favour short ones."""
+    owed = [(episodes + index) // env.num_envs for index in range(env.num_envs)]
+    result = Evaluation()
+    for step in start_playing(model, env, deterministic=deterministic, masks=masks):
+        for index, info in enumerate(step.infos):
+            if "episode" in info and owed[index]:
+                owed[index] -= 1
+                result.add(info)
+        if not any(owed):
+            break
+        if poll is not None:
+            poll()
+    return result

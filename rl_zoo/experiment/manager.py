@@ -1,0 +1,232 @@
+"""ExperimentManager: make the envs, the model and the callbacks, learn, and save."""
+
+import contextlib
+import dataclasses
+import inspect
+import secrets
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.callbacks import BaseCallback, CallbackList
+from stable_baselines3.common.utils import set_random_seed
+
+from rl_zoo.algos.managed import manage
+from rl_zoo.core import files
+from rl_zoo.core.config import RunConfig
+from rl_zoo.core.console import note
+from rl_zoo.core.errors import require
+from rl_zoo.core.run_dir import RunDir
+from rl_zoo.core.state import random_state_kept
+from rl_zoo.envs.vec_state import vec_layers
+from rl_zoo.envs.video import grab_frame
+from rl_zoo.experiment import outcome
+from rl_zoo.experiment.algorithms import ALGORITHMS
+from rl_zoo.experiment.archive import check_weights, save_model
+from rl_zoo.experiment.callbacks import Checkpointer, ProgressBar, UserCallbacks, VideoRecorder, make_user_callbacks
+from rl_zoo.experiment.episode_log import EpisodeLog
+from rl_zoo.experiment.evaluation import evaluation_config, make_env
+from rl_zoo.experiment.evaluator import EvaluationHook, Evaluator
+from rl_zoo.experiment.fine_tuning import start_from_parent
+from rl_zoo.experiment.metrics import RunLogger
+from rl_zoo.experiment.models import choose_engine, default_threads, make_model
+from rl_zoo.experiment.resume_points import ResumePoints, State
+from rl_zoo.experiment.run_state import RunState, reset_env
+from rl_zoo.experiment.stopping import Stopper, TrainingOver
+from rl_zoo.experiment.training import Training
+from rl_zoo.experiment.validation import check_env, check_same_spaces, describe_spaces
+
+# Far from the training envs' seeds, and from those of the next runs in a sweep.
+EVALUATION_SEED_OFFSET = 1_000_003
+HEARTBEAT_SECONDS = 2
+
+
+class ExperimentManager:
+    """Trains one run: a new one, or the one in `run` from its last resume point."""
+
+    def __init__(
+        self,
+        config: RunConfig,
+        run: RunDir | None = None,
+        callbacks: Sequence[BaseCallback] = (),
+        on_evaluation: EvaluationHook | None = None,
+    ) -> None:
+        self.requested = config
+        self.config = config if config.seed >= 0 else dataclasses.replace(config, seed=secrets.randbelow(2**31))
+        self.run = run
+        self.callbacks = list(callbacks)
+        self.on_evaluation = on_evaluation
+        self._cleanup = contextlib.ExitStack()
+
+    def _say(self, message: str) -> None:
+        if self.config.verbose:
+            note(message)
+
+    def dry_run(self) -> tuple[RunConfig, str]:
+        """Build everything and write nothing. Returns the completed config, and the engine that it gets."""
+        with self._cleanup:
+            self._build(is_new=True)
+        return self.config, self.engine
+
+    def train(self) -> RunDir:
+        stopper = Stopper(self.config)
+        with self._cleanup, outcome.disk_errors_explained(self.config):
+            state = None
+            if self.run is not None:
+                self._cleanup.enter_context(self.run.lock())
+                files.remove_partial_files(self.run.path)
+                self.points = ResumePoints(self.run.resume_folder, self.config.resume_interval)
+                state = self.points.newest(warn=note) if self.run.is_ours else None
+            self._build(is_new=state is None)
+            self._cleanup.enter_context(stopper.catching_signals())
+            if self.run is None:
+                self.run = RunDir.claim(self.config)
+                self._cleanup.enter_context(self.run.lock())
+                self.points = ResumePoints(self.run.resume_folder, self.config.resume_interval)
+            was_started = self.run.is_ours
+            changes = outcome.record_start(self.run, self.requested, self.config, self.model, self.engine)
+            self._assemble(self.run, stopper)
+            with outcome.stops_recorded(self.training, self.evaluator):
+                problems = self._open(state)
+                outcome.announce(self.training, self.engine, changes + problems if was_started else None)
+                self._learn(state)
+                self._finish()
+        return self.run
+
+    def _build(self, is_new: bool) -> None:
+        config, spec = self.config, ALGORITHMS[self.config.algo]
+        if config.track:
+            require("wandb", "wandb", "--track")
+        self._cleanup.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(1)
+        set_random_seed(config.seed)
+        self.env = self._cleanup.enter_context(
+            contextlib.closing(make_env(config, "train", config.n_envs, config.seed))
+        )
+        if "policy" not in config.hyperparams:
+            config = self.config = config.with_hyperparams(policy=spec.default_policy(self.env.observation_space))
+        check_env(config, self.env)
+        self.eval_env = None
+        if config.eval_freq >= 0:
+            seed = (config.seed + EVALUATION_SEED_OFFSET) % 2**32
+            self.eval_env = make_env(evaluation_config(config), "evaluate", config.n_eval_envs, seed)
+            self._cleanup.callback(self.eval_env.close)
+            check_same_spaces(describe_spaces(self.env), self.eval_env, config.env_name, "the evaluation env")
+        if config.video_every:
+            with (
+                random_state_kept(),
+                contextlib.closing(make_env(config, "evaluate", 1, config.seed, "rgb_array")) as env,
+            ):
+                env.reset()
+                grab_frame(env)
+        self.callbacks = [*make_user_callbacks(config), *self.callbacks]
+
+        self.model = make_model(config, self.env)
+        if is_new and config.trained_agent:
+            start_from_parent(config, self.model, self._say)
+        torch.set_num_threads(config.num_threads if config.num_threads > 0 else default_threads(self.model))
+        self.engine = choose_engine(config, self.model, self._say)
+        if is_new:
+            reset_env(self.model)
+
+    def _assemble(self, run: RunDir, stopper: Stopper) -> None:
+        config = self.config
+        keys = list(config.hyperparams.get("monitor_kwargs", {}).get("info_keywords", ()))
+        is_goal_env = (
+            isinstance(self.env.observation_space, spaces.Dict) and "desired_goal" in self.env.observation_space.spaces
+        )
+        keys += ["is_success"] if is_goal_env and "is_success" not in keys else []
+        episodes = EpisodeLog(run, config.n_envs, config.env, keys, stopper.elapsed)
+        self._cleanup.callback(outcome.close_quietly, episodes)
+        vec_layers(self.env)[-2].on_episode = episodes.add
+        control = manage(self.model, config.n_timesteps)
+        self.training = Training(config, run, self.model, control, self.env, self.eval_env, episodes, stopper)
+        self.evaluator = Evaluator(self.training, self.on_evaluation)
+        self.state = RunState(self.training, self.evaluator, self.callbacks, self.points.replay)
+        self.has_bar = config.progress or (config.verbose > 0 and sys.stderr.isatty())
+
+    def _open(self, state: State | None) -> list[str]:
+        """Start the logs, or go back to a resume point. Returns the reasons why the run won't be exact."""
+        config, training = self.config, self.training
+        tables = config.verbose > 1 or (config.verbose == 1 and (not sys.stderr.isatty() or config.log_interval > 0))
+        logger = RunLogger(config, training.run, ALGORITHMS[config.algo].title, tables, state and state["logger"])
+        self._cleanup.callback(outcome.close_quietly, logger)
+        self.model.set_logger(logger)
+        if state is None:
+            training.episodes.start_anew()
+            self.evaluator.load_state_dict({})
+            return []
+        problems = self.state.restore(state)
+        if config.n_timesteps > training.control.budget:
+            training.control.raise_budget(min(self.model.num_timesteps, config.n_timesteps - 1), config.n_timesteps)
+            training.wants_resume_point = True
+        return problems
+
+    def _learn(self, state: State | None) -> None:
+        config, training = self.config, self.training
+        self.user_callbacks = UserCallbacks(training, self.callbacks)
+        callbacks: list[BaseCallback] = [self.user_callbacks, self.evaluator]
+        callbacks += [Checkpointer(training)] if config.save_freq > 0 else []
+        callbacks += [VideoRecorder(training, config.video_every)] if config.video_every else []
+        bar = [ProgressBar(training)] if self.has_bar else []
+        callback = CallbackList([*callbacks, *bar])
+
+        log_interval: Any = inspect.signature(self.model.learn).parameters["log_interval"].default
+        if config.log_interval != -1:
+            log_interval = config.log_interval if config.log_interval > 0 else None
+        if log_interval is not None and hasattr(self.model, "rollout_buffer"):
+            training.control.rollouts_per_log, log_interval = log_interval, 1
+        self._to_restore, self._next_heartbeat = state, time.monotonic() + HEARTBEAT_SECONDS
+        training.control.between_updates = self._between_updates
+        training.stopper.start_clock()
+        try:
+            remaining = config.n_timesteps - self.model.num_timesteps
+            self.model.learn(remaining, callback, log_interval=log_interval, reset_num_timesteps=False)
+        except TrainingOver:
+            callback.on_training_end()
+        finally:
+            for part in bar:
+                part.close()
+        self._restore_callbacks()
+
+    def _restore_callbacks(self) -> None:
+        if self._to_restore is not None:
+            self.state.restore_callbacks(self._to_restore)
+            self._to_restore = None
+
+    def _between_updates(self) -> None:
+        training, stopper = self.training, self.training.stopper
+        self._restore_callbacks()
+        stopper.check_limits(self.model._n_updates)
+        if stopper.reason:
+            raise TrainingOver
+        if stopper.signal_number or training.wants_resume_point or self.points.is_due():
+            self.points.save(self.state.capture)
+            training.wants_resume_point = False
+            training.run.update(resume_steps=self.model.num_timesteps)
+            if stopper.signal_number:
+                raise stopper.interruption()
+        if time.monotonic() > self._next_heartbeat:
+            check_weights(self.model)
+            outcome.record_progress(training, self.evaluator)
+            self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+
+    def _finish(self) -> None:
+        config, model, run = self.config, self.model, self.training.run
+        save_model(model, run, run.final_model)
+        self.evaluator.finish()
+        if model.logger.name_to_value:
+            model.logger.dump(model.num_timesteps)
+        if config.save_replay_buffer and hasattr(model, "save_replay_buffer"):
+            with files.replacing(run.replay_buffer) as scratch:
+                model.save_replay_buffer(Path(scratch))
+        # One last point stays, from which a larger budget can go on.
+        stopped_early = self.user_callbacks.asked_to_stop
+        self.points.save(
+            lambda: self.state.capture(with_replay=config.save_replay_buffer, mid_rollout=stopped_early), keep=1
+        )
+        outcome.record_finish(self.training, self.evaluator)

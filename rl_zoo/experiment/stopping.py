@@ -1,0 +1,84 @@
+"""When a run stops before its budget: a limit, a rule or a signal."""
+
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from rl_zoo.core.config import RunConfig
+from rl_zoo.core.errors import Interrupted
+
+# How long a signalled run may take to finish its rollout, where it can be saved exactly. Job schedulers allow 30 s.
+GRACE_SECONDS = 15
+
+
+class TrainingOver(Exception):
+    """Leaves SB3's loop between two updates."""
+
+
+class Stopper:
+    def __init__(self, config: RunConfig) -> None:
+        self.config = config
+        self.reason: str | None = None
+        self.signal_number: int | None = None
+        self._signalled_at = 0.0
+        self._earlier_seconds = 0.0
+        self._started = time.monotonic()
+
+    def start_clock(self) -> None:
+        self._started = time.monotonic()
+
+    def elapsed(self) -> float:
+        """Seconds of training, over all the parts of a resumed run."""
+        return self._earlier_seconds + time.monotonic() - self._started
+
+    def check_limits(self, n_updates: int) -> None:
+        config = self.config
+        if self.reason is None and config.max_updates is not None and n_updates >= config.max_updates:
+            self.reason = f"it made {n_updates:,} updates (--max-updates)"
+        if self.reason is None and config.max_time is not None and self.elapsed() >= config.max_time:
+            self.reason = f"it trained for {config.max_time:g} s (--max-time)"
+
+    def interruption(self) -> Interrupted:
+        assert self.signal_number is not None
+        return Interrupted(f"Stopped by {signal.Signals(self.signal_number).name}.", self.signal_number)
+
+    def poll(self) -> None:
+        """Give up a rollout or an evaluation that is taking too long after a signal."""
+        if self.signal_number is not None and time.monotonic() - self._signalled_at > GRACE_SECONDS:
+            raise self.interruption()
+
+    def _on_signal(self, number: int, frame: object) -> None:
+        if self.signal_number is None:
+            self.signal_number, self._signalled_at = number, time.monotonic()
+            with contextlib.suppress(OSError):
+                os.write(2, b"\nSaving before stopping. Press Ctrl-C again to exit at once.\n")
+        # `timeout` and similar launchers pass one signal on twice.
+        elif number == signal.SIGINT and time.monotonic() - self._signalled_at > 0.05:
+            if os.isatty(2):
+                os.write(2, b"\x1b[?25h\n")  # The progress bar hid the cursor.
+            os._exit(128 + number)
+
+    @contextlib.contextmanager
+    def catching_signals(self) -> Iterator[None]:
+        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        previous = {number: signal.signal(number, self._on_signal) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+    def _limits(self) -> tuple[Any, ...]:
+        return self.config.n_timesteps, self.config.max_updates, self.config.max_time
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"seconds": self.elapsed(), "reason": self.reason, "limits": self._limits()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._earlier_seconds = state["seconds"]
+        # Whoever raises a limit wants the run to go on.
+        self.reason = state["reason"] if state["limits"] == self._limits() else None

@@ -1,0 +1,40 @@
+"""The live parts of a run, which its callbacks and resume points share."""
+
+from dataclasses import dataclass
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import VecEnv
+
+from rl_zoo.algos.managed import Control
+from rl_zoo.core.config import RunConfig
+from rl_zoo.core.console import note
+from rl_zoo.core.run_dir import RunDir
+from rl_zoo.experiment.episode_log import EpisodeLog
+from rl_zoo.experiment.stopping import Stopper
+
+
+@dataclass
+class Training:
+    config: RunConfig
+    run: RunDir
+    model: BaseAlgorithm
+    control: Control
+    env: VecEnv
+    eval_env: VecEnv | None
+    episodes: EpisodeLog
+    stopper: Stopper
+    wants_resume_point: bool = False
+
+    def say(self, message: str) -> None:
+        if self.config.verbose:
+            note(message)
+
+    def is_due(self, frequency: int) -> bool:
+        """Whether this step is a multiple of `frequency`, rounded down to whole steps of all the envs."""
+        n_envs = self.env.num_envs
+        return frequency > 0 and self.model.num_timesteps % (max(frequency // n_envs, 1) * n_envs) == 0
+
+    def stop(self, reason: str) -> None:
+        """End the run once this rollout is over, with the weights as they are now."""
+        self.stopper.reason = self.stopper.reason or reason
+        self.control.train_from = float("inf")

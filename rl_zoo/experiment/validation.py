@@ -1,0 +1,165 @@
+"""Checks of what a config means, made before any folder is."""
+
+import inspect
+from typing import Any
+
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv
+
+from rl_zoo.core.config import OPTIONS, RunConfig
+from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
+from rl_zoo.core.imports import build_objects, import_object
+from rl_zoo.core.settings import COMPONENT_KEYS, HARNESS_KEYS, components
+from rl_zoo.envs.builder import blamed_on, check_arguments
+from rl_zoo.experiment.algorithms import ALGORITHMS
+
+# Keys of older releases, and what took their place.
+_RETIRED = {
+    "online_sampling": "HER now always samples online",
+    "max_episode_length": "HER no longer needs it",
+    "model_class": "give the algorithm with --algo",
+    "action_noise": "use noise_type and noise_std",
+}
+
+
+def _check_keys(config: RunConfig) -> None:
+    spec = ALGORITHMS[config.algo]
+    known = [*spec.defaults(), *HARNESS_KEYS]
+    for key in config.hyperparams:
+        if key not in known:
+            owners = [name for name, other in ALGORITHMS.items() if key in other.defaults()]
+            advice = f" It is a setting of {', '.join(owners)}." if owners else did_you_mean(key, [*known, *OPTIONS])
+            if key in _RETIRED:
+                advice = f" Remove it: {_RETIRED[key]}."
+            raise config.error(key, f"{spec.title} has no setting '{key}'.{advice}")
+        if isinstance(spec.defaults().get(key), float) and not isinstance(config.hyperparams[key], int | float):
+            if key in ("ent_coef", "max_grad_norm"):
+                raise config.error(key, f"{key}: {spec.title} needs a number, not {config.hyperparams[key]}.")
+
+
+def _check_combinations(config: RunConfig) -> None:
+    settings, spec = config.hyperparams, ALGORITHMS[config.algo]
+    effective = {**spec.defaults(), **settings}
+    if settings.get("noise_type") and not (spec.replays and spaces.Box in spec.actions):
+        raise config.error(
+            "noise_type", f"noise_type: {spec.title} takes no action noise. Remove it, or use ddpg, td3, sac or tqc."
+        )
+    if settings.get("noise_type") and "noise_std" not in settings:
+        raise config.error("noise_type", "noise_type needs noise_std too, such as noise_std: 0.1.")
+    if "noise_std" in settings and "noise_type" not in settings:
+        raise config.error("noise_std", "noise_std needs noise_type too: normal or ornstein-uhlenbeck.")
+    if config.n_envs > 1 and "episode" in str(effective.get("train_freq")):
+        raise config.error(
+            "n_envs",
+            "With several envs, train_freq must count steps. Add, for example: -params train_freq:1 gradient_steps:-1",
+        )
+    if settings.get("vec_env_kwargs") and config.vec_env != "subproc":
+        raise config.error(
+            "vec_env_kwargs", "vec_env_kwargs are for worker processes. Add --vec-env subproc, or remove them."
+        )
+    for key in settings.get("vec_env_kwargs", {}).keys() - {"start_method"}:
+        raise config.error("vec_env_kwargs", f"vec_env_kwargs has no '{key}'. It takes: start_method.")
+    if config.eval_freq < 0 and config.stop_reward is not None:
+        raise ConfigError(
+            "--stop-reward is confirmed by an evaluation, which a negative --eval-freq turns off. Use --eval-freq 0."
+        )
+    if config.eval_freq <= 0 and config.stop_patience is not None:
+        raise ConfigError("--stop-patience counts evaluations, so it needs a positive --eval-freq.")
+    if config.keep_checkpoints is not None and config.save_freq <= 0:
+        raise ConfigError("--keep-checkpoints needs checkpoints. Add --save-freq N.")
+    if config.engine == "compiled" and spec.compiled is None:
+        compiled = [name for name, other in ALGORITHMS.items() if other.compiled]
+        raise ConfigError(f"--engine compiled covers {', '.join(compiled)}, not {config.algo}. Use --engine auto.")
+
+
+def policy_class(config: RunConfig) -> Any:
+    name, aliases = config.hyperparams["policy"], ALGORITHMS[config.algo].stock_class().policy_aliases
+    by_lower = {alias.lower(): policy for alias, policy in aliases.items()}
+    with blamed_on(config, "policy"):
+        if "." not in name and name.lower() not in by_lower:
+            raise BadValue(f"{config.algo} has no policy '{name}'. Use {', '.join(aliases)}, or a dotted path.")
+        return by_lower.get(name.lower()) or import_object(name)
+
+
+def _check_imports(config: RunConfig) -> None:
+    settings = config.hyperparams
+    for key in COMPONENT_KEYS:
+        for path, arguments in components(settings, key):
+            with blamed_on(config, key):
+                target = import_object(path)
+                if inspect.isclass(target) or inspect.isroutine(target):
+                    check_arguments(target, arguments)
+    for key, value in settings.items():
+        with blamed_on(config, key):
+            build_objects({key: value}, class_keys=key.startswith(("policy_", "replay_", "rollout_")))
+    if "policy" in settings:
+        with blamed_on(config, "policy_kwargs"):
+            check_arguments(policy_class(config), settings.get("policy_kwargs", {}))
+
+
+def check_settings(config: RunConfig) -> None:
+    """The checks that need no env."""
+    _check_keys(config)
+    _check_combinations(config)
+    _check_imports(config)
+
+
+def check_env(config: RunConfig, env: VecEnv) -> None:
+    """Whether the algorithm can learn in this env."""
+    spec, actions, observations = ALGORITHMS[config.algo], env.action_space, env.observation_space
+    if not isinstance(actions, spec.actions):
+        fitting = [name for name, other in ALGORITHMS.items() if isinstance(actions, other.actions)]
+        kind = "continuous" if isinstance(actions, spaces.Box) else type(actions).__name__
+        advice = (
+            f"Use one of: {', '.join(fitting)}." if fitting else "Wrap the env so that its actions are Box or Discrete."
+        )
+        raise ConfigError(f"{config.algo} can't choose the {kind} actions of {config.env_name}. {advice}")
+    if isinstance(observations, spaces.Tuple):
+        raise ConfigError(
+            f"SB3 can't read the Tuple observations of {config.env_name}. Add: env_wrapper: "
+            "gymnasium.wrappers.FlattenObservation"
+        )
+    if any(getattr(space, "start", 0) != 0 for space in (actions, observations) if isinstance(space, spaces.Discrete)):
+        raise ConfigError(
+            f"SB3 needs Discrete spaces that start at 0, and one of {config.env_name}'s does not. "
+            "Shift it with a wrapper."
+        )
+    policy = str(config.hyperparams.get("policy", "")).lower()
+    if "." not in policy and isinstance(observations, spaces.Dict) != policy.startswith("multiinput"):
+        fitting_policy = spec.default_policy(observations)
+        advice = (
+            f"Use {fitting_policy}, or remove the key."
+            if fitting_policy.lower() != policy
+            else "Add: env_wrapper: gymnasium.wrappers.FlattenObservation"
+        )
+        raise config.error(
+            "policy",
+            f"policy: {config.hyperparams['policy']} does not fit {type(observations).__name__} observations. {advice}",
+        )
+    if str(config.hyperparams.get("replay_buffer_class")).endswith("HerReplayBuffer"):
+        is_goal_env = isinstance(observations, spaces.Dict) and {"achieved_goal", "desired_goal"} <= observations.keys()
+        if not is_goal_env or not env.has_attr("compute_reward"):
+            raise config.error(
+                "replay_buffer_class",
+                "HER needs a goal env: Dict observations with achieved_goal and desired_goal, and compute_reward().",
+            )
+
+
+def describe_spaces(env: VecEnv) -> dict[str, str]:
+    """What must be the same in another env for a policy to fit it."""
+
+    def describe(space: Any) -> str:
+        if isinstance(space, spaces.Dict):
+            return "Dict(" + ", ".join(f"{key}: {describe(part)}" for key, part in sorted(space.items())) + ")"
+        return f"Box{space.shape}" if isinstance(space, spaces.Box) else str(space)
+
+    return {"observations": describe(env.observation_space), "actions": describe(env.action_space)}
+
+
+def check_same_spaces(expected: dict[str, str], env: VecEnv, subject: str, env_name: str) -> None:
+    for kind, found in describe_spaces(env).items():
+        if expected.get(kind, found) != found:
+            raise ConfigError(
+                f"The spaces don't match: {subject} has {kind} {expected[kind]}, but {env_name} has {found}. "
+                "Use an env and wrappers that give the same spaces."
+            )

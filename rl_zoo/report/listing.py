@@ -1,0 +1,31 @@
+"""One line about a run."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from rl_zoo.core.run_dir import RunDir
+from rl_zoo.report.run_logs import evaluations, training_episodes
+
+
+def describe_run(run: RunDir) -> dict[str, Any]:
+    """The score is the last evaluation's mean return or, with none, the mean of the last 100 training episodes."""
+    config, record = run.config(), run.record()
+    if record:
+        steps, updated = record["steps"], record["updated"]
+        score = record["evaluation"]["mean_return"] if record.get("evaluation") else record.get("train_return")
+    else:
+        training = training_episodes(run).get("train/return")
+        series = evaluations(run).get("eval/return") or (training.smoothed(100) if training else None)
+        steps, score = (int(series.steps[-1]), float(series.values[-1])) if series else (None, None)
+        updated = datetime.fromtimestamp(run.path.stat().st_mtime, UTC).isoformat(timespec="seconds")
+    return {
+        "path": str(run.path),
+        "algo": config.algo,
+        "env": config.env,
+        "seed": config.seed,
+        "status": run.status(),
+        "steps": steps,
+        "budget": config.hyperparams.get("n_timesteps"),
+        "score": score,
+        "updated": updated,
+    }

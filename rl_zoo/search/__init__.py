@@ -1,0 +1,1 @@
+"""Many runs: searches and sweeps, on local processes or on Dask."""
