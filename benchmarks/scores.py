@@ -59,5 +59,7 @@ if __name__ == "__main__":
     for name in args.envs:
         task = TASKS[name]
         scores = ", ".join(f"{trained_score(name, task, seed):.2f}" for seed in range(args.seeds))
-        rows.append([task.algo, name, f"{task.steps:,}", task.metric, scores, task.bar, f"{random_score(name, task):.2f}"])
+        rows.append(
+            [task.algo, name, f"{task.steps:,}", task.metric, scores, task.bar, f"{random_score(name, task):.2f}"]
+        )
     print_table(["algorithm", "env", "steps", "metric", "each seed", "bar", "random policy"], rows)

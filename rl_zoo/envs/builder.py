@@ -7,6 +7,7 @@ import contextlib
 import inspect
 import os
 import sys
+import tempfile
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
@@ -168,7 +169,11 @@ def _stack_and_transpose(config: RunConfig, env: VecEnv) -> VecEnv:
 
 
 def _prepare_offscreen_rendering(spec: EnvSpec) -> None:
-    if "mujoco" in str(spec.entry_point) and sys.platform == "linux" and not os.environ.get("DISPLAY"):
+    if sys.platform != "linux" or os.environ.get("DISPLAY"):
+        return
+    # Without it, pygame's search for a Wayland display prints an error.
+    os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
+    if "mujoco" in str(spec.entry_point):
         from ctypes.util import find_library
 
         if not os.environ.get("MUJOCO_GL") and not find_library("OSMesa"):

@@ -82,6 +82,7 @@ class _Episode:
     before_reset: dict[str, Any]
     reset: dict[str, Any]
     observation: Any
+    emulator: Any
     actions: list[Any] = field(default_factory=list)
 
 
@@ -97,10 +98,10 @@ class EpisodeRecorder(Wrapper):
         return self.env.reset(**arguments)
 
     def reset(self, **kwargs: Any) -> Reset:
-        before = _small_attributes(self.env)
+        before, emulator = _small_attributes(self.env), _emulator_state(self.env)
         observation, info = self._reset(kwargs)
         first_reset = self.episode.first_reset if self.episode else kwargs
-        self.episode = _Episode(first_reset, self.episode is None, before, kwargs, observation)
+        self.episode = _Episode(first_reset, self.episode is None, before, kwargs, observation, emulator)
         return observation, info
 
     def step(self, action: Any) -> Step:
@@ -119,6 +120,7 @@ class EpisodeRecorder(Wrapper):
         observation, _ = self._reset(episode.first_reset)
         if not episode.is_first:
             _set_small_attributes(self.env, episode.before_reset)
+            _set_emulator_state(self.env, episode.emulator)
             observation, _ = self._reset(episode.reset)
         if len(episode.actions) > MAX_REPLAY_STEPS:
             return False
@@ -140,10 +142,21 @@ def _is_atari(env: Env) -> bool:
     return type(env).__module__.startswith("ale_py")
 
 
+def _emulator_state(env: Any) -> Any:
+    return env.clone_state(include_rng=True) if _is_atari(env) else None
+
+
+def _set_emulator_state(env: Any, state: Any) -> None:
+    if state is not None:
+        env.restore_state(state)
+
+
 def make_restorable(env: Env) -> Env:
     """Slip an EpisodeRecorder under the wrappers of a newly made env, if it needs one."""
     *wrappers, base = layers_of(env)
-    is_known = type(base).__module__.startswith(_PURE_PYTHON) or _is_atari(base) or is_stateful(base)
+    # The emulator's snapshot lacks the action that a sticky joystick would repeat.
+    has_snapshot = _is_atari(base) and base.ale.getFloat("repeat_action_probability") == 0
+    is_known = type(base).__module__.startswith(_PURE_PYTHON) or has_snapshot or is_stateful(base)
     if is_known or not base.metadata.get("replayable", True):
         return env
     if not wrappers:
@@ -179,7 +192,7 @@ def save_env(env: Env) -> EnvState:
         is_whole=is_whole,
         small_attributes={} if is_whole else _small_attributes(base),
         episode=recorder.episode if recorder else None,
-        emulator=base.clone_state(include_rng=True) if _is_atari(base) else None,
+        emulator=_emulator_state(base),
     )
 
 
@@ -193,8 +206,7 @@ def load_env(env: Env, state: EnvState) -> str | None:
         with contextlib.suppress(Exception):  # An env that took another course may refuse a recorded action.
             is_exact |= recorder.replay(state.episode)
         _set_small_attributes(base, state.small_attributes)
-    if state.emulator is not None:
-        base.restore_state(state.emulator)
+    _set_emulator_state(base, state.emulator)
     restore(state.attributes, {**wrappers, "base": base}, {"recorder": recorder})
     if not is_exact:
         return f"{name} can't be pickled or replayed (give it state_dict and load_state_dict methods)"

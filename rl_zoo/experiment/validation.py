@@ -32,9 +32,10 @@ def _check_keys(config: RunConfig) -> None:
             if key in _RETIRED:
                 advice = f" Remove it: {_RETIRED[key]}."
             raise config.error(key, f"{spec.title} has no setting '{key}'.{advice}")
-        if isinstance(spec.defaults().get(key), float) and not isinstance(config.hyperparams[key], int | float):
-            if key in ("ent_coef", "max_grad_norm"):
-                raise config.error(key, f"{key}: {spec.title} needs a number, not {config.hyperparams[key]}.")
+        # SAC takes `auto` for the first, and QR-DQN None for the second.
+        needs_number = key in ("ent_coef", "max_grad_norm") and isinstance(spec.defaults()[key], float)
+        if needs_number and not isinstance(config.hyperparams[key], int | float):
+            raise config.error(key, f"{key}: {spec.title} needs a number, not {config.hyperparams[key]}.")
 
 
 def _check_combinations(config: RunConfig) -> None:

@@ -1,0 +1,228 @@
+"""The compiled engine against stock SB3, from equal weights and batches."""
+
+import copy
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from stable_baselines3 import A2C, PPO
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
+from stable_baselines3.common.vec_env import DummyVecEnv
+
+from rl_zoo.algos.on_policy import CompiledA2C, CompiledOnPolicy, CompiledPPO
+from rl_zoo.core.run_dir import RunDir
+from rl_zoo.report.run_logs import logged_metrics
+from tests.helpers import QUICK, TOYS, record, weights
+
+COMPILED = {PPO: CompiledPPO, A2C: CompiledA2C}
+
+
+class Noise(gym.Env):
+    """Random observations and rewards, with both terminations and time limits."""
+
+    def __init__(self, observations, actions):
+        self.observation_space, self.action_space = copy.deepcopy(observations), actions
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        if seed is not None:
+            self.observation_space.seed(seed)
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        end = self.np_random.random()
+        return self.observation_space.sample(), self.np_random.normal(), end < 0.15, end > 0.85, {}
+
+
+@st.composite
+def setups(draw):
+    def pick(*values):
+        return draw(st.sampled_from(values))
+
+    widths = st.lists(st.integers(2, 40), max_size=3)
+    size = draw(st.integers(1, 5))
+    observations = pick(spaces.Box(-2, 2, (size,)), spaces.Box(-2, 2, (2, size), np.float64), spaces.Discrete(size + 1))
+    actions = pick(spaces.Discrete(size + 1), spaces.MultiDiscrete([2, size + 1]), *[spaces.Box(-1, 2, (size,))] * 3)
+    optimizer, optimizer_kwargs = pick(
+        (torch.optim.Adam, {}),
+        (torch.optim.Adam, {"weight_decay": 0.1, "betas": (0.5, 0.9)}),
+        (torch.optim.AdamW, {}),
+        (torch.optim.RMSprop, {"alpha": 0.9}),
+        (RMSpropTFLike, {}),
+    )
+    policy = {
+        "net_arch": {"pi": draw(widths), "vf": draw(widths)},
+        "activation_fn": pick(torch.nn.Tanh, torch.nn.ReLU),
+        "ortho_init": draw(st.booleans()),
+        "log_std_init": pick(-1.0, 0.0, 0.2),
+        "optimizer_class": optimizer,
+        # With a tiny epsilon, the sign of a gradient that is pure rounding would decide a whole step.
+        "optimizer_kwargs": {"eps": 1e-3, **optimizer_kwargs},
+    }
+    options = {
+        "n_steps": draw(st.integers(4, 12)),
+        "gamma": pick(0.9, 1.0),
+        "gae_lambda": pick(0.0, 0.8, 1.0),
+        "ent_coef": pick(0.0, 0.1),
+        "vf_coef": pick(0.1, 1.0),
+        "max_grad_norm": pick(0.1, 100.0),
+        "normalize_advantage": draw(st.booleans()),
+        "learning_rate": pick(1e-4, 2e-3),
+        "use_sde": isinstance(actions, spaces.Box) and draw(st.booleans()),
+        "seed": draw(st.integers(0, 1000)),
+    }
+    if options["use_sde"]:
+        policy.update({key: draw(st.booleans()) for key in ("full_std", "use_expln", "squash_output")})
+        # Wide noise saturates tanh, where float32 can't recover the action.
+        policy["log_std_init"] = -2.0 if policy["squash_output"] else policy["log_std_init"]
+        options["sde_sample_freq"] = pick(-1, 2)
+    algorithm = pick(PPO, PPO, A2C)
+    if algorithm is PPO:
+        options.update(batch_size=pick(3, 8, 64), n_epochs=pick(1, 3), clip_range=pick(0.002, 0.2))
+        options.update(clip_range_vf=pick(None, 0.005), target_kl=pick(None, None, 1e-4))
+    return algorithm, observations, actions, draw(st.integers(1, 3)), {**options, "policy_kwargs": policy}
+
+
+def make_pair(setup):
+    algorithm, observations, actions, n_envs, options = setup
+    models = []
+    for kind in (COMPILED[algorithm], algorithm):
+        env = DummyVecEnv([lambda: Noise(observations, actions)] * n_envs)
+        models.append(kind("MlpPolicy", env, device="cpu", **copy.deepcopy(options)))
+        models[-1].set_logger(Logger(None, []))
+    assert models[0].why_not_compiled() is None
+    return models
+
+
+def collect(model, callback=None):
+    _, callback = model._setup_learn(1000, callback)
+    model.collect_rollouts(model.env, callback, model.rollout_buffer, model.n_steps)
+    return model.rollout_buffer
+
+
+@pytest.mark.filterwarnings("ignore:You have specified a mini-batch")
+@settings(max_examples=150)
+@given(setups())
+def test_losses_gradients_and_weights_match(setup):
+    compiled, stock = make_pair(setup)
+    for update in range(2):
+        compiled.rollout_buffer = copy.deepcopy(collect(stock))
+        for model in (compiled, stock):
+            np.random.seed(update)
+            model.train()
+        assert compiled._compiled is not None
+        assert dict(compiled.logger.name_to_value) == pytest.approx(
+            {key: float(value) for key, value in stock.logger.name_to_value.items()}, rel=2e-3, abs=2e-5, nan_ok=True
+        )
+        for ours, theirs in zip(compiled.policy.parameters(), stock.policy.parameters(), strict=True):
+            torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-5)
+            # After a cut at the KL limit, SB3 still holds the gradients of the step before.
+            if getattr(stock, "target_kl", None) is None:
+                torch.testing.assert_close(ours.grad, theirs.grad, rtol=2e-3, atol=2e-5 * (1 + theirs.grad.abs().max()))
+
+
+class Spy(BaseCallback):
+    def __init__(self):
+        super().__init__()
+        self.steps = []
+
+    def _on_step(self):
+        names = ("new_obs", "rewards", "dones", "infos", "actions", "clipped_actions", "values", "log_probs")
+        self.steps.append(copy.deepcopy({name: self.locals[name] for name in (*names, "obs_tensor", "n_steps")}))
+        return True
+
+
+@pytest.mark.filterwarnings("ignore:You have specified a mini-batch")
+@settings(max_examples=80)
+@given(setups())
+def test_acting_and_advantages_match(setup):
+    compiled, stock = make_pair(setup)
+    spies = Spy(), Spy()
+    # The env ignores actions, so both see the same observations and rewards.
+    ours, theirs = collect(compiled, spies[0]), collect(stock, spies[1])
+    for name in ("observations", "episode_starts", "rewards", "values", "advantages", "returns"):
+        np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-4, atol=2e-5)
+    batch = next(ours.get())
+    actions = batch.actions.long().flatten() if isinstance(stock.action_space, spaces.Discrete) else batch.actions
+    log_probs = stock.policy.evaluate_actions(batch.observations, actions)[1]
+    torch.testing.assert_close(batch.old_log_prob, log_probs, rtol=1e-3, atol=1e-3)
+    for name, value in spies[1].steps[0].items():
+        seen = spies[0].steps[0][name]
+        assert (type(seen), np.shape(seen), getattr(seen, "dtype", 0)) == (
+            type(value),
+            np.shape(value),
+            getattr(value, "dtype", 0),
+        )
+    observations = stock._last_obs
+    np.testing.assert_allclose(
+        *(model.predict(observations, deterministic=True)[0] for model in (compiled, stock)), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("actions", "use_sde"),
+    [(spaces.MultiDiscrete([3, 4]), False), (spaces.Box(-99, 99, (2,)), False), (spaces.Box(-99, 99, (2,)), True)],
+)
+def test_sampled_actions_have_sb3s_distribution(actions, use_sde):
+    options = {"use_sde": use_sde, "seed": 0, "policy_kwargs": {"ortho_init": False, "log_std_init": -0.5}}
+    compiled, stock = make_pair((PPO, spaces.Box(-2, 2, (3,)), actions, 1, options))
+    observations = np.tile(np.float32([2, -2, 1]), (20_000, 1))
+    if use_sde:
+        stock.policy.reset_noise(len(observations))
+    ours, theirs = (model.predict(observations)[0] for model in (compiled, stock))
+    np.testing.assert_allclose(ours.mean(axis=0), theirs.mean(axis=0), atol=0.04 * theirs.std())
+    np.testing.assert_allclose(np.cov(ours.T), np.cov(theirs.T), atol=0.05 * theirs.var())
+
+
+def test_the_same_seed_gives_the_same_weights(zoo):
+    first, again, other = (weights(zoo.train(f"{QUICK} --seed {seed}") / "CartPole-v1.zip") for seed in (1, 1, 2))
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+
+
+@pytest.mark.parametrize("algo", ["ppo", "a2c"])
+def test_both_engines_log_the_same_metrics(zoo, algo):
+    line = (
+        f"--algo {algo} --env Pendulum-v1 -n 512 --log-interval 1 -params n_envs:1 n_steps:64 callback:{TOYS}:Counter"
+    )
+    runs = [zoo.train(f"{line} --engine {engine} --eval-episodes 1") for engine in ("compiled", "sb3")]
+    assert [record(run)["setup"]["engine"] for run in runs] == ["compiled", "sb3"]
+    compiled, stock = (
+        {key: value.steps.tolist() for key, value in logged_metrics(RunDir(run)).items()} for run in runs
+    )
+    assert compiled == stock
+
+
+@pytest.mark.parametrize(
+    ("setting", "reason"),
+    [
+        ("policy_kwargs.activation_fn:nn.ELU", "the activation ELU"),
+        ("policy_kwargs.optimizer_class:torch.optim.SGD", "the optimiser SGD"),
+        (f"policy_kwargs.features_extractor_class:{TOYS}:Extractor", "its own features extractor"),
+    ],
+)
+def test_an_uncovered_config_falls_back_and_says_why(zoo, setting, reason):
+    assert reason in zoo(f"train {QUICK} {setting}").err
+    assert record("logs/ppo/CartPole-v1_1")["setup"]["engine"] == "sb3"
+    zoo.refuses(f"train {QUICK} {setting} --engine compiled", reason)
+
+
+def test_a_failure_to_compile_falls_back(zoo, monkeypatch):
+    def fail(model):
+        raise OSError("no executable memory")
+
+    monkeypatch.setattr(CompiledOnPolicy, "compile", fail)
+    assert "Engine: sb3, because compiling failed (OSError: no executable memory)" in zoo(f"train {QUICK}").err
+
+
+def test_the_default_command_solves_cartpole(zoo):
+    run = zoo.train("--algo ppo --env CartPole-v1 --seed 0")
+    assert record(run)["setup"]["engine"] == "compiled"
+    assert zoo.json(f"evaluate {run}")["mean_return"] == 500
+    assert zoo.json(f"evaluate {zoo.train(f'{QUICK} learning_rate:0')}")["mean_return"] < 250

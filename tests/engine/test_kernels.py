@@ -1,0 +1,23 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rl_zoo.engine import blas, mlp
+
+
+@pytest.mark.parametrize("find_sgemm", [blas.sgemm_address, blas.portable_sgemm])
+@given(st.tuples(*[st.integers(1, 70)] * 3), st.booleans(), st.booleans())
+def test_matmul_with_either_blas(find_sgemm, sizes, transpose_a, transpose_b):
+    rng = np.random.default_rng(0)
+    a, b = rng.random(sizes[:2], np.float32), rng.random(sizes[1:], np.float32)
+    out = np.full((sizes[0], sizes[2]), np.nan, np.float32)
+    blas.matmul(
+        find_sgemm(), a.T.copy() if transpose_a else a, transpose_a, b.T.copy() if transpose_b else b, transpose_b, out
+    )
+    np.testing.assert_allclose(out, a.astype(float) @ b, rtol=1e-5)
+
+
+def test_tanh_is_accurate_and_keeps_nan():
+    points = np.float32([*np.linspace(-12, 12, 4001), 1e-20, np.inf, -np.inf, np.nan])
+    np.testing.assert_allclose([mlp.tanh(x) for x in points], np.tanh(points.astype(float)), atol=4e-7)

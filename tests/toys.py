@@ -1,0 +1,164 @@
+"""Small envs, wrappers and callbacks of the kind that users bring."""
+
+import os
+import threading
+import time
+from pathlib import Path
+from typing import ClassVar
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.torch_layers import FlattenExtractor
+
+
+class Walk(gym.Env):
+    """Episodes of `length` steps that pay `reward` each, whatever the agent does."""
+
+    metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 10}
+
+    def __init__(self, length=10, reward=1.0, size=3, delay=0.0, render_mode=None):
+        self.observation_space = spaces.Box(-np.inf, np.inf, (size,), np.float32)
+        self.action_space = spaces.Discrete(3)
+        self.length, self.reward, self.delay, self.render_mode = length, reward, delay, render_mode
+        self.total = 0
+
+    def observe(self):
+        return self.np_random.normal(self.total / 50, size=self.observation_space.shape).astype(np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        time.sleep(self.delay)
+        self.steps += 1
+        self.total += 1
+        return self.observe(), self.reward, self.steps == self.length, False, {}
+
+    def render(self):
+        return np.full((31, 45, 3), 20 * self.steps % 256, np.uint8)
+
+
+def make_walk():
+    return Walk(length=7)
+
+
+class Blind(Walk):
+    def render(self):
+        return None
+
+
+class Faulty(Walk):
+    """Goes wrong at one step, as long as the file `fault` exists."""
+
+    def __init__(self, kind, at=100):
+        super().__init__()
+        self.kind, self.at = kind, at
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        if self.total == self.at and Path("fault").exists():
+            if self.kind == "raise":
+                raise RuntimeError("the gearbox broke")
+            if self.kind == "die":
+                os._exit(9)
+            reward = np.nan if self.kind == "reward" else reward
+            observation = observation + np.inf if self.kind == "observation" else observation
+        return observation, reward, *rest
+
+
+class Live(Walk):
+    """Like a real robot, it can be neither pickled nor replayed."""
+
+    def __init__(self):
+        super().__init__()
+        self.connection = threading.Lock()
+
+    def observe(self):
+        return np.random.default_rng().random(3, np.float32)
+
+
+class Masked(Walk):
+    """Only one action is ever allowed."""
+
+    def action_masks(self):
+        return np.arange(3) == self.steps % 3
+
+    def step(self, action):
+        assert self.action_masks()[action]
+        return super().step(action)
+
+
+class Bandit(Walk):
+    """Pays `gain` for the action that the observation names."""
+
+    def __init__(self, gain=1.0, breaks_above=np.inf):
+        super().__init__()
+        self.gain, self.breaks_above = gain, breaks_above
+
+    def observe(self):
+        self.target = self.np_random.integers(3)
+        return np.eye(3, dtype=np.float32)[self.target]
+
+    def step(self, action):
+        if self.gain > self.breaks_above:
+            raise RuntimeError("the gain is too high")
+        is_right = bool(action == self.target)
+        observation, _, terminated, truncated, _ = super().step(action)
+        return observation, self.gain * is_right, terminated, truncated, {"is_success": is_right}
+
+
+class Camera(Walk):
+    """A picture, a vector and a Discrete value, with continuous actions."""
+
+    def __init__(self):
+        super().__init__()
+        self.action_space = spaces.Box(np.float32([-0.01, 1]), np.float32([0.01, 3]))
+        self.observation_space = spaces.Dict(
+            image=spaces.Box(0, 255, (36, 40, 3), np.uint8), speed=spaces.Box(-9, 9, (2,)), gear=spaces.Discrete(4)
+        )
+
+    def observe(self):
+        image = self.np_random.integers(256, size=(36, 40, 3), dtype=np.uint8)
+        return {"image": image, "speed": self.np_random.uniform(2, 9, 2).astype(np.float32), "gear": self.steps % 4}
+
+
+class ScaleReward(gym.RewardWrapper):
+    def __init__(self, env, factor=100):
+        super().__init__(env)
+        self.factor = factor
+
+    def reward(self, reward):
+        return self.factor * reward
+
+
+class Extractor(FlattenExtractor):
+    pass
+
+
+class Counter(BaseCallback):
+    """Logs how many steps and episode ends it has seen."""
+
+    def __init__(self, stop_at=None):
+        super().__init__()
+        self.stop_at, self.ends = stop_at, 0
+
+    def _on_step(self):
+        self.ends += int(self.locals["dones"].sum())
+        self.logger.record("counter/calls", self.n_calls)
+        self.logger.record("counter/ends", self.ends)
+        return self.num_timesteps != self.stop_at
+
+
+class PoisonWeights(BaseCallback):
+    def _on_step(self):
+        if self.num_timesteps == 96:
+            next(self.model.policy.parameters()).data.fill_(np.nan)
+        return True
+
+
+for name in {"toys/Walk-v0"} - gym.registry.keys():
+    gym.register(name, entry_point=Walk)
