@@ -31,6 +31,12 @@ def fresh_folder(name: str) -> Path:
     return folder
 
 
+def peer_python() -> str:
+    if "PEER_PYTHON" not in os.environ:
+        sys.exit("Set PEER_PYTHON to the python of an environment that has rl_zoo3. See docs/benchmarks.md.")
+    return os.path.abspath(os.environ["PEER_PYTHON"])
+
+
 def measure(command: Sequence[object], log: Path, cores: int | None = None, **variables: str) -> Usage:
     """Run a whole command, on the first `cores` cores if given, with its output in `log`."""
     log.parent.mkdir(parents=True, exist_ok=True)

@@ -59,27 +59,6 @@ BipedalWalkerHardcore-v3:
   tau: 0.01
   train_freq: 1
 
-CarRacing-v3:
-  n_timesteps: 1_000_000
-  n_envs: 2
-  env_wrapper:
-    - rl_zoo.wrappers.FrameSkip: {skip: 2}
-    - ae.wrapper.AutoencoderWrapper: {ae_path: logs/car_racing_rgb_160.pkl}
-    - rl_zoo.wrappers.HistoryWrapper: {horizon: 2}
-  normalize: true
-  policy: MlpPolicy
-  batch_size: 256
-  buffer_size: 300_000
-  ent_coef: auto
-  gamma: 0.99
-  gradient_steps: 10
-  learning_rate: 7.3e-4
-  learning_starts: 1000
-  tau: 0.02
-  train_freq: 8
-  use_sde: true
-  use_sde_at_warmup: true
-
 LunarLanderContinuous-v3:
   n_timesteps: 500_000
   policy: MlpPolicy

@@ -2,6 +2,7 @@ import os
 import sys
 
 import pytest
+import torch
 from hypothesis import HealthCheck, settings
 
 from tests.helpers import Zoo
@@ -10,6 +11,9 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# Tests run side by side, one to a core.
+torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"
 os.environ.pop("DISPLAY", None)
 os.environ.pop("WAYLAND_DISPLAY", None)
 

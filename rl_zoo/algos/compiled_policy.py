@@ -110,4 +110,4 @@ class CompiledPolicy:
         if self.head.squash:
             return self.policy.unscale_action(actions)
         space: Any = self.policy.action_space
-        return np.minimum(np.maximum(actions, space.low), space.high)  # type: ignore[no-any-return]
+        return np.minimum(np.maximum(actions, space.low), space.high)

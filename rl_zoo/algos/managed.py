@@ -37,7 +37,7 @@ class _Managed(BaseAlgorithm):
     control: Control
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "control"]  # type: ignore[misc]
+        return [*super()._excluded_save_params(), "control"]
 
     def _pause(self) -> None:
         if self.control.between_updates is not None:
@@ -58,27 +58,27 @@ class _Managed(BaseAlgorithm):
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:
         if self.num_timesteps == 0:
-            return super()._setup_learn(*args, **kwargs)  # type: ignore[misc]
+            return super()._setup_learn(*args, **kwargs)
         # SB3 would reset the action noise, but a resumed run is in the middle of an episode.
         noise, self.action_noise = self.action_noise, None
-        result = super()._setup_learn(*args, **kwargs)  # type: ignore[misc]
+        result = super()._setup_learn(*args, **kwargs)
         self.action_noise = noise
         return result
 
     def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
         if self.control.between_updates is None:
-            super()._update_current_progress_remaining(num_timesteps, total_timesteps)  # type: ignore[misc]
+            super()._update_current_progress_remaining(num_timesteps, total_timesteps)
         else:
             self._current_progress_remaining = self.control.progress_remaining(num_timesteps)
 
     def dump_logs(self, iteration: int = 0) -> None:
         if iteration == 0:
-            super().dump_logs()  # type: ignore[misc]
+            super().dump_logs()
             return
         # On-policy algorithms count rollouts from the last call of `learn`, not from the start of the run.
         iteration = self.num_timesteps // (self.n_steps * self.n_envs)  # type: ignore[attr-defined]
         if iteration % self.control.rollouts_per_log == 0:
-            super().dump_logs(iteration)  # type: ignore[misc]
+            super().dump_logs(iteration)  # type: ignore[call-arg]
 
 
 @cache

@@ -14,7 +14,7 @@ def layers_of(env: Env) -> list[Any]:
     """The wrappers from the outside in, and then the env itself."""
     layers = [env]
     while hasattr(layers[-1], "env") and layers[-1] is not env.unwrapped:
-        layers.append(layers[-1].env)  # type: ignore[attr-defined]
+        layers.append(layers[-1].env)
     return layers
 
 

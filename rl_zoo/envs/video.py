@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
@@ -36,8 +37,8 @@ def grab_frame(env: VecEnv) -> np.ndarray:
 
 def frame_rate(env: VecEnv) -> float:
     """Agent steps per second of the env's own time."""
-    rate = float(env.unwrapped.metadata.get("render_fps") or 30)
-    return min(max(rate, 1), 60)
+    metadata: dict[str, Any] = env.unwrapped.metadata
+    return min(max(float(metadata.get("render_fps") or 30), 1), 60)
 
 
 def write_video(path: Path, frames: Iterable[np.ndarray], rate: float) -> bool:

@@ -142,7 +142,7 @@ class WorkerVecEnv(VecEnv):
         self.reset_infos = [info for (info,) in reset_infos]
         self._reset_seeds()
         self._reset_options()
-        return _join(observations)  # type: ignore[no-any-return]
+        return _join(observations)
 
     def close(self) -> None:
         for pipe in self.pipes:

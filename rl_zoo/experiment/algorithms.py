@@ -33,7 +33,7 @@ class AlgoSpec:
         return self.stock.rpartition(".")[2]
 
     def stock_class(self) -> type[BaseAlgorithm]:
-        return import_object(self.stock)  # type: ignore[no-any-return]
+        return import_object(self.stock)
 
     def defaults(self) -> dict[str, Any]:
         """The algorithm's own settings, with SB3's default for each."""

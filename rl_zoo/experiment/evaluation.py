@@ -61,7 +61,8 @@ def start_playing(model: BaseAlgorithm, env: VecEnv, *, deterministic: bool, mas
         while True:
             extra = {"action_masks": np.stack(env.env_method("action_masks"))} if masks else {}
             if model.use_sde and not deterministic and starts.any():
-                getattr(model, "actor", model.policy).reset_noise(env.num_envs)
+                explorer: Any = getattr(model, "actor", model.policy)
+                explorer.reset_noise(env.num_envs)
             actions, next_state = model.predict(observations, state, starts, deterministic, **extra)
             next_observations, rewards, dones, infos = env.step(actions)
             yield PlayedStep(observations, state, starts, actions, rewards, infos)

@@ -64,7 +64,7 @@ class CsvWriter(KVWriter):
                 # A spreadsheet would take such text for a formula.
                 row[key] = "'" + value if value.startswith(("=", "+", "-", "@")) else value
             elif isinstance(value, numbers.Number) or getattr(value, "ndim", None) == 0:
-                row[key] = str(value.item() if hasattr(value, "requires_grad") else value)  # type: ignore[attr-defined]
+                row[key] = str(value.item() if hasattr(value, "requires_grad") else value)
         if self.last_row.get(STEP) != row[STEP]:
             self.last_row_start += len(self._last_line()) if self.n_rows else 0
             self.n_rows += 1

@@ -77,7 +77,7 @@ def _arguments(config: RunConfig, env: VecEnv) -> dict[str, Any]:
             "handle_timeout_termination": False,
             **arguments.get("replay_buffer_kwargs", {}),
         }
-    return arguments  # type: ignore[no-any-return]
+    return arguments
 
 
 def _buffer_capacity(config: RunConfig, env: VecEnv, wanted: int) -> int:

@@ -194,7 +194,7 @@ def resolve(request: Request, remark: Remark = note) -> RunConfig:
 
 def _folders_in_use(folders: tuple[str, ...]) -> tuple[str, ...]:
     """Those of `folders` that a module was imported from."""
-    roots = set()
+    roots: set[str] = set()
     for name, module in list(sys.modules.items()):
         if (
             "." not in name

@@ -36,7 +36,7 @@ def _read(path: Path) -> State:
             raise _Damaged("its checksum is wrong")
     except (ValueError, KeyError, TypeError):
         raise _Damaged("its header can't be read") from None
-    return pickle.loads(content)  # type: ignore[no-any-return]
+    return pickle.loads(content)
 
 
 @dataclass

@@ -14,13 +14,13 @@ from rl_zoo.core.safe_pickle import read_attributes
 from rl_zoo.replay.store import row_arrays
 
 
-def _bytes_of(space: Space) -> int:  # type: ignore[type-arg]
+def _bytes_of(space: Space) -> int:
     if isinstance(space, spaces.Dict):
         return sum(map(_bytes_of, space.values()))
     return math.prod(space.shape or ()) * np.dtype(space.dtype).itemsize
 
 
-def transition_bytes(observations: Space, actions: Space, observation_copies: int) -> int:  # type: ignore[type-arg]
+def transition_bytes(observations: Space, actions: Space, observation_copies: int) -> int:
     # Then three floats: the reward, the done flag and the time-limit flag.
     return observation_copies * _bytes_of(observations) + _bytes_of(actions) + 12
 

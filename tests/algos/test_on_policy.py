@@ -225,4 +225,4 @@ def test_the_default_command_solves_cartpole(zoo):
     run = zoo.train("--algo ppo --env CartPole-v1 --seed 0")
     assert record(run)["setup"]["engine"] == "compiled"
     assert zoo.json(f"evaluate {run}")["mean_return"] == 500
-    assert zoo.json(f"evaluate {zoo.train(f'{QUICK} learning_rate:0')}")["mean_return"] < 250
+    assert zoo.json(f"evaluate {zoo.train(f'{QUICK} learning_rate:0')} --stochastic")["mean_return"] < 50

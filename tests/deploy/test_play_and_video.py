@@ -51,7 +51,8 @@ def test_enjoy_opens_a_window_that_escape_closes(zoo):
 
     process = zoo.start("enjoy -n 1e6", env=screen)
     wait_for(lambda: "Episode 1" in process.output())
-    (window,) = xdotool("search", "--name", "ppo on CartPole-v1")
+    (window,) = xdotool("search", "--class", ".")
+    assert xdotool("getwindowname", window) == ["ppo", "on", "CartPole-v1"]
     assert "600x400" in xdotool("getwindowgeometry", window)
     xdotool("windowfocus", "--sync", window, "key", "Escape")
     assert process.wait(30) == 0

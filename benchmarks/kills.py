@@ -1,0 +1,80 @@
+"""Kill real training commands at random moments, resume them, and compare with runs never stopped.
+
+Usage: python benchmarks/kills.py [KILLS_PER_CASE]
+
+Every other kill waits, after its random delay, for a file to be half written.
+"""
+
+import contextlib
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+from common import ZOO, fresh_folder, measure, print_table
+from resume_cases import CASES, case_flags, fingerprint
+
+from rl_zoo.core.files import PARTIAL_PREFIX
+
+SCALE = 6
+RNG = random.Random(0)
+
+
+def read_record(folder: Path) -> dict:
+    return next((json.loads(path.read_text()) for path in folder.glob("logs/*/*/run.json")), {})
+
+
+def is_writing(folder: Path) -> bool:
+    return any(name.startswith(PARTIAL_PREFIX) for _, _, names in os.walk(folder) for name in names)
+
+
+def run_and_kill(command: list[str], folder: Path, delay: float, in_a_write: bool) -> bool:
+    """Start the command and kill it `delay` seconds after it has opened its run. False if it ended first."""
+    log = folder / "output.txt"
+    with log.open("w") as output:
+        process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=output)
+    while process.poll() is None and not any(word in log.read_text() for word in ("Run folder", "Resuming")):
+        time.sleep(0.005)
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(delay)
+    while in_a_write and process.poll() is None and not is_writing(folder):
+        pass
+    process.kill()
+    return process.wait() == -signal.SIGKILL
+
+
+def torture(case: str, kills: int) -> Counter[str]:
+    flags, steps = case_flags(case, SCALE)
+    command = [*ZOO, "train", *flags, "--save-freq", str(steps // 7), "--resume", "auto"]
+    whole = fresh_folder(f"kills/{case}/whole")
+    measure(command, whole / "output.txt")
+    expected, seconds = fingerprint(next(whole.glob("logs/*/*"))), read_record(whole)["seconds"]
+    # The stopped runs save far more often, which must change nothing either.
+    command += ["--resume-interval", f"{seconds / 40:.4f}"]
+    tally: Counter[str] = Counter()
+    while tally["kills"] < kills:
+        folder = fresh_folder(f"kills/{case}/stopped-{tally['runs']}")
+        while tally["kills"] < kills and read_record(folder).get("status") not in ("finished", "failed"):
+            if not run_and_kill(command, folder, RNG.uniform(0, 2.5 * seconds / kills), tally["kills"] % 2 == 1):
+                break
+            tally.update({"kills": 1, "in a write": is_writing(folder)})
+        last = subprocess.run(command, cwd=folder, capture_output=True)
+        is_lost = last.returncode != 0 or read_record(folder)["status"] != "finished"
+        differs = not is_lost and fingerprint(next(folder.glob("logs/*/*"))) != expected
+        from_points = sum(part["steps"] > 0 for part in read_record(folder).get("resumes", ()))
+        tally.update({"runs": 1, "lost": is_lost, "differ": differs, "resumed past step 0": from_points})
+    print(case, dict(tally), file=sys.stderr, flush=True)
+    return tally
+
+
+if __name__ == "__main__":
+    tallies = {case: torture(case, int(sys.argv[1]) if sys.argv[1:] else 9) for case in CASES}
+    tallies["all"] = sum(tallies.values(), Counter())
+    columns = ("runs", "kills", "in a write", "resumed past step 0", "lost", "differ")
+    print_table(["case", *columns], [[case, *(tally[key] for key in columns)] for case, tally in tallies.items()])
+    sys.exit(bool(tallies["all"]["lost"] or tallies["all"]["differ"]))
