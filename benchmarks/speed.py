@@ -34,6 +34,9 @@ def train(start: list[str], algo: str, env: str, seed: int, cache: Path) -> tupl
 
 if __name__ == "__main__":
     ours, peer, cache = [*ZOO, "train"], [peer_python(), "-m", "rl_zoo3.train"], fresh_folder("speed/cache")
+    for start in (ours, peer):
+        # Both sides start with their files read once and their bytecode cached.
+        measure([*start, "-n", 256], fresh_folder("speed/run") / "output.txt", PYTHONDONTWRITEBYTECODE="")
     cold, _ = train(ours, *TASKS[0], SEEDS[0], cache)
     rows, warm = [], []
     for algo, env in TASKS:

@@ -1,4 +1,4 @@
-"""Matrix products from inside a kernel."""
+"""Matrix products from inside a kernel, by a BLAS library."""
 
 import contextlib
 import ctypes
@@ -54,7 +54,9 @@ def _call_fortran(typing_context: Any, address: Any, arguments: Any) -> Any:
 
 
 @kernel
-def matmul(sgemm: int, a: np.ndarray, transpose_a: bool, b: np.ndarray, transpose_b: bool, out: np.ndarray) -> None:
+def blas_matmul(
+    sgemm: int, a: np.ndarray, transpose_a: bool, b: np.ndarray, transpose_b: bool, out: np.ndarray
+) -> None:
     """out = a @ b, each transposed if asked. All three are C-ordered float32 matrices."""
     inner = a.shape[0] if transpose_a else a.shape[1]
     # Fortran sees each matrix transposed, so ask it for b' a'. 84 and 78 are the letters T and N.

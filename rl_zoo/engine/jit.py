@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,13 +26,20 @@ def cache_folder() -> Path:
     return Path(home) / "rl_zoo" / hashlib.sha256(sources).hexdigest()[:16]
 
 
+class _QuickCache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import all of its compiler, and SciPy, which ready machine code does not need."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
 def kernel(function: Function) -> Function:
     """Compile `function` on first use, and keep the machine code for later runs."""
     compiled = numba.njit(fastmath=_FAST_MATH, error_model="numpy")(function)
     configured = numba.config.CACHE_DIR  # type: ignore[attr-defined]
     numba.config.CACHE_DIR = str(cache_folder())  # type: ignore[attr-defined]
     try:
-        compiled.enable_caching()
+        compiled._cache = _QuickCache(function)
     except RuntimeError:
         pass  # No folder is writable, so every run compiles.
     finally:

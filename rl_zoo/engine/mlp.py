@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_zoo.engine.blas import matmul, sgemm_address
+from rl_zoo.engine.blas import sgemm_address
 from rl_zoo.engine.jit import aligned_zeros, kernel, padded
+from rl_zoo.engine.products import matmul
 
 TANH, RELU = 0, 1
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from stable_baselines3.common.logger import HParam, HumanOutputFormat, KVWriter, Logger, TensorBoardOutputFormat
 from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from rl_zoo.core import files
 from rl_zoo.core.config import RunConfig
@@ -91,6 +92,26 @@ class CsvWriter(KVWriter):
         pass
 
 
+class _EventFile:
+    """In place of TensorBoard's writer thread, which reopens the file for each event and would hide a full disk."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.records = RecordWriter(path.open("ab", buffering=0))
+
+    def get_logdir(self) -> str:
+        return str(self.path.parent)
+
+    def add_event(self, event: Any) -> None:
+        self.records.write(event.SerializeToString())
+
+    def flush(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self.records.close()
+
+
 class TensorBoardWriter(TensorBoardOutputFormat):
     def __init__(self, folder: Path, state: Values) -> None:
         # Events after the resume point are about to happen again.
@@ -99,7 +120,11 @@ class TensorBoardWriter(TensorBoardOutputFormat):
                 os.truncate(path, min(state["sizes"][path.name], path.stat().st_size))
             else:
                 path.unlink()
+        earlier = set(folder.glob("events.out.tfevents.*"))
         super().__init__(str(folder))
+        file_writer: Any = self.writer.file_writer
+        file_writer.event_writer.close()
+        file_writer.event_writer = _EventFile(max(set(folder.glob("events.out.tfevents.*")) - earlier))
         self.folder = folder
         self.step: int = state.get("step", -1)
         self.written: set[str] = set(state.get("written", ()))
@@ -125,7 +150,6 @@ class TensorBoardWriter(TensorBoardOutputFormat):
             super().write(values, dict.fromkeys(values, ()), step)
 
     def state_dict(self) -> Values:
-        self.writer.flush()
         sizes = {path.name: path.stat().st_size for path in self.folder.glob("events.out.tfevents.*")}
         return {"sizes": sizes, "step": self.step, "written": sorted(self.written)}
 

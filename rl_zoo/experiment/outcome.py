@@ -19,6 +19,7 @@ from rl_zoo.experiment.archive import check_weights, save_model
 from rl_zoo.experiment.evaluator import Evaluator
 from rl_zoo.experiment.training import Training
 from rl_zoo.experiment.validation import describe_spaces
+from rl_zoo.report.learning_curve import draw_learning_curve
 
 
 def record_start(run: RunDir, requested: RunConfig, config: RunConfig, model: BaseAlgorithm, engine: str) -> list[str]:
@@ -92,8 +93,6 @@ def record_progress(training: Training, evaluator: Evaluator, **changes: Any) ->
 
 
 def _draw_curve(training: Training) -> None:
-    from rl_zoo.report.learning_curve import draw_learning_curve
-
     draw_learning_curve(training.run, f"{training.config.algo} on {training.config.env_name}")
 
 

@@ -45,7 +45,7 @@ def setups(draw):
     def pick(*values):
         return draw(st.sampled_from(values))
 
-    widths = st.lists(st.integers(2, 40), max_size=3)
+    widths = st.lists(st.integers(2, 40) | st.just(64), max_size=3)
     size = draw(st.integers(1, 5))
     observations = pick(spaces.Box(-2, 2, (size,)), spaces.Box(-2, 2, (2, size), np.float64), spaces.Discrete(size + 1))
     actions = pick(spaces.Discrete(size + 1), spaces.MultiDiscrete([2, size + 1]), *[spaces.Box(-1, 2, (size,))] * 3)

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rl_zoo.engine import blas, mlp
+from rl_zoo.engine import blas, mlp, products
 
 
 @pytest.mark.parametrize("find_sgemm", [blas.sgemm_address, blas.portable_sgemm])
@@ -12,10 +12,22 @@ def test_matmul_with_either_blas(find_sgemm, sizes, transpose_a, transpose_b):
     rng = np.random.default_rng(0)
     a, b = rng.random(sizes[:2], np.float32), rng.random(sizes[1:], np.float32)
     out = np.full((sizes[0], sizes[2]), np.nan, np.float32)
-    blas.matmul(
+    blas.blas_matmul(
         find_sgemm(), a.T.copy() if transpose_a else a, transpose_a, b.T.copy() if transpose_b else b, transpose_b, out
     )
     np.testing.assert_allclose(out, a.astype(float) @ b, rtol=1e-5)
+
+
+@settings(max_examples=300)
+@given(st.tuples(*[st.integers(1, 70) | st.sampled_from([64, 128])] * 3), st.booleans(), st.booleans())
+def test_matmul_by_tiles_or_blas(sizes, transpose_a, transpose_b):
+    rng = np.random.default_rng(0)
+    a, b = rng.random(sizes[:2], np.float32), rng.random(sizes[1:], np.float32)
+    guarded = np.full((sizes[0] + 2, sizes[2]), np.nan, np.float32)
+    operands = (a.T.copy() if transpose_a else a, transpose_a, b.T.copy() if transpose_b else b, transpose_b)
+    products.matmul(blas.sgemm_address(), *operands, guarded[1:-1])
+    np.testing.assert_allclose(guarded[1:-1], a.astype(float) @ b, rtol=1e-5)
+    assert np.isnan(guarded[[0, -1]]).all()
 
 
 def test_tanh_is_accurate_and_keeps_nan():
