@@ -9,12 +9,18 @@ import rl_zoo
 from rl_zoo.cli.parsing import Parser
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, Interrupted, ZooError, did_you_mean
+from rl_zoo.core.files import raised_by_our_writer
 
 COMMANDS = {
     "train": "Train an agent, or resume a run.",
     "enjoy": "Watch a trained agent.",
     "record-video": "Record a trained agent as MP4 or GIF.",
     "evaluate": "Score a trained agent over whole episodes.",
+    "export": "Export a trained agent as one ONNX file.",
+    "tune": "Search for good settings.",
+    "sweep": "Train each combination of algorithms, envs, variants and seeds.",
+    "report": "Compare runs: an HTML page, figures and tables.",
+    "plot": "Draw one metric of some runs.",
     "runs": "List runs with their status, steps and score.",
     "diff": "Show the settings that differ between two runs.",
 }
@@ -55,6 +61,13 @@ def execute(arguments: list[str]) -> int:
         return (
             128 + error.signal_number if isinstance(error, Interrupted) else 2 if isinstance(error, ConfigError) else 1
         )
+    except OSError as error:
+        if not raised_by_our_writer(error):
+            raise
+        note(
+            f"error: Can't write to {error.filename2 or error.filename or 'the disk'}: {error.strerror}. Choose another place."
+        )
+        return 1
     except KeyboardInterrupt:
         return 130
 

@@ -4,14 +4,18 @@ import argparse
 import dataclasses
 from typing import TYPE_CHECKING
 
-from rl_zoo.cli.parsing import Parser
+from rl_zoo.cli import tune
+from rl_zoo.cli.parsing import Parser, checked
 from rl_zoo.cli.training_flags import add_training_flags, read_request
-from rl_zoo.core.config import RunConfig
 from rl_zoo.core.errors import ConfigError
-from rl_zoo.core.yaml_io import dump_yaml
+from rl_zoo.core.values import integer
 
 if TYPE_CHECKING:
     from rl_zoo.experiment.resolve import Request
+
+
+def _trial_id(text: str) -> int | str:
+    return "best" if text.strip().lower() == "best" else int(integer(0)(text))
 
 
 def add_arguments(parser: Parser) -> None:
@@ -24,6 +28,16 @@ def add_arguments(parser: Parser) -> None:
         help="check everything, print the resolved settings as YAML, and write nothing",
     )
     add_training_flags(parser)
+    group = parser.add_argument_group("training with the settings that a search found")
+    group = group.add_mutually_exclusive_group()
+    group.add_argument(
+        "--trial-id", type=checked(_trial_id), metavar="N|best", help="this trial's; --study-name alone means best"
+    )
+    group.add_argument("--trial-rank", type=checked(integer(1)), metavar="K", help="those of the K-th best trial")
+    parser.add_argument(
+        "-optimize", "--optimize-hyperparameters", action="store_true", help="search, as `rl-zoo tune` does"
+    )
+    tune.add_search_flags(parser)
 
 
 def _dry_run(request: "Request") -> None:
@@ -34,20 +48,24 @@ def _dry_run(request: "Request") -> None:
     with stdout_to_stderr():
         requested = resolve(request)
         config, engine = ExperimentManager(requested).dry_run()
-    config = dataclasses.replace(config, seed=requested.seed, trained_agent="", trust=False)
-    defaults = RunConfig().to_dict()
-    options = {
-        name: value for name, value in config.to_dict().items() if name in config.options() and value != defaults[name]
-    }
-    options.pop("env", None)
     print(f"# engine: {engine}")
-    print(dump_yaml({config.env: {"algo": config.algo, **options, **config.section()}}), end="")
+    print(dataclasses.replace(config, seed=requested.seed).to_yaml(), end="")
 
 
 def run(args: argparse.Namespace) -> None:
     if args.dry_run and args.resume not in (None, "auto"):
         raise ConfigError("--dry-run checks a new run. A run's settings are in its run.json.")
+    picks_trial = args.trial_id is not None or args.trial_rank is not None
+    if args.optimize_hyperparameters:
+        if picks_trial or args.resume not in (None, "auto"):
+            raise ConfigError("-optimize takes no trial or run. The same command goes on with its search by itself.")
+        return tune.run(args)
+    tune.refuse_search_flags(args)
     request = read_request(args)
+    if picks_trial or args.study_name or args.storage:
+        from rl_zoo.search.picking import request_from_study
+
+        request = request_from_study(request, args.storage, args.study_name, args.trial_id, args.trial_rank)
     if args.dry_run:
         return _dry_run(request)
     from rl_zoo.experiment.launch import launch

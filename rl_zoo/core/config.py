@@ -11,6 +11,7 @@ from typing import Any
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
 from rl_zoo.core.settings import Settings, mapping, portable, read_setting
 from rl_zoo.core.values import Reader, boolean, choice, duration, integer, number, optional, text, words
+from rl_zoo.core.yaml_io import dump_yaml
 
 ALGORITHM_NAMES = (
     "a2c", "ars", "crossq", "ddpg", "dqn", "maskable_ppo", "ppo", "ppo_lstm", "qrdqn", "sac", "td3", "tqc", "trpo",
@@ -93,6 +94,7 @@ class RunConfig:
     )
 
     log_folder: str = _option("logs", text, "where run folders go", "-f")
+    label: str = _option("", text, "a name for these settings in reports", shapes=True)
     uuid: bool = _option(False, boolean, "add a unique id to the run folder's name", "-uuid")
     save_freq: int = _option(-1, integer(), "save a checkpoint every N steps; negative never")
     keep_checkpoints: int | None = _option(None, optional(integer(1)), "keep only the last N checkpoints")
@@ -164,6 +166,13 @@ class RunConfig:
             name: list(value) if isinstance(value, tuple) else portable(value) for name, value in self.options().items()
         }
         return {**options, "import_paths": list(self.import_paths), "hyperparams": self.section()}
+
+    def to_yaml(self) -> str:
+        """A config file for `-conf`. Options at their defaults are left out, as are those that only a flag may give."""
+        defaults, saved = RunConfig().to_dict(), self.to_dict()
+        names = [name for name in OPTIONS if name not in ("env", "trained_agent", "trust")]
+        options = {name: saved[name] for name in names if saved[name] != defaults[name]}
+        return dump_yaml({self.env: {"algo": self.algo, **options, **self.section()}})
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "RunConfig":

@@ -1,5 +1,6 @@
 """Remarks for the user. They go to stderr, so that stdout can be piped as YAML or JSON."""
 
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -19,6 +20,15 @@ def command(name: str, *arguments: object) -> str:
     else:
         start = ["rl-zoo", name]
     return shlex.join([*start, *map(str, arguments)])
+
+
+def without_password(text: str) -> str:
+    return re.sub(r"(://[^:/@\s]*:)\S*@|(password=)[^&\s]*", lambda m: f"{m[1]}***@" if m[1] else f"{m[2]}***", text)
+
+
+def own_command() -> str:
+    """The command line of this process, fit to be recorded."""
+    return shlex.join(map(without_password, sys.orig_argv))
 
 
 def size_text(n_bytes: float) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,10 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, data: Any) -> None:
     write_text(path, json.dumps(data, indent=2) + "\n")
+
+
+def raised_by_our_writer(error: OSError) -> bool:
+    return any(frame.f_globals is globals() for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 def remove_partial_files(folder: Path) -> None:

@@ -4,8 +4,6 @@ import contextlib
 import json
 import os
 import re
-import shlex
-import sys
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,12 +15,14 @@ import filelock
 
 from rl_zoo.core import files
 from rl_zoo.core.config import OPTIONS, RunConfig, algorithm_name, env_folder_name, read_option
+from rl_zoo.core.console import own_command
 from rl_zoo.core.errors import ConfigError, ZooError
 from rl_zoo.core.settings import override
 from rl_zoo.core.yaml_io import dump_yaml, read_yaml
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
+STUDY_RECORD = "study.json"
 
 _CHECKPOINT = re.compile(r"rl_model_(\d+)_steps\.zip")
 _PEER_OPTIONS = ("seed", "gym_packages", "eval_env_kwargs", "trained_agent", "eval_freq", "eval_episodes")
@@ -131,7 +131,7 @@ class RunDir:
             folder / "args.yml", dump_yaml({**arguments, "env_kwargs": config.hyperparams.get("env_kwargs")})
         )
         if not (folder / "command.txt").exists():
-            files.write_text(folder / "command.txt", shlex.join(sys.orig_argv) + "\n")
+            files.write_text(folder / "command.txt", own_command() + "\n")
 
     def config(self) -> RunConfig:
         return RunConfig.from_dict(self.record()["config"]) if self.is_ours else self._read_peer_config()
@@ -246,11 +246,13 @@ def _natural_order(path: Path) -> list[Any]:
 
 
 def find_runs(folder: Path) -> list[RunDir]:
-    """Every run at or below `folder`, in the order of their numbers."""
+    """Every run at or below `folder`, in the order of their numbers. A search's runs count only from inside it."""
     runs = []
     for root, children, names in os.walk(folder):
         run = RunDir(Path(root))
-        if RECORD in names or (children and run.exists()):
+        if STUDY_RECORD in names and run.path != folder:
+            children.clear()
+        elif RECORD in names or (children and run.exists()):
             runs.append(run)
             if RECORD in names or re.search(r"_\d+", run.path.name):
                 children.clear()

@@ -127,6 +127,20 @@ def optional(reader: Reader) -> Reader:
     return lambda value: None if is_null(value) else reader(value)
 
 
+def seeds(value: Any) -> tuple[int, ...]:
+    """Seeds from `0-9`, `1,5,7`, a number, or a list of those."""
+    found: list[int] = []
+    for item in value if isinstance(value, list | tuple) else [value]:
+        for part in re.split(r"[,\s]+", re.sub(r"\s*(-|\u2013|\.\.)\s*", "-", str(item)).strip("[], ")):
+            if not (match := re.fullmatch(r"(\d+)(?:-(\d+))?", part)) or int(match[1]) > int(match[2] or match[1]):
+                raise BadValue(f"expected seeds such as 0-9 or 1,5,7, not {brief(item)}.")
+            first, last = (integer(0, 2**32 - 1)(end) for end in (match[1], match[2] or match[1]))
+            if len(found) + last - first >= MAX_VALUES:
+                raise BadValue(f"that is more than {MAX_VALUES:,} seeds.")
+            found += range(first, last + 1)
+    return tuple(dict.fromkeys(found))
+
+
 def duration(value: Any) -> float:
     """Seconds, from a number or from text like 90s, 30m or 1.5h."""
     match = re.fullmatch(r"([\d.]+(?:e[-+]?\d+)?) ?([a-z]*)", str(value).strip().lower())

@@ -17,6 +17,7 @@ from rl_zoo.core.config import RunConfig
 from rl_zoo.core.errors import require
 from rl_zoo.core.run_dir import RunDir
 from rl_zoo.core.settings import flatten
+from rl_zoo.report.tables import spreadsheet_text
 
 STEP = "time/total_timesteps"
 
@@ -62,8 +63,7 @@ class CsvWriter(KVWriter):
         row = {STEP: str(step)}
         for key, value in _for("csv", key_values, key_excluded).items():
             if isinstance(value, str):
-                # A spreadsheet would take such text for a formula.
-                row[key] = "'" + value if value.startswith(("=", "+", "-", "@")) else value
+                row[key] = spreadsheet_text(value)
             elif isinstance(value, numbers.Number) or getattr(value, "ndim", None) == 0:
                 row[key] = str(value.item() if hasattr(value, "requires_grad") else value)
         if self.last_row.get(STEP) != row[STEP]:

@@ -2,8 +2,6 @@
 
 import contextlib
 import errno
-import shlex
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +10,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from rl_zoo.core import machine
 from rl_zoo.core.config import RunConfig
-from rl_zoo.core.console import command, note
+from rl_zoo.core.console import command, note, own_command
 from rl_zoo.core.errors import Interrupted, NotFinite, ZooError, describe
 from rl_zoo.core.run_dir import RunDir, now
 from rl_zoo.experiment.archive import check_weights, save_model
@@ -42,7 +40,7 @@ def record_start(run: RunDir, requested: RunConfig, config: RunConfig, model: Ba
         changes.append("a GPU's results vary from run to run")
     first = {
         "created": now(),
-        "command": shlex.join(sys.orig_argv),
+        "command": own_command(),
         "request": requested.identity(),
         "parent": config.trained_agent or None,
         "spaces": describe_spaces(model.env),

@@ -36,12 +36,14 @@ class Request:
     # Key, value and where it came from, in the order given.
     overrides: list[tuple[str, Any, str]] = field(default_factory=list)
     conf: str | None = None
+    # Settings to start from in place of the tuned ones, as those of a search.
+    base: RunConfig | None = None
 
     def with_settings(self, settings: Settings, place: str) -> "Request":
         """A copy in which `settings`, which may be options or hyperparameters, come last."""
         options = {key: read_option(key, value, place) for key, value in settings.items() if key in OPTIONS}
         overrides = [(key, value, place) for key, value in settings.items() if key not in OPTIONS]
-        return Request({**self.options, **options}, [*self.overrides, *overrides], self.conf)
+        return Request({**self.options, **options}, [*self.overrides, *overrides], self.conf, self.base)
 
 
 def _parent(model: str) -> tuple[Path, RunConfig | None]:
@@ -163,7 +165,7 @@ def _user_folders(request: Request) -> list[str]:
 def resolve(request: Request, remark: Remark = note) -> RunConfig:
     """Read and check everything that needs no env to be made. The policy and a random seed are chosen later."""
     extend_import_path(_user_folders(request))
-    parent = None
+    parent = request.base
     if request.options.get("trained_agent"):
         path, parent = _parent(request.options["trained_agent"])
         request = request.with_settings({"trained_agent": str(path)}, "-i")

@@ -1,0 +1,53 @@
+"""`rl-zoo plot`."""
+
+import argparse
+from pathlib import Path
+
+from rl_zoo.cli.parsing import Parser, checked
+from rl_zoo.cli.run_folders import add_folder_flags, chosen_runs
+from rl_zoo.core.errors import ConfigError
+from rl_zoo.core.values import choice, integer
+
+
+def add_arguments(parser: Parser) -> None:
+    add_folder_flags(parser)
+    parser.add_argument(
+        "-y",
+        "--metric",
+        "--y-axis",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="return (default), length, success, eval/return, or any column of progress.csv",
+    )
+    parser.add_argument(
+        "-x",
+        "--x-axis",
+        type=checked(choice("steps", "episodes", "time")),
+        default="steps",
+        help="steps, episodes, time",
+    )
+    parser.add_argument(
+        "-w",
+        "--window",
+        "--episode-window",
+        type=checked(integer(1)),
+        default=100,
+        metavar="N",
+        help="episodes to average (default: 100)",
+    )
+    parser.add_argument("-max", "--max-timesteps", type=checked(integer(1)), metavar="N", help="draw up to this step")
+    parser.add_argument(
+        "-o", "--output", default="plot.png", metavar="FILE", help="PNG, PDF or SVG (default: plot.png)"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    path = Path(args.output).expanduser()
+    if path.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise ConfigError(f"-o {path}: the file's name must end in .png, .pdf or .svg.")
+    runs = chosen_runs(args)
+    from rl_zoo.report.quick_plot import plot_runs
+
+    plot_runs(runs, args.metric, args.x_axis, args.window, args.max_timesteps, path)
+    print(f"Saved {path}")

@@ -1,0 +1,49 @@
+"""`rl-zoo report`."""
+
+import argparse
+from pathlib import Path
+
+from rl_zoo.cli.parsing import Parser, checked
+from rl_zoo.cli.run_folders import add_folder_flags, chosen_runs
+from rl_zoo.cli.tables import print_table
+from rl_zoo.core.console import note
+from rl_zoo.core.errors import ZooError
+from rl_zoo.core.values import choice
+
+_MAX_REMARKS = 10
+
+
+def add_arguments(parser: Parser) -> None:
+    add_folder_flags(parser)
+    parser.add_argument(
+        "-o", "--output", default="report", metavar="OUT", help="a folder, or the page's .html file (default: report)"
+    )
+    parser.add_argument(
+        "--score",
+        type=checked(choice("eval", "train")),
+        help="eval, the last evaluation, or train, the last 100 episodes (default: eval where every run has one)",
+    )
+    parser.add_argument("--score-ranges", metavar="FILE", help="YAML with each env's returns that count as 0 and 1")
+
+
+def run(args: argparse.Namespace) -> None:
+    runs, output = chosen_runs(args), Path(args.output).expanduser()
+    from rl_zoo.report.comparison import Comparison, read_ranges
+    from rl_zoo.report.groups import read_groups
+    from rl_zoo.report.page import write_report
+
+    groups, remarks = read_groups(runs)
+    if not groups:
+        raise ZooError(f"No run can be reported. {remarks[0]} `rl-zoo plot` shows unfinished runs.")
+    ranges = read_ranges(Path(args.score_ranges), [group.env for group in groups]) if args.score_ranges else None
+    comparison = Comparison(groups, args.score, ranges)
+    remarks += comparison.remarks
+    page = output if output.suffix.lower() == ".html" else output / "index.html"
+    write_report(comparison, remarks, page.parent, page)
+    for remark in remarks[:_MAX_REMARKS]:
+        note(remark)
+    if remarks[_MAX_REMARKS:]:
+        note(f"The page lists {len(remarks) - _MAX_REMARKS} more such remarks.")
+    table = comparison.final_scores()
+    print_table(table.header, table.rows)
+    print(f"{table.note}\nSaved {page}")

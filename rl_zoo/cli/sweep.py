@@ -1,0 +1,46 @@
+"""`rl-zoo sweep`."""
+
+import argparse
+
+from rl_zoo.cli.job_flags import add_job_flags
+from rl_zoo.cli.parsing import Parser
+from rl_zoo.cli.training_flags import add_training_flags, read_request
+from rl_zoo.core.config import read_option
+from rl_zoo.core.errors import BadValue, ConfigError
+from rl_zoo.core.values import seeds
+
+_AXES = ("algo", "env", "seed")
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.add_argument("file", nargs="?", metavar="GRID", help="a YAML grid with named variants")
+    parser.add_argument("--grid", metavar="GRID", help="the same, as a flag")
+    helps = ("algorithms", "envs", "seeds, such as 0-9 or 1,5,7 (default: 0-4)")
+    for axis, help in zip(_AXES, helps, strict=True):
+        parser.add_argument(f"--{axis}", f"--{axis}s", nargs="+", action="extend", default=[], help=help)
+    parser.add_argument("--dry-run", action="store_true", help="check the settings, list the runs, and write nothing")
+    parser.add_argument("--resume", choices=["auto"], help="accepted as train's flag: a sweep always resumes")
+    add_job_flags(parser)
+    add_training_flags(parser, leave_out=_AXES)
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.file and args.grid:
+        raise ConfigError("Give one grid file, not two.")
+    given = {
+        axis: [read_option(axis, name, f"--{axis}") for word in getattr(args, axis) for name in word.split(",") if name]
+        for axis in ("algo", "env")
+    }
+    try:
+        given["seed"] = list(seeds(args.seed))
+    except BadValue as error:
+        raise ConfigError(f"--seeds: {error}") from None
+    request = read_request(args, leave_out=_AXES)
+    from rl_zoo.search.grid import plan_sweep
+    from rl_zoo.search.sweep import run_name, run_sweep
+
+    configs = plan_sweep(request, args.file or args.grid, given)
+    if args.dry_run:
+        print("\n".join(map(run_name, configs)))
+    else:
+        run_sweep(configs, args.n_jobs, args.scheduler)

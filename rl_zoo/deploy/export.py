@@ -1,0 +1,134 @@
+"""Exporting an agent to ONNX, checked against the live agent before it is written."""
+
+import contextlib
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+
+from rl_zoo.core import files
+from rl_zoo.core.errors import ZooError, describe
+from rl_zoo.core.settings import components
+from rl_zoo.deploy.graph import PolicyGraph, input_name, parts_of
+from rl_zoo.envs.registry import plays_deterministically
+from rl_zoo.experiment.agent import Agent
+from rl_zoo.experiment.algorithms import ALGORITHMS
+
+OPSET = 17
+# Two envs, to check a batch of another size than the one that was traced.
+CHECK_ENVS, CHECK_STEPS = 2, 250
+TOLERANCE = 1e-3
+# Rounding may tip a choice between two discrete actions of nearly equal worth.
+MAX_TIPPED_SHARE = 0.005
+
+
+class _Tap(VecEnvWrapper):
+    """Keeps the last observation that passed."""
+
+    def reset(self) -> Any:
+        self.observation = self.venv.reset()
+        return self.observation
+
+    def step_wait(self) -> Any:
+        self.observation, *rest = self.venv.step_wait()
+        return self.observation, *rest
+
+
+def _trace(graph: PolicyGraph) -> onnx.ModelProto:
+    inputs, outputs = list(graph.examples), ["action", *(f"next_{name}" for name in graph.states)]
+    content, was_validating = io.BytesIO(), torch.distributions.Distribution._validate_args
+    # The checks of a distribution's arguments branch on data, which a graph can't hold.
+    torch.distributions.Distribution.set_default_validate_args(False)
+    try:
+        with warnings.catch_warnings(), torch.no_grad():
+            warnings.simplefilter("ignore")
+            torch.onnx.export(
+                graph.eval(),
+                tuple(map(torch.from_numpy, graph.examples.values())),
+                content,
+                input_names=inputs,
+                output_names=outputs,
+                dynamic_axes={name: {0: "batch"} for name in (*inputs, *outputs)},
+                opset_version=OPSET,
+                dynamo=False,
+            )
+    except RuntimeError as error:
+        raise ZooError(f"This policy uses something that ONNX can't express: {describe(error)[:300]}") from None
+    finally:
+        torch.distributions.Distribution.set_default_validate_args(was_validating)
+    return onnx.load_from_string(content.getvalue())
+
+
+def _check(model: onnx.ModelProto, graph: PolicyGraph, agent: Agent, env: VecEnv) -> str:
+    """Let the live agent play, and give the file the same observations."""
+    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    if graph.layers:
+        tap = graph.layers[0].venv = _Tap(graph.layers[0].venv)
+    else:
+        tap = env = _Tap(env)
+    state = {name: zeros.repeat(CHECK_ENVS, axis=0) for name, zeros in graph.states.items()}
+    steps, ours, theirs = agent.play(env, deterministic=True), [], []
+    for _ in range(CHECK_STEPS):
+        feed = {input_name("observation", key): part.copy() for key, part in parts_of(tap.observation).items()}
+        if "action_mask" in graph.examples:
+            feed["action_mask"] = np.stack(env.env_method("action_masks")).astype(bool).reshape(CHECK_ENVS, -1)
+        step = next(steps)
+        for value in state.values():
+            value[step.starts] = 0
+        feed |= state
+        action, *next_state = session.run(None, {part.name: feed[part.name] for part in session.get_inputs()})
+        state = dict(zip(state, next_state, strict=True))
+        ours.append(action)
+        theirs.append(step.actions)
+    gaps = np.abs(np.array(ours, float) - theirs).reshape(CHECK_ENVS * CHECK_STEPS, -1).max(axis=1)
+    if isinstance(env.action_space, spaces.Box):
+        result, is_right = (
+            f"the largest difference was {gaps.max():.1g}",
+            gaps.max() <= TOLERANCE * max(np.abs(theirs).max(), 1),
+        )
+    else:
+        result, is_right = f"{np.count_nonzero(gaps)} actions differed", (gaps != 0).mean() <= MAX_TIPPED_SHARE
+    if not is_right:
+        raise ZooError(f"The export does not act as the live agent does ({result}), so it was not saved.")
+    return f"Checked against the live agent on {len(gaps)} steps: {result}."
+
+
+def _instructions(model: onnx.ModelProto, graph: PolicyGraph, agent: Agent) -> list[str]:
+    config, lines = agent.config, []
+    for title, values in (("Input", model.graph.input), ("Output", model.graph.output)):
+        for value in values:
+            kind = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+            example = graph.examples.get(value.name.removeprefix("next_"))
+            shape = agent.model.action_space.shape or () if example is None else example.shape[1:]
+            lines.append(f"{title} {value.name}: {kind} ({', '.join(['batch', *map(str, shape)])})")
+    if graph.states:
+        lines.append(f"Start each episode with zeros for {', '.join(graph.states)}. Then feed back each next_ output.")
+    wrappers = components(config.hyperparams, "env_wrapper")
+    wrappers += components(config.hyperparams, "vec_env_wrapper")[: graph.n_layers_left]
+    lines += [f"You must still apply: {path}{f' with {given}' if given else ''}" for path, given in wrappers]
+    if not wrappers:
+        lines.append("No wrapper is needed: feed the env's observation as it is.")
+    if arguments := config.hyperparams.get("env_kwargs"):
+        lines.append(f"The env was made with {arguments}.")
+    if not plays_deterministically(config.env):
+        lines.append("The file takes the likeliest action, whereas evaluation on this env samples actions.")
+    return lines
+
+
+def export(agent: Agent, path: Path) -> str:
+    """Write the file. Returns how to use it, which is also its doc string."""
+    with contextlib.closing(agent.make_env(CHECK_ENVS)) as env:
+        env.reset()
+        graph = PolicyGraph(agent.model.policy, env, ALGORITHMS[agent.config.algo].masks)
+        model = _trace(graph)
+        verdict = _check(model, graph, agent, env)
+    model.doc_string = "\n".join([*_instructions(model, graph, agent), verdict])
+    files.write_bytes(path, model.SerializeToString())
+    return str(model.doc_string)

@@ -1,0 +1,110 @@
+"""An agent as one torch module, from the env's observation to its action."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize, VecTransposeImage
+
+from rl_zoo.envs.vec_state import vec_layers
+
+# The tensors of an observation by their Dict key. Any other observation has the one key None.
+Parts = dict[str | None, Any]
+
+
+def parts_of(observation: Any) -> Parts:
+    return dict(observation.items()) if isinstance(observation, dict | spaces.Dict) else {None: observation}
+
+
+def input_name(stem: str, key: str | None) -> str:
+    return stem if key is None else f"{stem}.{key}"
+
+
+def built_in_layers(env: VecEnv) -> list[Any]:
+    """The outermost vec wrappers whose work the graph can do, from the inside out."""
+    layers: list[Any] = []
+    for layer in vec_layers(env):
+        if type(layer) not in {VecNormalize, VecFrameStack, VecTransposeImage} - set(map(type, layers)):
+            break
+        layers.insert(0, layer)
+    return layers
+
+
+def _normalized(layer: Any, key: str | None, value: torch.Tensor) -> torch.Tensor:
+    tracker = parts_of(layer.obs_rms).get(key) if layer.norm_obs else None
+    if tracker is None:
+        return value
+    # In double precision, as VecNormalize works: a sensor with a tiny variance would otherwise lose its digits.
+    scaled = (value.double() - torch.tensor(tracker.mean)) / torch.tensor(np.sqrt(tracker.var + layer.epsilon))
+    return scaled.clamp(-float(layer.clip_obs), float(layer.clip_obs)).float()
+
+
+def _stacker(layer: Any, key: str | None) -> Any:
+    return layer.stacked_obs if key is None else layer.stacked_obs.sub_stacked_observations[key]
+
+
+class PolicyGraph(torch.nn.Module):
+    """Takes the tensors named in `examples`. Returns the action, and then the next value of each of `states`."""
+
+    def __init__(self, policy: Any, env: VecEnv, masks: bool) -> None:
+        super().__init__()
+        self.policy, self.layers = policy, built_in_layers(env)
+        # Those of the user's vec wrappers that stay outside the graph. Below them are the envs and VecWatch.
+        self.n_layers_left = len(vec_layers(env)) - len(self.layers) - 2
+        self.spaces = parts_of((self.layers[0].venv if self.layers else env).observation_space)
+        self.examples = {
+            input_name("observation", key): np.zeros((1, *space.shape), space.dtype)
+            for key, space in self.spaces.items()
+        }
+        if masks:
+            self.examples["action_mask"] = np.ones((1, np.size(env.env_method("action_masks")[0])), bool)
+        self.states: dict[str, np.ndarray] = {}
+        for layer in self.layers:
+            for key, space in parts_of(layer.observation_space).items() if type(layer) is VecFrameStack else ():
+                kind = np.uint8 if space.dtype == np.uint8 and not self._normalizes_before(layer, key) else np.float32
+                self.states[input_name("frames", key)] = np.zeros((1, *space.shape), kind)
+        if hasattr(policy, "lstm_actor"):
+            n_layers, _, width = policy.lstm_hidden_state_shape
+            self.states |= {name: np.zeros((1, n_layers, width), np.float32) for name in ("lstm_h", "lstm_c")}
+        self.examples |= self.states
+
+    def _normalizes_before(self, stack: Any, key: str | None) -> bool:
+        earlier = self.layers[: self.layers.index(stack)]
+        return any(type(part) is VecNormalize and part.norm_obs and key in parts_of(part.obs_rms) for part in earlier)
+
+    def _prepared(self, key: str | None, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
+        """One part of the observation as the policy sees it. This also moves its frame stack on, in `inputs`."""
+        value = inputs[input_name("observation", key)]
+        for layer in self.layers:
+            inner, outer = (parts_of(part.observation_space)[key] for part in (layer.venv, layer))
+            if type(layer) is VecNormalize:
+                value = _normalized(layer, key, value)
+            elif type(layer) is VecFrameStack:
+                name, axis = input_name("frames", key), 1 if _stacker(layer, key).channels_first else len(outer.shape)
+                size, total = inner.shape[axis - 1], outer.shape[axis - 1]
+                value = torch.cat([inputs[name].narrow(axis, size, total - size), value.to(inputs[name].dtype)], axis)
+                inputs[name] = value
+            elif inner.shape != outer.shape:
+                value = value.permute(0, 3, 1, 2)
+        return value
+
+    def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        inputs, policy = dict(zip(self.examples, tensors, strict=True)), self.policy
+        parts = {key: self._prepared(key, inputs) for key in self.spaces}
+        observation = parts.get(None, parts)
+        if "lstm_h" in inputs:
+            state = (inputs["lstm_h"].transpose(0, 1), inputs["lstm_c"].transpose(0, 1))
+            no_restart = torch.zeros_like(inputs["lstm_h"][:, 0, 0])
+            action, state = policy._predict(observation, state, no_restart, deterministic=True)
+            inputs["lstm_h"], inputs["lstm_c"] = (part.transpose(0, 1) for part in state)
+        else:
+            mask = {"action_masks": inputs["action_mask"]} if "action_mask" in inputs else {}
+            action = policy._predict(observation, deterministic=True, **mask)
+        space = policy.action_space
+        action = action.reshape(-1, *space.shape)
+        if isinstance(space, spaces.Box):
+            low, high = (torch.tensor(end, dtype=torch.float32) for end in (space.low, space.high))
+            action = low + (action + 1) * (high - low) / 2 if policy.squash_output else action
+            action = torch.minimum(torch.maximum(action, low), high)
+        return action, *(inputs[name] for name in self.states)

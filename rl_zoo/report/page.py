@@ -1,0 +1,91 @@
+"""Writing a report: one self-contained page, with its figures and tables beside it as files."""
+
+import base64
+import gc
+import re
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from rl_zoo.core import files
+from rl_zoo.report.comparison import Comparison
+from rl_zoo.report.figures import pictures
+from rl_zoo.report.style import save_figure
+from rl_zoo.report.tables import csv_text
+
+MAX_VIDEO_BYTES, MAX_ALL_VIDEOS_BYTES = 10**7, 5 * 10**7
+_TYPES = {".png": "image/png", ".gif": "image/gif", ".mp4": "video/mp4"}
+_SECTIONS = (
+    "Final scores", "Success rate", "Interquartile mean", "Performance profiles", "Probability of improvement",
+    "Learning curves by steps", "Learning curves by time",
+)  # fmt: skip
+# What an earlier report may have left, that this one might not write again.
+_OUR_FILES = re.compile(r"(curves_.+_(steps|time)|improvement|success_rate)\.(png|pdf|csv|md|tex)")
+
+
+def _embedded(path: Path) -> str:
+    return f"data:{_TYPES[path.suffix]};base64,{base64.b64encode(path.read_bytes()).decode()}"
+
+
+def _videos(comparison: Comparison, remarks: list[str]) -> list[dict[str, Any]]:
+    """The newest video of each group."""
+    videos, room = [], MAX_ALL_VIDEOS_BYTES
+    for group in comparison.groups:
+        found = [
+            (path, run)
+            for run in group.runs
+            for path in run.run.videos.glob("[!.]*")
+            if path.suffix in (".mp4", ".gif")
+        ]
+        if not found:
+            continue
+        path, run = max(found, key=lambda pair: pair[0].stat().st_mtime)
+        if path.stat().st_size > min(MAX_VIDEO_BYTES, room):
+            remarks.append(f"{path} is too large to be part of the page.")
+            continue
+        room -= path.stat().st_size
+        caption = f"{group.method} on {group.env}, seed {run.seed}: {path.name}"
+        videos.append({"source": _embedded(path), "is_gif": path.suffix == ".gif", "caption": caption})
+    return videos
+
+
+def _write_runs(comparison: Comparison, folder: Path) -> None:
+    rows = [
+        [group.env, group.method, run.seed, float(score), str(run.run.path)]
+        for group in comparison.groups
+        for run, score in zip(group.runs, group.final(f"{comparison.sources[group.env]}/return"), strict=True)
+    ]
+    files.write_text(folder / "runs.csv", csv_text(["env", "method", "seed", "return", "path"], rows))
+
+
+def write_report(comparison: Comparison, remarks: list[str], folder: Path, page: Path) -> None:
+    """:param remarks: shown at the top of the page; this adds to them"""
+    if page.exists() and (folder / "runs.csv").exists():
+        for path in folder.iterdir():
+            if _OUR_FILES.fullmatch(path.name):
+                path.unlink()
+    tables = {table.name: table for table in comparison.tables()}
+    sections: dict[str, dict[str, Any]] = {title: {"table": None, "pictures": []} for title in _SECTIONS}
+    for name, table in tables.items():
+        sections[table.title]["table"] = table
+        for suffix, text in ((".csv", table.as_csv()), (".md", table.as_markdown()), (".tex", table.as_latex())):
+            files.write_text(folder / f"{name}{suffix}", text)
+    _write_runs(comparison, folder)
+    for picture in pictures(comparison, tables):
+        for suffix in (".pdf", ".png"):
+            save_figure(picture.figure, folder / f"{picture.name}{suffix}")
+        shown = {"source": _embedded(folder / f"{picture.name}.png"), "name": picture.name, "caption": picture.caption}
+        sections[picture.section]["pictures"].append(shown)
+        # A figure is full of cycles, and holds its whole canvas.
+        gc.collect()
+    videos = _videos(comparison, remarks)
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("rl_zoo.report", "."), autoescape=True)
+    content = environment.get_template("page.html").render(
+        groups=comparison.groups,
+        n_runs=sum(len(group.runs) for group in comparison.groups),
+        remarks=remarks,
+        sections={title: part for title, part in sections.items() if part["table"] or part["pictures"]},
+        videos=videos,
+    )
+    files.write_text(page, content)

@@ -1,0 +1,87 @@
+"""Tables as CSV, Markdown and LaTeX, in which a user's text stays text."""
+
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"}
+_LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"}
+
+
+class Estimate(NamedTuple):
+    """A value with its interval, which is NaN where there are too few runs for one."""
+
+    value: float
+    low: float = math.nan
+    high: float = math.nan
+
+    def __str__(self) -> str:
+        size = max(abs(part) for part in self if not math.isnan(part))
+        digits = 1 if size >= 100 else 2 if size >= 2 else 3
+        interval = "" if math.isnan(self.low) else f" [{self.low:.{digits}f}, {self.high:.{digits}f}]"
+        return f"{self.value:.{digits}f}{interval}"
+
+
+def spreadsheet_text(text: str) -> str:
+    """A spreadsheet would take some text for a formula."""
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, list | tuple | dict):
+        return json.dumps(value)
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    return spreadsheet_text(value) if isinstance(value, str) else value
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([map(_csv_cell, row) for row in (header, *rows)])
+    return text.getvalue()
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"([\\`*_|<>&$~!]|\](?=[(\[]))", r"\\\1", " ".join(text.split()))
+
+
+def _latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of text and numbers, each ending in an Estimate."""
+
+    name: str
+    title: str
+    caption: str
+    interval: str
+    header: list[str]
+    rows: list[list[Any]]
+
+    @property
+    def note(self) -> str:
+        return f"{self.caption} In brackets: {self.interval}; a single run has none."
+
+    def as_csv(self) -> str:
+        rows = [[*row[:-1], *map(float, row[-1]), self.interval] for row in self.rows]
+        return csv_text([*self.header, "low", "high", "interval"], rows)
+
+    def as_markdown(self) -> str:
+        lines = [[_markdown(str(cell)) for cell in row] for row in (self.header, *self.rows)]
+        lines.insert(1, ["---"] * len(self.header))
+        return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\n{_markdown(self.note)}\n"
+
+    def as_latex(self) -> str:
+        head, *body = (" & ".join(_latex(str(cell)) for cell in row) + r" \\" for row in (self.header, *self.rows))
+        columns = "".join("l" if isinstance(cell, str) else "r" for cell in self.rows[0])
+        tabular = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
+        caption = rf"\caption{{{_latex(f'{self.title}. {self.note}')}}}"
+        return "\n".join([r"\begin{table}", r"\centering", caption, *tabular, r"\end{table}", ""])

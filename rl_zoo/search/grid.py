@@ -1,0 +1,101 @@
+"""From a sweep's flags and its grid file to one config per run."""
+
+import dataclasses
+import itertools
+import math
+from pathlib import Path
+from typing import Any
+
+from rl_zoo.core.config import RunConfig, read_option
+from rl_zoo.core.console import note
+from rl_zoo.core.errors import BadValue, ConfigError
+from rl_zoo.core.values import MAX_VALUES, seeds
+from rl_zoo.core.yaml_io import Document, read_yaml
+from rl_zoo.experiment.resolve import Request, resolve
+
+DEFAULT_SEEDS = tuple(range(5))
+_AXES = {"algo": "algo", "algos": "algo", "env": "env", "envs": "env", "seed": "seed", "seeds": "seed"}
+
+
+def _with_entries(request: Request, document: Document, entries: Any, *path: Any) -> Request:
+    if not isinstance(entries, dict | None):
+        raise ConfigError(f"{document.place(*path)}: '{path[-1]}' needs 'key: value' lines, indented below it.")
+    for key, value in (entries or {}).items():
+        place = document.place(*path, key)
+        if key in ("trust", "trained_agent", "log_folder") or _AXES.get(key) == "seed":
+            raise ConfigError(f"{place}: '{key}' can't be set here. Give it as a flag.")
+        if key == "conf":
+            request = dataclasses.replace(request, conf=str(Path(document.name).parent / str(value)))
+        else:
+            request = request.with_settings({str(key): value}, place)
+    return request
+
+
+def _axes(document: Document, given: dict[str, Any]) -> dict[str, Any]:
+    """The algorithms, envs and seeds. Flags go before the file."""
+    axes: dict[str, Any] = {}
+    for key in [key for key in document.data if key in _AXES]:
+        axis, value, place = _AXES[key], document.data[key], document.place(key)
+        if axis in axes or value in (None, []):
+            raise ConfigError(f"{place}: give '{key}' once, with at least one value.")
+        try:
+            items = value if isinstance(value, list) else str(value).replace(",", " ").split()
+            axes[axis] = seeds(value) if axis == "seed" else [read_option(axis, item, place) for item in items]
+        except BadValue as error:
+            raise ConfigError(f"{place}: {key}: {error}") from None
+    return {**axes, **{axis: values for axis, values in given.items() if values}}
+
+
+def _variants(document: Document) -> list[Request]:
+    shared = {key: value for key, value in document.data.items() if key not in (*_AXES, "variants", "grid")}
+    base = _with_entries(Request(), document, shared)
+    named, grid = document.data.get("variants") or {"": {}}, document.data.get("grid") or {}
+    if not isinstance(named, dict):
+        raise ConfigError(f"{document.place('variants')}: variants needs a name for each, with its settings below it.")
+    if not isinstance(grid, dict) or not all(isinstance(values, list) and values for values in grid.values()):
+        raise ConfigError(f"{document.place('grid')}: grid needs a list of values for each key, as in gamma: [0.9, 1].")
+    if len(named) * math.prod(map(len, grid.values())) > MAX_VALUES:
+        raise ConfigError(f"{document.place('grid')}: that is more than {MAX_VALUES:,} combinations.")
+    variants = []
+    for (name, entries), values in itertools.product(named.items(), itertools.product(*grid.values())):
+        point = dict(zip(grid, values, strict=True))
+        request = _with_entries(_with_entries(base, document, entries, "variants", name), document, point, "grid")
+        label = " ".join([str(name), *(f"{key}={value}" for key, value in point.items())]).strip()
+        variants.append(request.with_settings({"label": label} if label else {}, document.name))
+    return variants
+
+
+def _refuse_flags_that_hide(flags: Request, variants: list[Request]) -> None:
+    """A flag goes before the file, which would make variants that differ only there the same."""
+    settings = [{**part.options, **{key: value for key, value, _ in part.overrides}} for part in variants]
+    given = {**flags.options, **{key: value for key, value, _ in flags.overrides}}
+    for key in given.keys() - {"env_kwargs"}:
+        names = {name for part in settings for name in part if f"{name}.".startswith(f"{key}.")}
+        if any(part.get(name) != settings[0].get(name) for part in settings for name in names):
+            raise ConfigError(f"The grid varies {key}, and a flag would fix it for every run. Remove one of the two.")
+
+
+def plan_sweep(flags: Request, file: str | None, given: dict[str, Any]) -> list[RunConfig]:
+    """Each run's config, seed by seed, so that a sweep cut short has all its groups.
+
+    :param given: the `algo`, `env` and `seed` lists from the command line
+    """
+    document = Document("", {}) if file is None else read_yaml(Path(file).expanduser())
+    if not isinstance(document.data, dict):
+        raise ConfigError(f"{file} needs lines such as 'algo: [ppo, a2c]', 'env: CartPole-v1' and 'seeds: 0-4'.")
+    axes, variants, remarks = _axes(document, given), _variants(document), dict[str, None]()
+    _refuse_flags_that_hide(flags, variants)
+    if len(variants) * math.prod(map(len, axes.values())) > MAX_VALUES:
+        raise ConfigError(f"That is more than {MAX_VALUES:,} runs. Split the sweep.")
+    configs = {}
+    for env, algo, variant in itertools.product(axes.get("env", [None]), axes.get("algo", [None]), variants):
+        task = {key: value for key, value in (("algo", algo), ("env", env)) if value is not None}
+        options = {**task, **variant.options, **flags.options}
+        request = Request(options, [*variant.overrides, *flags.overrides], variant.conf or flags.conf)
+        config = resolve(request, remarks.setdefault)
+        configs[config.identity()] = config
+    for remark in remarks:
+        note(remark)
+    return [
+        dataclasses.replace(part, seed=seed) for seed in axes.get("seed", DEFAULT_SEEDS) for part in configs.values()
+    ]

@@ -1,0 +1,59 @@
+"""A job: work that runs in a process of its own, here or on a cluster."""
+
+import os
+import pickle
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rl_zoo.core.errors import Interrupted, ZooError, describe
+from rl_zoo.core.processes import exit_with
+from rl_zoo.core.startup import lighten_imports
+
+
+@dataclass(frozen=True)
+class Outcome:
+    value: Any = None
+    error: str | None = None
+    interrupted: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    """:param log: the file that gets the job's output, and the traceback if it fails"""
+
+    work: Callable[[], Any]
+    log: Path
+    directory: str = field(default_factory=os.getcwd)
+    command: list[str] = field(default_factory=lambda: sys.orig_argv)
+
+    def perform(self, parent_pid: int) -> Outcome:
+        """Call this in the job's own process."""
+        exit_with(parent_pid)
+        lighten_imports()
+        sys.orig_argv = self.command
+        try:
+            if os.path.isdir(self.directory):
+                os.chdir(self.directory)
+            self.log.parent.mkdir(parents=True, exist_ok=True)
+            with self.log.open("a") as log:
+                os.dup2(log.fileno(), 1)
+                os.dup2(log.fileno(), 2)
+            return Outcome(self.work())
+        except (Interrupted, KeyboardInterrupt):
+            return Outcome(error="It was stopped by a signal.", interrupted=True)
+        except ZooError as error:
+            return Outcome(error=describe(error))
+        except Exception as error:
+            traceback.print_exc()
+            return Outcome(error=f"{describe(error)[-300:]} (traceback in {self.log})")
+
+
+if __name__ == "__main__":
+    # Started by a Dask worker: the job comes on stdin, and its outcome leaves on stdout.
+    with os.fdopen(os.dup(1), "wb") as reply:
+        os.dup2(2, 1)
+        pickle.dump(pickle.load(sys.stdin.buffer).perform(os.getppid()), reply)

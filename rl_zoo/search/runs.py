@@ -1,0 +1,65 @@
+"""One run as a job, and the progress of many."""
+
+import contextlib
+import dataclasses
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from rl_zoo.core.config import RunConfig
+from rl_zoo.core.console import note
+from rl_zoo.core.run_dir import RunDir
+from rl_zoo.experiment.evaluator import EvaluationHook
+from rl_zoo.experiment.manager import ExperimentManager
+from rl_zoo.experiment.resolve import Request
+from rl_zoo.experiment.resuming import config_to_resume
+
+JOB_LOG = "output.txt"
+# An earlier try at the same job may still be saving.
+_LOCK_SECONDS = 60
+
+
+def finish_run(config: RunConfig, run: RunDir, hook: EvaluationHook | None = None) -> dict[str, Any]:
+    """Start the run, or go on with it, or find it finished. Returns its record."""
+    run.path.mkdir(parents=True, exist_ok=True)
+    with run.lock(wait=_LOCK_SECONDS):
+        pass
+    # Jobs have a core each, and their results must not depend on how many run at once.
+    fresh = dataclasses.replace(config, num_threads=max(config.num_threads, 1), verbose=0, progress=False)
+    if todo := config_to_resume(run, Request()) if run.is_ours else fresh:
+        ExperimentManager(todo, run, on_evaluation=hook).train()
+    return run.record()
+
+
+class Progress:
+    """A line for each job that ends and, on a terminal, a bar that also counts the steps of those that run."""
+
+    def __init__(self, total: int, done: int, verbose: int) -> None:
+        from rich import progress
+        from rich.console import Console
+
+        self.total, self.done, self.verbose = total, done, verbose
+        self.bar = progress.Progress(
+            *progress.Progress.get_default_columns(),
+            console=Console(stderr=True),
+            auto_refresh=False,
+            transient=True,
+            disable=not (verbose and sys.stderr.isatty()),
+        )
+        self.task = self.bar.add_task("", total=total, completed=done)
+
+    @contextlib.contextmanager
+    def shown(self) -> Iterator["Progress"]:
+        with contextlib.nullcontext() if self.bar.disable else self.bar:
+            yield self
+
+    def tick(self, runs: Iterable[RunDir]) -> None:
+        if not self.bar.disable:
+            records = [run.record() for run in runs if run.is_ours]
+            shares = [min(part["steps"] / part["config"]["hyperparams"]["n_timesteps"], 1) for part in records]
+            self.bar.update(self.task, completed=self.done + sum(shares), refresh=True)
+
+    def ended(self, text: str, has_failed: bool) -> None:
+        self.done += 1
+        if self.verbose or has_failed:
+            note(f"[{self.done}/{self.total}] {text}")

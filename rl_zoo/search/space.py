@@ -1,0 +1,213 @@
+"""Search spaces: reading them, fitting the default one to a run, and turning a point into a config."""
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+
+from rl_zoo.core.config import OPTIONS, RunConfig
+from rl_zoo.core.config_files import shipped_config
+from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
+from rl_zoo.core.settings import READERS, SCHEDULE_KEYS, Settings, flatten, override
+from rl_zoo.core.values import boolean, choice, is_null, number
+from rl_zoo.core.yaml_io import Document, read_yaml
+from rl_zoo.experiment.algorithms import ALGORITHMS
+from rl_zoo.experiment.validation import check_settings
+
+_ALIASES = {"min": "low", "max": "high", "values": "choices"}
+_FIELDS = ("low", "high", "log", "step", "type", "schedule", "choices")
+# The largest share of the budget that each default size may be. A rollout is `n_steps` of every env.
+_BUDGET_SHARES = {"n_steps": 1 / 16, "batch_size": 1 / 16, "learning_starts": 0.1, "target_update_interval": 0.1}
+_BUDGET_SHARES["n_delta"] = 1 / 5000
+
+
+def _label(value: Any) -> Any:
+    """Optuna stores only scalars."""
+    return json.dumps(value, sort_keys=True) if isinstance(value, list | tuple | dict) else value
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """The values to try for one setting."""
+
+    key: str
+    distribution: BaseDistribution
+    choices: tuple[Any, ...] = ()
+    # Whether the distribution is that of 1 - value, as suits a discount.
+    one_minus: bool = False
+    decays: bool = False
+    place: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"1-{self.key}" if self.one_minus else self.key
+
+    def value(self, param: Any) -> Any:
+        if self.choices:
+            return self.choices[int(self.distribution.to_internal_repr(param))]
+        value = 1 - param if self.one_minus else param
+        return f"lin_{value!r}" if self.decays else value
+
+    def param(self, value: Any) -> Any:
+        """The reverse of `value`, or None if the dimension does not hold this value."""
+        if self.choices:
+            return _label(value) if value in self.choices else None
+        if self.decays and str(value).startswith("lin_"):
+            value = float(value.removeprefix("lin_"))
+        elif self.decays or not isinstance(value, int | float):
+            return None
+        param = 1 - value if self.one_minus else value
+        return param if self.distribution._contains(param) else None
+
+    def extremes(self) -> list[Any]:
+        numbers: Any = self.distribution
+        return list(self.choices) or [self.value(numbers.low), self.value(numbers.high)]
+
+    def __str__(self) -> str:
+        if self.choices:
+            return f"{self.key}: one of {', '.join(str(_label(value)) for value in self.choices)}"
+        low, high = sorted(float(str(value).removeprefix("lin_")) for value in self.extremes())
+        remarks = [", log scale" * vars(self.distribution)["log"], ", decaying to 0" * self.decays]
+        return f"{self.key}: {low:g} to {high:g}{''.join(remarks)}"
+
+
+Space = list[Dimension]
+
+
+def with_settings(config: RunConfig, settings: Settings, places: dict[str, str] | None = None) -> RunConfig:
+    hyperparams, places = dict(config.hyperparams), places or {}
+    for key, value in settings.items():
+        override(hyperparams, key, value, places.get(key, ""))
+    by_head = {key.partition(".")[0]: place for key, place in places.items()}
+    return dataclasses.replace(config, hyperparams=hyperparams, places={**config.places, **by_head})
+
+
+def current_value(config: RunConfig, key: str) -> Any:
+    """What the config, or else the algorithm, has under a dotted key."""
+    value: Any = {"n_envs": 1, **ALGORITHMS[config.algo].defaults(), **config.hyperparams}
+    for step in key.split("."):
+        value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
+def _as_read(config: RunConfig, key: str, value: Any, place: str) -> Any:
+    """A value in the form that the config gives it, where the key leads there through mappings alone."""
+    read = current_value(with_settings(config, {key: value}, {key: place}), key)
+    return value if read is None else read
+
+
+def _read_range(config: RunConfig, key: str, fields: Settings, place: str) -> Dimension:
+    if "low" not in fields or "high" not in fields:
+        raise BadValue("a range needs both low and high.")
+    low, high = (number()(fields[end]) for end in ("low", "high"))
+    one_minus = str(fields.get("log")).lower().replace("-", "_") == "one_minus"
+    log = one_minus or boolean(fields.get("log", False))
+    step = number(0, above=True)(fields["step"]) if "step" in fields else None
+    if low > high:
+        raise BadValue(f"low ({low:g}) is above high ({high:g}). Swap them.")
+    if log and (step is not None or (high >= 1 if one_minus else low <= 0)):
+        raise BadValue(f"a log range takes no step, and must lie {'below 1' if one_minus else 'above 0'}.")
+    ends = [_as_read(config, key, fields[end], place) for end in ("low", "high")]
+    is_whole = all(isinstance(end, int) for end in ends) and (step or 1.0).is_integer()
+    if "type" in fields:
+        is_whole = choice("int", "float")(fields["type"]) == "int"
+    decays = choice("constant", "linear")(fields.get("schedule", "constant")) == "linear"
+    if decays and key not in SCHEDULE_KEYS:
+        raise BadValue(f"only {', '.join(SCHEDULE_KEYS)} take a schedule.")
+    if is_whole:
+        return Dimension(key, IntDistribution(int(low), int(high), log, int(step or 1)), place=place)
+    low, high = (1 - high, 1 - low) if one_minus else (low, high)
+    return Dimension(key, FloatDistribution(low, high, log, step), (), one_minus, decays, place)
+
+
+def _read_dimension(config: RunConfig, key: str, entry: Any, place: str) -> Dimension:
+    if key in OPTIONS:
+        raise ConfigError(f"{place}: '{key}' is an option of the run, and can't be searched. Give it as a flag.")
+    try:
+        if isinstance(entry, dict):
+            fields = {_ALIASES.get(name, name): value for name, value in entry.items()}
+            allowed = ("choices",) if "choices" in fields else _FIELDS
+            for name in fields.keys() - set(allowed):
+                raise BadValue(f"'{name}' has no place here.{did_you_mean(name, allowed)} Use: {', '.join(allowed)}.")
+            if "choices" not in fields:
+                return _read_range(config, key, fields, place)
+            entry = fields["choices"]
+        if not isinstance(entry, list) or not entry:
+            raise BadValue("expected a list of choices, or {low: A, high: B}. To fix one value, write [VALUE].")
+    except BadValue as error:
+        raise ConfigError(f"{place}: {key}: {error}") from None
+    by_label = {_label(value): value for value in (_as_read(config, key, item, place) for item in entry)}
+    return Dimension(key, CategoricalDistribution(list(by_label)), tuple(by_label.values()), place=place)
+
+
+def _entries(document: Document, data: Settings, path: tuple[Any, ...] = ()) -> Iterator[tuple[str, Any, str]]:
+    """Each dotted key, with its entry and its place. Mappings may nest in place of the dots."""
+    for key, entry in data.items():
+        is_nested = isinstance(entry, dict) and entry and not {*_FIELDS, *_ALIASES} & entry.keys()
+        if is_nested and all(isinstance(part, dict | list | None) for part in entry.values()):
+            yield from _entries(document, entry, (*path, key))
+        else:
+            yield ".".join(map(str, (*path, key))), entry, document.place(*path, key)
+
+
+def _fitted(config: RunConfig, key: str, entry: Any) -> Any:
+    if key in _BUDGET_SHARES:
+        limit = int(config.n_timesteps * _BUDGET_SHARES[key] / (config.n_envs if key == "n_steps" else 1))
+        if isinstance(entry, list):
+            return [value for value in entry if value <= limit] or entry[:1]
+        return {**entry, "high": max(min(entry["high"], limit), entry["low"])}
+    if key in SCHEDULE_KEYS and str(current_value(config, key)).startswith("lin_"):
+        return {**entry, "schedule": "linear"}
+    return entry
+
+
+def _default_entries(config: RunConfig) -> dict[str, tuple[Any, str]]:
+    sections = read_yaml(shipped_config("search_spaces")).data
+    uses_her = str(config.hyperparams.get("replay_buffer_class")).endswith("HerReplayBuffer")
+    entries = {**sections[config.algo], **(sections["her"] if uses_her else {})}
+    if not str(config.hyperparams.get("policy")).lower().startswith(("mlp", "multiinput")):
+        entries = {key: entry for key, entry in entries.items() if not key.endswith(("net_arch", "activation_fn"))}
+    return {key: (_fitted(config, key, entry), "the default search space") for key, entry in entries.items()}
+
+
+def pinned_keys(overrides: list[tuple[str, Any, str]]) -> Settings:
+    """What the flags have fixed. `env_kwargs` merge, so only the entries given are."""
+    pins: Settings = {}
+    for key, value, _ in overrides:
+        pins.update(flatten({key: READERS[key](value)}) if key == "env_kwargs" else {key: value})
+    return pins
+
+
+def read_space(config: RunConfig, file: str | None, pins: Settings) -> Space:
+    """The default space, or the file's, which replaces it unless it says `extend: true`. Pinned keys are left out."""
+    entries = _default_entries(config)
+    if file is not None:
+        document = read_yaml(Path(file).expanduser())
+        if not isinstance(document.data, dict):
+            raise ConfigError(f"{file} needs lines such as 'learning_rate: {{low: 1e-5, high: 1e-2, log: true}}'.")
+        data = dict(document.data)
+        try:
+            entries = entries if boolean(data.pop("extend", False)) else {}
+        except BadValue as error:
+            raise ConfigError(f"{document.place('extend')}: extend: {error}") from None
+        for key, entry, place in _entries(document, data):
+            if is_null(entry) and key not in entries:
+                raise ConfigError(f"{place}: {key} has no values, and is not in a default space that is extended.")
+            entries = {name: kept for name, kept in entries.items() if not name.startswith(f"{key}.")}
+            entries[key] = (entry, place)
+    space = [
+        _read_dimension(config, key, entry, place)
+        for key, (entry, place) in entries.items()
+        if not is_null(entry) and not any(f"{key}.".startswith(f"{pin}.") for pin in pins)
+    ]
+    if not space:
+        raise ConfigError("There is nothing to search: the space is empty, or -params pins all of it.")
+    first, places = {part.key: part.extremes()[0] for part in space}, {part.key: part.place for part in space}
+    for dimension in space:
+        for value in dimension.extremes():
+            check_settings(with_settings(config, {**first, dimension.key: value}, places))
+    return space

@@ -1,0 +1,64 @@
+"""Where studies are kept: an SQLite file in the study's folder, a journal file, or a database."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.storages import BaseStorage
+from optuna.storages.journal import JournalFileBackend
+from sqlalchemy import URL
+from sqlalchemy.exc import SQLAlchemyError
+
+from rl_zoo.core.console import without_password
+from rl_zoo.core.errors import ZooError, describe, install_hint
+from rl_zoo.core.run_dir import check_format
+
+STUDY_FORMAT = 1
+EMBEDDED = "study.db"
+# The user attribute of a study that says what it searches.
+DEFINITION = "rl_zoo"
+
+
+def study_folder(log_folder: str, name: str) -> Path:
+    return Path(log_folder).expanduser() / "studies" / re.sub(r"[^\w.+-]|^\.", "-", name)
+
+
+@contextlib.contextmanager
+def open_storage(address: str, *, create: bool) -> Iterator[BaseStorage]:
+    """:param address: a database URL, a `.log` journal, or the path of an SQLite file"""
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    address = re.sub("^postgres://", "postgresql://", address)
+    shown, file = without_password(address), re.sub("^sqlite:///", "", address)
+    path = None if "://" in file else Path(file).expanduser()
+    if path is not None and not path.exists():
+        if not create:
+            raise ZooError(f"There is no study storage at {path}.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        if path is not None and path.suffix == ".log":
+            yield optuna.storages.JournalStorage(JournalFileBackend(str(path)))
+            return
+        url: Any = address if path is None else URL.create("sqlite", database=str(path)).render_as_string()
+        try:
+            # A long trial can outlast an idle connection.
+            storage = optuna.storages.RDBStorage(url, engine_kwargs={"pool_pre_ping": True})
+        except ImportError as error:
+            advice = install_hint("postgres") if address.startswith("postgresql:") else "Install its driver."
+            raise ZooError(f"{shown} needs a database driver ({error.__cause__ or error}). {advice}") from None
+        with contextlib.ExitStack() as cleanup:
+            cleanup.callback(storage.engine.dispose)
+            yield storage
+    except (SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
+        cause = without_password(describe(getattr(error, "orig", None) or error))
+        raise ZooError(f"Can't use the storage {shown} ({cause}). Check the address and the server.") from None
+
+
+def definition_of(study: optuna.Study) -> dict[str, Any] | None:
+    """None for a study that another program made."""
+    definition: dict[str, Any] | None = study.user_attrs.get(DEFINITION)
+    if definition is not None:
+        check_format(Path(study.study_name), definition["format"], STUDY_FORMAT)
+    return definition

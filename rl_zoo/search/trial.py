@@ -1,0 +1,79 @@
+"""What one trial does in its process: train its seeds, and give up early if the pruner says so."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import optuna
+from optuna.pruners import BasePruner
+from optuna.trial import FrozenTrial
+
+from rl_zoo.core.config import RunConfig
+from rl_zoo.core.errors import ZooError
+from rl_zoo.core.run_dir import RunDir
+from rl_zoo.report.run_logs import evaluations
+from rl_zoo.search.runs import finish_run
+
+_PRUNED = "the trial was pruned at evaluation "
+
+
+def scores(run: RunDir, objective: str) -> list[float]:
+    """The objective at each of the run's evaluations."""
+    series = evaluations(run).get(f"eval/{objective}")
+    if series is None:
+        raise ZooError("--objective success needs an env that puts `is_success` in the info of each last step.")
+    return list(series.values.tolist())
+
+
+def score_run(config: RunConfig, run: RunDir, objective: str) -> float:
+    finish_run(config, run)
+    return scores(run, objective)[-1]
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    # The final score of each seed; empty if the trial was pruned.
+    scores: list[float]
+    curve: list[float]
+    # What the pruner wants kept for its later decisions.
+    pruner_notes: dict[str, Any]
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The pruner judges the first seed by the trials that had ended when this one began, so it needs no database."""
+
+    config: RunConfig
+    runs: dict[int, RunDir]
+    objective: str
+    pruner: BasePruner
+    history: list[FrozenTrial]
+
+    def _judge(self, curve: list[float]) -> tuple[bool, dict[str, Any]]:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        study = optuna.create_study(direction="maximize", pruner=self.pruner, sampler=optuna.samplers.RandomSampler())
+        study.add_trials(self.history)
+        trial, is_pruned = study.ask(), False
+        for step, value in enumerate(curve, 1):
+            trial.report(value, step)
+            is_pruned = trial.should_prune()
+        return is_pruned, study.get_trials(deepcopy=False)[-1].system_attrs
+
+    def __call__(self) -> TrialResult:
+        (seed, first), *others = self.runs.items()
+
+        def hook(*_: object) -> str | None:
+            curve = scores(first, self.objective)
+            return f"{_PRUNED}{len(curve)}" if self._judge(curve)[0] else None
+
+        record = finish_run(dataclasses.replace(self.config, seed=seed), first, hook)
+        curve, final = scores(first, self.objective), []
+        if not str(record["reason"]).startswith(_PRUNED):
+            final = [curve[-1]]
+            final += [score_run(dataclasses.replace(self.config, seed=s), run, self.objective) for s, run in others]
+        else:
+            # The closing evaluation, at the end of the last rollout, is not one that the pruner saw.
+            curve = curve[: int(record["reason"].removeprefix(_PRUNED))]
+        seconds = sum(run.record().get("seconds", 0) for run in self.runs.values())
+        return TrialResult(final, curve, self._judge(curve)[1], seconds)

@@ -1,0 +1,199 @@
+"""A search from start to end: trials, then the finalists on fresh seeds, then the results."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import math
+import shutil
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from optuna import pruners
+from optuna.trial import FrozenTrial, TrialState, create_trial
+
+from rl_zoo.core.config import RunConfig
+from rl_zoo.core.console import note
+from rl_zoo.core.errors import ConfigError, ZooError
+from rl_zoo.core.run_dir import RunDir
+from rl_zoo.envs.registry import stdout_to_stderr
+from rl_zoo.experiment.manager import ExperimentManager
+from rl_zoo.experiment.outcome import disk_errors_explained
+from rl_zoo.experiment.resolve import Request, resolve
+from rl_zoo.search import results
+from rl_zoo.search.jobs import Job
+from rl_zoo.search.options import SearchOptions
+from rl_zoo.search.pool import Pool, Task, open_pool
+from rl_zoo.search.runs import JOB_LOG, Progress
+from rl_zoo.search.space import current_value, pinned_keys, read_space, with_settings
+from rl_zoo.search.storage import EMBEDDED, open_storage, study_folder
+from rl_zoo.search.study import Study, by_search_score
+from rl_zoo.search.trial import Trial, score_run
+
+# Far from the trials' seeds, and from those of their envs.
+FRESH_SEED_OFFSET = 100_000
+# So many failures with no success mean that the setup is at fault, not the settings.
+MAX_FAILURES_AT_START = 8
+
+
+def _count_evaluations(config: RunConfig, request: Request, options: SearchOptions) -> int:
+    if config.eval_freq < 0:
+        raise ConfigError("A search scores its trials by evaluation. Remove the negative --eval-freq.")
+    if "eval_freq" not in request.options and "eval_freq" not in config.places:
+        return options.n_evaluations or max(config.n_timesteps // 100_000, 4)
+    if options.n_evaluations is not None and "eval_freq" in request.options:
+        raise ConfigError("--n-evaluations and --eval-freq both say how often a trial is evaluated. Keep one.")
+    return options.n_evaluations or max(config.n_timesteps // (config.eval_freq or config.n_timesteps), 1)
+
+
+class Search:
+    def __init__(self, request: Request, options: SearchOptions) -> None:
+        """Check everything, and write nothing."""
+        self.options, self.pins = options, pinned_keys(request.overrides)
+        requested = resolve(request)
+        self.n_evaluations = _count_evaluations(requested, request, options)
+        with stdout_to_stderr():
+            self.config = dataclasses.replace(ExperimentManager(requested).dry_run()[0], seed=requested.seed)
+        self.space = read_space(self.config, options.search_space, self.pins)
+        about = [requested.identity(), list(map(str, self.space)), options.objective, options.seeds_per_trial]
+        about += [self.n_evaluations, requested.eval_episodes]
+        unbudgeted = dataclasses.replace(request, overrides=[part for part in request.overrides if part[2] != "-n"])
+        self.definition = {
+            "search": hashlib.sha256(json.dumps(about).encode()).hexdigest()[:8],
+            "config": self.config.to_dict(),
+            "space": list(map(str, self.space)),
+            "objective": options.objective,
+            "seed": requested.seed,
+            "full_budget": resolve(unbudgeted, lambda _: None).n_timesteps,
+        }
+        self.name = options.study_name or f"{self.config.algo}-{self.config.env_name}-{self.definition['search']}"
+        self.folder = study_folder(self.config.log_folder, self.name)
+
+    def _say(self, message: str) -> None:
+        if self.config.verbose:
+            note(message)
+
+    def run(self) -> None:
+        options, address = self.options, self.options.storage or str(self.folder / EMBEDDED)
+        with contextlib.ExitStack() as cleanup:
+            cleanup.enter_context(disk_errors_explained(self.config))
+            pool = cleanup.enter_context(open_pool(options.n_jobs, options.scheduler, Path(self.config.log_folder)))
+            storage = cleanup.enter_context(open_storage(address, create=True))
+            self.study = Study(storage, self.name, self.folder, self.definition, self.space)
+            cleanup.callback(self.study.suspend)
+            self._say("\n  ".join([f"Study {self.name}, in {self.folder}. Searching:", *map(str, self.space)]))
+            try:
+                self._run_trials(pool)
+                self._run_finalists(pool)
+            finally:
+                results.write_tables(self.study, self.config)
+            results.conclude(self.study, self.config, options)
+
+    def _trial_config(self, trial: FrozenTrial) -> RunConfig:
+        config = with_settings(self.config, trial.user_attrs["settings"])
+        # A multiple of the number of envs, or rounding would add an evaluation just before the closing one.
+        frequency = math.ceil(config.n_timesteps / self.n_evaluations / config.n_envs) * config.n_envs
+        return dataclasses.replace(config, eval_freq=frequency, label=f"trial {trial.number}")
+
+    def _trial_runs(self, number: int) -> dict[int, RunDir]:
+        folder = Path(self.options.optimization_log_path or self.folder / "trials").expanduser().absolute()
+        names = [f"trial_{number}" + f"_seed_{index}" * bool(index) for index in range(self.options.seeds_per_trial)]
+        first_seed = self.study.definition["seed"]
+        return {(first_seed + index) % 2**32: RunDir(folder / name) for index, name in enumerate(names)}
+
+    def _pruner(self) -> pruners.BasePruner:
+        if self.options.pruner == "median":
+            return pruners.MedianPruner(self.options.n_startup_trials, n_warmup_steps=self.n_evaluations // 3 + 1)
+        is_halving = self.options.pruner == "halving"
+        return pruners.SuccessiveHalvingPruner(min_resource=1) if is_halving else pruners.NopPruner()
+
+    def _counted(self) -> tuple[list[FrozenTrial], int]:
+        """The trials that count towards the limit, and the limit."""
+        total = self.options.max_total_trials
+        return (self.study.own_trials(), self.options.n_trials) if total is None else (self.study.trials(), total)
+
+    def _new_trial(self) -> FrozenTrial | None:
+        counted, limit = self._counted()
+        if len(counted) >= limit:
+            return None
+        if not self.study.trials():
+            params = {part.name: part.param(current_value(self.config, part.key)) for part in self.space}
+            return self.study.begin({name: param for name, param in params.items() if param is not None}, {})
+        point = self.study.propose(self.options.sampler, self.options.n_startup_trials)
+        if point is None:
+            return None
+        settings = {part.key: part.value(point[part.name]) for part in self.space}
+        inner_pins = {
+            pin: value for pin, value in self.pins.items() if pin.startswith(tuple(f"{k}." for k in settings))
+        }
+        return self.study.begin(point, {**settings, **inner_pins})
+
+    def _next_task(self) -> Task | None:
+        with self.study.turn:
+            trial = self.study.take_over()
+            is_new = trial is None
+            if (trial := trial or self._new_trial()) is None:
+                return None
+        config, runs = self._trial_config(trial), self._trial_runs(trial.number)
+        for run in runs.values():
+            if is_new and run.exists():
+                raise ZooError(f"{run.path} holds a trial of another search. Move it, or use another folder.")
+        history = [
+            create_trial(
+                state=t.state, value=t.value, intermediate_values=t.intermediate_values, system_attrs=t.system_attrs
+            )
+            for t in self.study.trials()
+            if t.state in (TrialState.COMPLETE, TrialState.PRUNED)
+        ]
+        # The current config always runs to its end, as the mark to beat.
+        work = Trial(config, runs, self.options.objective, self._pruner(), history if trial.number else [])
+        return trial.number, Job(work, next(iter(runs.values())).path / JOB_LOG)
+
+    def _run_trials(self, pool: Pool) -> None:
+        counted, limit = self._counted()
+        done = sum(trial.state.is_finished() for trial in counted)
+        with Progress(max(limit, len(counted)), done, self.config.verbose).shown() as progress:
+
+            def tick(numbers: list[int]) -> None:
+                progress.tick(next(iter(self._trial_runs(number).values())) for number in numbers)
+
+            for number, outcome in pool.run(self._next_task, tick):
+                trial = self.study.end(number, outcome)
+                progress.ended(results.describe_trial(trial, self.options.objective), outcome.error is not None)
+                if outcome.error is None and self.options.optimization_log_path is None:
+                    for run in self._trial_runs(number).values():
+                        shutil.rmtree(run.path, ignore_errors=True)
+                ended = [trial.state for trial in self.study.trials() if trial.state.is_finished()]
+                if len(ended) >= MAX_FAILURES_AT_START and set(ended) == {TrialState.FAIL}:
+                    break
+        if not by_search_score(self.study.optuna):
+            errors = [trial.user_attrs["error"] for trial in self.study.trials() if "error" in trial.user_attrs]
+            raise ZooError("No trial has completed." + "".join(f" The last failure: {text}" for text in errors[-1:]))
+        if len(self._counted()[0]) < limit:
+            self._say("Every combination in the space has been tried.")
+
+    def _run_finalists(self, pool: Pool) -> None:
+        """The best few trials, and the current config, on seeds that played no part in choosing them."""
+        options, ranked = self.options, by_search_score(self.study.optuna)
+        finalists = [t for rank, t in enumerate(ranked) if rank < options.n_finalists or t.number == 0]
+        scores: dict[str, list[Any]] = {}
+        tasks: list[Task] = []
+        for trial in finalists if options.n_finalists else ():
+            scores[str(trial.number)] = [None] * options.finalist_seeds
+            for index in range(options.finalist_seeds):
+                seed = (self.study.definition["seed"] + FRESH_SEED_OFFSET + index) % 2**32
+                run = RunDir(self.folder.absolute() / "finalists" / f"trial_{trial.number}_seed_{seed}")
+                work = partial(
+                    score_run, dataclasses.replace(self._trial_config(trial), seed=seed), run, options.objective
+                )
+                tasks.append(((trial.number, index, run), Job(work, run.path / JOB_LOG)))
+        remaining = iter(tasks)
+        with Progress(len(tasks), 0, self.config.verbose).shown() as progress:
+            ending = pool.run(lambda: next(remaining, None), lambda names: progress.tick(name[2] for name in names))
+            for (number, index, _), outcome in ending:
+                scores[str(number)][index] = outcome.value
+                result = f"failed: {outcome.error}" if outcome.error else f"{options.objective} {outcome.value:.4g}"
+                progress.ended(f"Trial {number} on fresh seed {index + 1}: {result}", outcome.error is not None)
+        # Settings that fail on some seed can't win.
+        self.study.optuna.set_user_attr("finalists", {key: row for key, row in scores.items() if None not in row})

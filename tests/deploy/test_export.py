@@ -1,0 +1,60 @@
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import onnxruntime
+import pytest
+
+from rl_zoo.deploy import graph
+from tests.helpers import QUICK, QUICK_REPLAY, TOYS
+
+PENDULUM = "--env Pendulum-v1"
+CASES = {
+    "sde-normalized-stacked": f"{PENDULUM} {QUICK} normalize:true frame_stack:3",
+    "clipped-dict": f"--env {TOYS}:Camera {QUICK} normalize:\"dict(norm_obs_keys=['speed'])\"",
+    "atari": f"--env BreakoutNoFrameskip-v4 {QUICK} -n 32",
+    "masks": f"--algo maskable_ppo --env Taxi-v4 {QUICK}",
+    "lstm": f"--algo ppo_lstm {PENDULUM} {QUICK} policy_kwargs.n_lstm_layers:2",
+    "a2c": "--algo a2c -n 40",
+    "trpo": f"--algo trpo {PENDULUM} -n 64 -params n_steps:32 batch_size:32",
+    "ars": f"--algo ars {PENDULUM} -n 9",
+    "dqn": f"--algo dqn {QUICK_REPLAY} normalize:true frame_stack:2",
+    "qrdqn": f"--algo qrdqn {QUICK_REPLAY}",
+    "her": f"--algo tqc --env PandaReach-v3 {QUICK_REPLAY} frame_stack:null",
+    **{algo: f"--algo {algo} {PENDULUM} {QUICK_REPLAY}" for algo in ("sac", "td3", "ddpg", "crossq")},
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_each_kind_of_policy_passes_its_own_check(zoo, case):
+    said = zoo(f"export {zoo.train(f'{CASES[case]} --eval-freq -1')} -o policy.onnx").out
+    assert "Checked against the live agent on 500 steps" in said
+    assert ("You must still apply: stable_baselines3.common.atari_wrappers.AtariWrapper" in said) == (case == "atari")
+    assert onnxruntime.InferenceSession("policy.onnx").get_modelmeta().description in said
+
+
+@pytest.mark.parametrize("case", ["sde-normalized-stacked", "lstm", "sac"])
+def test_the_file_alone_plays_a_plain_env_to_the_same_score(zoo, case):
+    run = zoo.train(CASES[case])
+    zoo(f"export {run}")
+    session, env = onnxruntime.InferenceSession("policy.onnx"), gym.make("Pendulum-v1")
+    state = {part.name: np.zeros((1, *part.shape[1:]), np.float32) for part in session.get_inputs()[1:]}
+    observation, total = env.reset(seed=0)[0], 0
+    for _ in range(200):
+        action, *next_state = session.run(None, {"observation": observation[None], **state})
+        state = dict(zip(state, next_state, strict=True))
+        observation, reward, *_ = env.step(action[0])
+        total += reward
+    assert total == pytest.approx(zoo.json(f"evaluate {run} --episodes 1")["mean_return"], rel=1e-3)
+
+
+def test_a_wrong_export_is_not_saved(zoo, monkeypatch):
+    run = zoo.train(CASES["sde-normalized-stacked"])
+    monkeypatch.setattr(graph, "_normalized", lambda layer, key, value: value)
+    zoo.refuses(f"export {run}", "does not act as the live agent does")
+    assert not Path("policy.onnx").exists()
+
+
+def test_a_vec_wrapper_outside_the_graph_is_named(zoo):
+    wrapper = "stable_baselines3.common.vec_env.VecCheckNan"
+    assert f"You must still apply: {wrapper}" in zoo(f"export {zoo.train(f'{QUICK} vec_env_wrapper:{wrapper}')}").out

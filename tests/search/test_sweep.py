@@ -1,0 +1,134 @@
+import os
+import signal
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from benchmarks.resume_cases import fingerprint
+from rl_zoo.core.errors import BadValue
+from rl_zoo.core.values import seeds
+from tests.helpers import QUICK, TOYS, free_port, is_alive, record, wait_for
+
+FLAGS = QUICK.replace("--seed 0 ", "")
+SLOW = f"--env {TOYS}:Walk --env-kwargs delay:0.004 {FLAGS} normalize:true -n 1024 --resume-interval 0"
+
+
+def statuses(zoo, folder="logs"):
+    return sorted((row["algo"], row["seed"], row["status"]) for row in zoo.json(f"runs {folder}"))
+
+
+def test_a_sweep_equals_single_runs_and_is_not_repeated(zoo):
+    line = "sweep --algo ppo a2c --env CartPole-v1 Acrobot-v1 --seeds 0-1 --n-jobs 2 -f out -n 64 --eval-episodes 1"
+    line += " -params n_envs:2 n_steps:16"
+    assert "[8/8]" in zoo(line).err
+    assert statuses(zoo, "out") == sorted([(a, seed, "finished") for a in ("ppo", "a2c") for seed in (0, 1)] * 2)
+    alone = zoo.train("--algo a2c --env Acrobot-v1 --seed 1 -n 64 --eval-episodes 1 -params n_envs:2 n_steps:16")
+    assert fingerprint(alone) == fingerprint(Path("out/a2c/Acrobot-v1_2"))
+    assert "8 already finished, 0 to resume, 4 to start" in zoo(line.replace("0-1", "0-2")).err
+
+
+def test_a_failed_run_does_not_stop_the_rest_and_is_resumed_later(zoo):
+    Path("fault").touch()
+    Path("grid.yml").write_text(f"""
+env: {TOYS}:Faulty
+seeds: [0]
+env_kwargs: {{at: 40}}
+variants:
+  broken: {{env_kwargs: {{kind: raise}}}}
+  dying: {{env_kwargs.kind: die}}
+  sound: {{env_kwargs.kind: none}}
+""")
+    line = f"sweep grid.yml {FLAGS} --save-freq 32"
+    zoo.refuses(line, "the gearbox broke", "exit code 9", "2 of 3 runs failed")
+    assert "toys.py" in Path("logs/ppo/Faulty_1/output.txt").read_text()
+    Path("fault").unlink()
+    assert "1 already finished, 2 to resume" in zoo(line).err
+    assert statuses(zoo) == [("ppo", 0, "finished")] * 3
+    assert record("logs/ppo/Faulty_2")["resumes"][0]["steps"] == 64
+
+
+def test_a_pair_that_cannot_work_leaves_no_folder(zoo):
+    zoo.refuses("sweep --algo dqn --env Pendulum-v1 CartPole-v1 --seeds 0 -n 10", "continuous", "1 of 2 runs failed")
+    assert [path.name for path in Path("logs/dqn").iterdir()] == ["CartPole-v1_1"]
+
+
+def test_a_grid_names_its_runs_and_is_checked_first(zoo):
+    Path("grid.yml").write_text("algo: ppo, a2c\nseeds: 3\ngrid:\n  gamma: [0.9, 0.5]\nvariants:\n  plain:\n")
+    assert zoo("sweep grid.yml --algo a2c --dry-run").out.splitlines() == [
+        f"a2c plain gamma={gamma} CartPole-v1 seed 3" for gamma in (0.9, 0.5)
+    ]
+    zoo.refuses("sweep grid.yml -params gamma:0.1", "The grid varies gamma")
+    Path("grid.yml").write_text("variants:\n  fine:\n  odd:\n    gama: 0.5\n")
+    zoo.refuses("sweep grid.yml", "grid.yml, line 4", "Did you mean 'gamma'")
+    assert not Path("logs").exists()
+
+
+def test_seed_lists():
+    assert seeds(["0-2", "7,9", 2, "4 - 5"]) == (0, 1, 2, 7, 9, 4, 5)
+    for text in ("9-0", "-1", "a", "1.5", "0-99999999"):
+        with pytest.raises(BadValue):
+            seeds(text)
+
+
+def test_ctrl_c_saves_every_run(zoo):
+    line = f"sweep {SLOW} --seeds 0-1 --n-jobs 2"
+    process = zoo.start(line)
+    wait_for(lambda: all(record(f"logs/ppo/Walk_{n}").get("resume_steps") for n in (1, 2)))
+    zoo.refuses(line, "already running")
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.wait(60) in (130, 0)
+    zoo(line)
+    assert statuses(zoo) == [("ppo", 0, "finished"), ("ppo", 1, "finished")]
+
+
+class Cluster:
+    def __init__(self, zoo):
+        self.zoo, self.address = zoo, f"tcp://127.0.0.1:{free_port()}"
+        self.dask("scheduler", "--port", self.address.rpartition(":")[2])
+
+    def dask(self, *words, before=(), **options):
+        local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        return self.zoo.spawn([*before, sys.executable, "-m", "dask", *words, *local], **options)
+
+    def add_worker(self, *flags, **options):
+        worker = self.dask("worker", self.address, "--nthreads", 1, *flags, **options)
+        wait_for(lambda: "Registered to" in worker.output())
+        return worker
+
+
+def test_a_run_moves_on_when_its_dask_worker_is_killed(zoo):
+    cluster = Cluster(zoo)
+    doomed = cluster.add_worker("--no-nanny")
+    flags = f"{SLOW} --vec-env subproc -params vec_env_kwargs.start_method:fork -n 2048"
+    sweep = zoo.start(f"sweep {flags} --seeds 0 --scheduler {cluster.address}")
+    wait_for(lambda: record("logs/ppo/Walk_1").get("resume_steps"))
+    children = psutil.Process(doomed.pid).children(recursive=True)
+    doomed.kill()
+    # Under a nanny, a worker is a daemonic process, which may not start children through multiprocessing.
+    cluster.add_worker()
+    assert sweep.wait(120) == 0, sweep.output()
+    assert not any(map(is_alive, children))
+    assert 0 < record("logs/ppo/Walk_1")["resumes"][0]["steps"] < 2048
+    assert fingerprint(Path("logs/ppo/Walk_1")) == fingerprint(zoo.train(f"{flags} --seed 0"))
+
+    result = zoo(f"tune {QUICK} --n-trials 2 --n-finalists 0 --no-optim-plots --scheduler {cluster.address}")
+    assert "[2/2] Trial" in result.err
+
+    abandoned = zoo.start(f"sweep {SLOW} -n 1e6 --seeds 0 -f later --scheduler {cluster.address}")
+    wait_for(lambda: record("later/ppo/Walk_1").get("resume_steps"))
+    abandoned.kill()
+    wait_for(lambda: record("later/ppo/Walk_1")["status"] == "interrupted", 30)
+
+
+def test_a_worker_that_cannot_see_the_log_folder_is_named(zoo, tmp_path_factory):
+    cluster = Cluster(zoo)
+    # For this worker alone, the folder is empty, as it would be on another machine.
+    blind = tmp_path_factory.mktemp("worker") / "blind.py"
+    blind.write_text(
+        "from pathlib import Path\nreal = Path.exists\nPath.exists = lambda p: 'logs' not in p.parts and real(p)\n"
+    )
+    cluster.add_worker("--no-nanny", "--preload", blind)
+    zoo.refuses(f"sweep {FLAGS} --scheduler {cluster.address}", "The worker tcp://127.0.0.1", "can't see", "-f")
+    assert not list(Path("logs").iterdir())
