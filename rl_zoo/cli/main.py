@@ -64,9 +64,8 @@ def execute(arguments: list[str]) -> int:
     except OSError as error:
         if not raised_by_our_writer(error):
             raise
-        note(
-            f"error: Can't write to {error.filename2 or error.filename or 'the disk'}: {error.strerror}. Choose another place."
-        )
+        target = error.filename2 or error.filename or "the disk"
+        note(f"error: Can't write to {target}: {error.strerror}. Choose another place.")
         return 1
     except KeyboardInterrupt:
         return 130

@@ -52,7 +52,7 @@ def _trace(graph: PolicyGraph) -> onnx.ModelProto:
             torch.onnx.export(
                 graph.eval(),
                 tuple(map(torch.from_numpy, graph.examples.values())),
-                content,
+                content,  # type: ignore[arg-type]
                 input_names=inputs,
                 output_names=outputs,
                 dynamic_axes={name: {0: "batch"} for name in (*inputs, *outputs)},

@@ -11,7 +11,7 @@ from rl_zoo.core.values import number
 from rl_zoo.core.yaml_io import read_yaml
 from rl_zoo.report import statistics
 from rl_zoo.report.groups import TRAINING_WINDOW, Group
-from rl_zoo.report.tables import Table
+from rl_zoo.report.tables import Estimate, Table
 
 # Pairs grow with the square of the number of methods.
 MAX_PAIRED_METHODS = 8
@@ -73,7 +73,8 @@ class Comparison:
 
     def _aggregated(self) -> dict[str, list[np.ndarray]]:
         """Only methods that ran on the same envs can be compared in one number."""
-        self.envs = sorted(max(self.scores.values(), key=len))
+        covered = [sorted(scores) for scores in self.scores.values()]
+        self.envs = max(covered, key=len)
         whole = [method for method in self.methods if set(self.envs) <= self.scores[method].keys()]
         for method in sorted(set(self.methods) - set(whole)):
             missing = ", ".join(sorted(set(self.envs) - self.scores[method].keys()))
@@ -81,13 +82,13 @@ class Comparison:
         return {method: [self.scores[method][env] for env in self.envs] for method in whole}
 
     def _means(self, name: str, title: str, quantity: str) -> Table:
-        rows = [
-            [group.env, group.method, SOURCES[source], len(group.runs), statistics.mean(group.final(metric))]
-            for group in self.groups
-            if group.has(metric := f"{(source := self.sources[group.env])}/{quantity}")
-        ]
-        if quantity == "success":
-            rows = [[*row[:-1], type(row[-1])(*np.clip(row[-1], 0, 1))] for row in rows]
+        rows = []
+        for group in self.groups:
+            source = self.sources[group.env]
+            if group.has(metric := f"{source}/{quantity}"):
+                estimate = statistics.mean(group.final(metric))
+                estimate = Estimate(*np.clip(estimate, 0, 1)) if quantity == "success" else estimate
+                rows.append([group.env, group.method, SOURCES[source], len(group.runs), estimate])
         caption = f"The mean over n runs of each run's final {quantity}."
         return Table(name, title, caption, statistics.T_INTERVAL, ["env", "method", "from", "n", "mean"], rows)
 

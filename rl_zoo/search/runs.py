@@ -8,6 +8,7 @@ from typing import Any
 
 from rl_zoo.core.config import RunConfig
 from rl_zoo.core.console import note
+from rl_zoo.core.errors import ZooError
 from rl_zoo.core.run_dir import RunDir
 from rl_zoo.experiment.evaluator import EvaluationHook
 from rl_zoo.experiment.manager import ExperimentManager
@@ -23,7 +24,8 @@ def finish_run(config: RunConfig, run: RunDir, hook: EvaluationHook | None = Non
     """Start the run, or go on with it, or find it finished. Returns its record."""
     run.path.mkdir(parents=True, exist_ok=True)
     with run.lock(wait=_LOCK_SECONDS):
-        pass
+        if run.is_ours and run.record()["request"] != config.identity():
+            raise ZooError(f"{run.path} holds a run with other settings. Move it away.")
     # Jobs have a core each, and their results must not depend on how many run at once.
     fresh = dataclasses.replace(config, num_threads=max(config.num_threads, 1), verbose=0, progress=False)
     if todo := config_to_resume(run, Request()) if run.is_ours else fresh:

@@ -129,7 +129,7 @@ def _read_dimension(config: RunConfig, key: str, entry: Any, place: str) -> Dime
         raise ConfigError(f"{place}: '{key}' is an option of the run, and can't be searched. Give it as a flag.")
     try:
         if isinstance(entry, dict):
-            fields = {_ALIASES.get(name, name): value for name, value in entry.items()}
+            fields = {_ALIASES.get(str(name), str(name)): value for name, value in entry.items()}
             allowed = ("choices",) if "choices" in fields else _FIELDS
             for name in fields.keys() - set(allowed):
                 raise BadValue(f"'{name}' has no place here.{did_you_mean(name, allowed)} Use: {', '.join(allowed)}.")

@@ -118,6 +118,8 @@ class Search:
         if len(counted) >= limit:
             return None
         if not self.study.trials():
+            for run in filter(RunDir.exists, self._trial_runs(0).values()):
+                raise ZooError(f"{run.path.parent} holds the trials of another search. Use another folder.")
             params = {part.name: part.param(current_value(self.config, part.key)) for part in self.space}
             return self.study.begin({name: param for name, param in params.items() if param is not None}, {})
         point = self.study.propose(self.options.sampler, self.options.n_startup_trials)
@@ -131,14 +133,10 @@ class Search:
 
     def _next_task(self) -> Task | None:
         with self.study.turn:
-            trial = self.study.take_over()
-            is_new = trial is None
-            if (trial := trial or self._new_trial()) is None:
-                return None
+            trial = self.study.take_over() or self._new_trial()
+        if trial is None:
+            return None
         config, runs = self._trial_config(trial), self._trial_runs(trial.number)
-        for run in runs.values():
-            if is_new and run.exists():
-                raise ZooError(f"{run.path} holds a trial of another search. Move it, or use another folder.")
         history = [
             create_trial(
                 state=t.state, value=t.value, intermediate_values=t.intermediate_values, system_attrs=t.system_attrs

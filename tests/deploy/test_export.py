@@ -14,7 +14,7 @@ CASES = {
     "clipped-dict": f"--env {TOYS}:Camera {QUICK} normalize:\"dict(norm_obs_keys=['speed'])\"",
     "atari": f"--env BreakoutNoFrameskip-v4 {QUICK} -n 32",
     "masks": f"--algo maskable_ppo --env Taxi-v4 {QUICK}",
-    "lstm": f"--algo ppo_lstm {PENDULUM} {QUICK} policy_kwargs.n_lstm_layers:2",
+    "lstm": f"--algo ppo_lstm {PENDULUM} {QUICK} policy_kwargs:'dict(n_lstm_layers=2, lstm_hidden_size=8)'",
     "a2c": "--algo a2c -n 40",
     "trpo": f"--algo trpo {PENDULUM} -n 64 -params n_steps:32 batch_size:32",
     "ars": f"--algo ars {PENDULUM} -n 9",

@@ -73,14 +73,15 @@ def test_seed_lists():
 
 
 def test_ctrl_c_saves_every_run(zoo):
-    line = f"sweep {SLOW} --seeds 0-1 --n-jobs 2"
+    line = f"sweep {SLOW} -n 1e6 --seeds 0-2 --n-jobs 2"
     process = zoo.start(line)
     wait_for(lambda: all(record(f"logs/ppo/Walk_{n}").get("resume_steps") for n in (1, 2)))
     zoo.refuses(line, "already running")
     os.killpg(process.pid, signal.SIGINT)
-    assert process.wait(60) in (130, 0)
-    zoo(line)
-    assert statuses(zoo) == [("ppo", 0, "finished"), ("ppo", 1, "finished")]
+    assert process.wait(60) == 130
+    assert "Traceback" not in process.output()
+    assert statuses(zoo) == [("ppo", 0, "interrupted"), ("ppo", 1, "interrupted")]
+    assert [record(f"logs/ppo/Walk_{n}")["reason"][:14] for n in (1, 2)] == ["Stopped by SIG"] * 2
 
 
 class Cluster:

@@ -56,6 +56,7 @@ def test_a_default_search_leaves_results_that_train(zoo):
     assert record(again)["config"]["hyperparams"] == record(f"kept/trial_{winner['number']}")["config"]["hyperparams"]
     assert record(again)["evaluation"]["mean_return"] == float(winner["value"])
     assert [row["path"] for row in zoo.json("runs")] == [str(again)]
+    zoo.refuses("tune -n 512 --optimization-log-path kept", "the trials of another search")
 
 
 def test_training_from_a_study(zoo):
