@@ -173,6 +173,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, name: str) -> ConfigEr
     line = lines[number]
     if "\t" in line:
         advice = "YAML does not allow a tab here. Indent with spaces."
+    elif line.startswith("```"):
+        advice = "this is a Markdown fence. Remove it, and the one at the end."
     elif "single document" in (error.context or ""):
         advice = "a second document starts here. Remove this '---' line."
     elif "nested more than" in problem:

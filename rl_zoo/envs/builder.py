@@ -10,7 +10,7 @@ import sys
 import tempfile
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -22,9 +22,10 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize, VecTransposeImage, is_vecenv_wrapped
 
+from rl_zoo.core.arguments import arguments_for, check_arguments
 from rl_zoo.core.config import RunConfig
-from rl_zoo.core.errors import BadValue, ZooError, describe, did_you_mean
-from rl_zoo.core.imports import build_objects, extend_import_path, import_module, import_object
+from rl_zoo.core.errors import BadValue, ZooError, describe
+from rl_zoo.core.imports import extend_import_path, import_module, import_object
 from rl_zoo.core.settings import components
 from rl_zoo.envs.adapters import EpisodeReporter, MaskFromInfo, SeedEveryReset
 from rl_zoo.envs.local import LocalVecEnv
@@ -87,19 +88,6 @@ def blamed_on(config: RunConfig, key: str, subject: str = "") -> Iterator[None]:
         raise config.error(key, prefix + describe(error).partition(": ")[2].partition(" was raised from")[0]) from None
 
 
-def check_arguments(target: Callable[..., Any], arguments: dict[str, Any]) -> None:
-    """Refuse keyword arguments that `target` does not take, with a suggestion."""
-    try:
-        parameters = inspect.signature(target).parameters
-    except (TypeError, ValueError):
-        return
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        known = [name for name in parameters if name not in ("env", "venv")]
-        for key in arguments.keys() - parameters.keys():
-            advice = did_you_mean(key, known) or f" It takes: {', '.join(known) or 'none'}."
-            raise BadValue(f"{getattr(target, '__name__', target)} has no argument '{key}'.{advice}")
-
-
 def _wrap(config: RunConfig, key: str, env: Any, expected: type) -> Any:
     for path, arguments in components(config.hyperparams, key):
         with blamed_on(config, key, f"{key}: {path}"):
@@ -110,7 +98,7 @@ def _wrap(config: RunConfig, key: str, env: Any, expected: type) -> Any:
                     "Check whether it belongs in env_wrapper or vec_env_wrapper."
                 )
             check_arguments(wrapper, arguments)
-            env = wrapper(env, **build_objects(arguments))
+            env = wrapper(env, **arguments_for(wrapper, arguments))
             if not isinstance(env, expected):
                 raise BadValue(f"it returned {type(env).__name__}, not a {expected.__name__}.")
     return env
@@ -120,8 +108,8 @@ def _make_env(config: RunConfig, spec: EnvSpec, render_mode: str | None, is_pand
     import_user_modules(config)
     with blamed_on(config, "env_kwargs", config.env), stdout_to_stderr(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*(is out of date|Overriding|render_mode|not in the possible).*")
-        arguments = build_objects(config.hyperparams.get("env_kwargs", {}))
         creator: Any = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+        arguments = arguments_for(creator, config.hyperparams.get("env_kwargs", {}))
         check_arguments(
             creator, {key: None for key in arguments if key not in ("max_episode_steps", "disable_env_checker")}
         )

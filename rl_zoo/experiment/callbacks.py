@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 
+from rl_zoo.core.arguments import arguments_for
 from rl_zoo.core.config import RunConfig
 from rl_zoo.core.errors import BadValue
-from rl_zoo.core.imports import build_objects, import_object
+from rl_zoo.core.imports import import_object
 from rl_zoo.core.settings import components
 from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.builder import blamed_on
@@ -33,7 +34,7 @@ def make_user_callbacks(config: RunConfig) -> list[BaseCallback]:
         with blamed_on(config, "callback", f"callback: {path}"):
             target = import_object(path)
             if inspect.isfunction(target) or (inspect.isclass(target) and issubclass(target, BaseCallback)):
-                target = target(**build_objects(arguments))
+                target = target(**arguments_for(target, arguments))
             if not isinstance(target, BaseCallback):
                 raise BadValue("not an SB3 callback. Subclass stable_baselines3.common.callbacks.BaseCallback.")
             callbacks.append(target)

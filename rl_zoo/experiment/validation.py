@@ -6,11 +6,12 @@ from typing import Any
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
+from rl_zoo.core.arguments import check_arguments
 from rl_zoo.core.config import OPTIONS, RunConfig
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
 from rl_zoo.core.imports import build_objects, import_object
 from rl_zoo.core.settings import COMPONENT_KEYS, HARNESS_KEYS, components
-from rl_zoo.envs.builder import blamed_on, check_arguments
+from rl_zoo.envs.builder import blamed_on
 from rl_zoo.experiment.algorithms import ALGORITHMS
 
 # Keys of older releases, and what took their place.

@@ -10,22 +10,22 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-import rl_zoo
-from rl_zoo.core import files
+from rl_zoo.core import files, machine
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError, describe, require
 from rl_zoo.core.processes import how_it_ended
 from rl_zoo.search.jobs import Job, Outcome
 from rl_zoo.search.pool import POLL_SECONDS, Pool
 
+_VERSION = machine.versions().get("rl_zoo", "unknown")
 CONNECT_SECONDS = 10
 # How often a job is sent again after a signal on its worker, as when a cluster takes a node back.
 MAX_RESUBMISSIONS = 10
 
 
 def _problem_here(token: Path, version: str) -> str | None:
-    if rl_zoo.__version__ != version:
-        return f"has rl_zoo {rl_zoo.__version__}, not {version}. Install the same version everywhere."
+    if version != _VERSION:
+        return f"has rl_zoo {_VERSION}, not {version}. Install the same version everywhere."
     if not token.exists():
         return f"can't see {token.parent}. Give -f a folder that all the workers share, at the same path."
     return None
@@ -86,7 +86,7 @@ class DaskPool(Pool):
             note("Waiting for a worker to join the scheduler.")
             self.client.wait_for_workers(1)
         try:
-            problems = self.client.run(_problem_here, self.token, rl_zoo.__version__)
+            problems = self.client.run(_problem_here, self.token, _VERSION)
         except ImportError as error:
             raise ZooError(f"A worker can't import rl_zoo ({error}). Install it on every worker.") from None
         for worker, problem in problems.items():
@@ -110,7 +110,7 @@ class DaskPool(Pool):
 
     def submit(self, name: Any, job: Job) -> None:
         # As bytes, so that the worker itself need not import torch.
-        future = self.client.submit(_perform, pickle.dumps(job), self.token, rl_zoo.__version__, pure=False)
+        future = self.client.submit(_perform, pickle.dumps(job), self.token, _VERSION, pure=False)
         self.jobs[future] = name, job
 
     def collect(self) -> list[tuple[Any, Outcome]]:

@@ -148,6 +148,15 @@ def test_dotted_paths_are_imported_and_built(zoo):
     assert zoo.json(f"evaluate {run}")["episodes"] == 10
 
 
+def test_quoted_numbers_and_switches_reach_envs_and_wrappers_as_such(zoo):
+    Path("c.yml").write_text(f"""{CLEAN}
+  env_kwargs: {{sutton_barto_reward: "false"}}
+  env_wrapper: [rl_zoo3.wrappers.FrameSkip: {{skip: "2"}}]
+""")
+    result = record(zoo.train("-conf c.yml"))["evaluation"]
+    assert result["mean_return"] == result["mean_length"]
+
+
 def test_a_python_config_may_hold_objects(zoo):
     Path("my_conf.py").write_text("""
 import torch
