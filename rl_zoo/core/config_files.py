@@ -22,13 +22,13 @@ class Section:
     remark: str = ""
 
 
-def shipped_config(name: str) -> Path:
+def shipped_config(algo: str) -> Path:
     package = Path(__file__).parent.parent
     # A wheel carries the files inside the package; a clone has them at its root.
     folder = (
         package / "hyperparams" if (package / "hyperparams" / "ppo.yml").exists() else package.parent / "hyperparams"
     )
-    return folder / f"{name}.yml"
+    return folder / f"{algo}.yml"
 
 
 def load_config(source: str | Path) -> Document:

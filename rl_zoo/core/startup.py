@@ -5,6 +5,7 @@ import os
 import sys
 from typing import NoReturn
 
+_WHILE_IMPORTING = 1_000_000
 _is_our_process = False
 
 
@@ -13,7 +14,14 @@ def lighten_imports() -> None:
     _is_our_process = True
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     # Importing torch makes a million objects that are never garbage, and the collector would walk them many times.
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(_WHILE_IMPORTING, 20, 100)
+
+
+def imports_done() -> None:
+    """Collect at a usual pace again, but never walk what has been imported."""
+    if _is_our_process and gc.get_threshold()[0] == _WHILE_IMPORTING:
+        gc.freeze()
+        gc.set_threshold(20_000)
 
 
 def skip_torch_compiler() -> None:

@@ -17,7 +17,7 @@ from rl_zoo.core.errors import ConfigError, describe
 from rl_zoo.core.imports import build_objects, import_object
 from rl_zoo.core.machine import free_memory, usable_cores
 from rl_zoo.core.settings import HARNESS_KEYS, SCHEDULE_KEYS
-from rl_zoo.core.startup import skip_torch_compiler
+from rl_zoo.core.startup import imports_done, skip_torch_compiler
 from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.builder import blamed_on
 from rl_zoo.experiment.algorithms import ALGORITHMS
@@ -99,6 +99,7 @@ def _buffer_capacity(config: RunConfig, env: VecEnv, wanted: int) -> int:
 def _construct(config: RunConfig, env: VecEnv, arguments: dict[str, Any]) -> BaseAlgorithm:
     spec = ALGORITHMS[config.algo]
     skip_torch_compiler()
+    imports_done()
     with blamed_on(config, "policy_kwargs", f"{spec.title} refuses these settings"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="This system does not have apparently enough memory")
         return spec.stock_class()(env=env, seed=config.seed, device=choose_device(config), verbose=0, **arguments)

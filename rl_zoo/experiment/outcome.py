@@ -61,7 +61,7 @@ def announce(training: Training, engine: str, problems: list[str] | None) -> Non
         )
         training.say(f"Run folder: {run.path}")
         return
-    training.say(f"Resuming {run.path} from step {step} of {config.n_timesteps}.")
+    note(f"Resuming {run.path} from step {step} of {config.n_timesteps}.")
     if step == 0:
         problems = []
     run.update(

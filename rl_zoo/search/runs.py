@@ -27,7 +27,7 @@ def finish_run(config: RunConfig, run: RunDir, hook: EvaluationHook | None = Non
         if run.is_ours and run.record()["request"] != config.identity():
             raise ZooError(f"{run.path} holds a run with other settings. Move it away.")
     # Jobs have a core each, and their results must not depend on how many run at once.
-    fresh = dataclasses.replace(config, num_threads=max(config.num_threads, 1), verbose=0, progress=False)
+    fresh = dataclasses.replace(config, num_threads=max(config.num_threads, 1), progress=False)
     if todo := config_to_resume(run, Request()) if run.is_ours else fresh:
         ExperimentManager(todo, run, on_evaluation=hook).train()
     return run.record()

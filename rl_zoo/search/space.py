@@ -10,7 +10,6 @@ from typing import Any
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from rl_zoo.core.config import OPTIONS, RunConfig
-from rl_zoo.core.config_files import shipped_config
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
 from rl_zoo.core.settings import READERS, SCHEDULE_KEYS, Settings, flatten, override
 from rl_zoo.core.values import boolean, choice, is_null, number
@@ -166,7 +165,7 @@ def _fitted(config: RunConfig, key: str, entry: Any) -> Any:
 
 
 def _default_entries(config: RunConfig) -> dict[str, tuple[Any, str]]:
-    sections = read_yaml(shipped_config("search_spaces")).data
+    sections = read_yaml(Path(__file__).with_name("default_spaces.yml")).data
     uses_her = str(config.hyperparams.get("replay_buffer_class")).endswith("HerReplayBuffer")
     entries = {**sections[config.algo], **(sections["her"] if uses_her else {})}
     if not str(config.hyperparams.get("policy")).lower().startswith(("mlp", "multiinput")):

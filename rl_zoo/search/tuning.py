@@ -94,7 +94,7 @@ class Search:
         config = with_settings(self.config, trial.user_attrs["settings"])
         # A multiple of the number of envs, or rounding would add an evaluation just before the closing one.
         frequency = math.ceil(config.n_timesteps / self.n_evaluations / config.n_envs) * config.n_envs
-        return dataclasses.replace(config, eval_freq=frequency, label=f"trial {trial.number}")
+        return dataclasses.replace(config, eval_freq=frequency, label=f"trial {trial.number}", verbose=0)
 
     def _trial_runs(self, number: int) -> dict[int, RunDir]:
         folder = Path(self.options.optimization_log_path or self.folder / "trials").expanduser().absolute()
