@@ -22,8 +22,12 @@ def _settings(run: RunDir) -> dict[str, Any]:
 
 def run(args: argparse.Namespace) -> None:
     first, second = (_settings(RunDir.open(path)) for path in args.runs)
+    # Only where both runs recorded a library's version can it be said to differ.
+    unknown = {key for key in first.keys() ^ second.keys() if key.startswith("versions")}
     differing = {
-        key: [first.get(key), second.get(key)] for key in sorted({*first, *second}) if first.get(key) != second.get(key)
+        key: [first.get(key), second.get(key)]
+        for key in sorted({*first, *second} - unknown)
+        if first.get(key) != second.get(key)
     }
     differing = {key: pair for key, pair in differing.items() if any(value not in (None, {}) for value in pair)}
     if args.json:

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import sys
 from typing import NoReturn
 
@@ -9,7 +10,7 @@ import rl_zoo
 from rl_zoo.cli.parsing import Parser
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, Interrupted, ZooError, did_you_mean
-from rl_zoo.core.files import raised_by_our_writer
+from rl_zoo.core.files import PARTIAL_PREFIX, raised_by_our_writer
 
 COMMANDS = {
     "train": "Train an agent, or resume a run.",
@@ -64,7 +65,7 @@ def execute(arguments: list[str]) -> int:
     except OSError as error:
         if not raised_by_our_writer(error):
             raise
-        target = error.filename2 or error.filename or "the disk"
+        target = re.sub(rf"{PARTIAL_PREFIX}\d+-", "", str(error.filename or "the disk"))
         note(f"error: Can't write to {target}: {error.strerror}. Choose another place.")
         return 1
     except KeyboardInterrupt:

@@ -65,6 +65,8 @@ class DaskPool(Pool):
         super().__init__()
         self.distributed = require("distributed", "dask", "--scheduler")
         try:
+            # A client that fails on the form of an address can't be closed, and hangs the exit.
+            self.distributed.comm.resolve_address(address)
             self.client = self.distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise ZooError(

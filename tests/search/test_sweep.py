@@ -123,6 +123,12 @@ def test_a_run_moves_on_when_its_dask_worker_is_killed(zoo):
     wait_for(lambda: record("later/ppo/Walk_1")["status"] == "interrupted", 30)
 
 
+def test_a_scheduler_that_does_not_answer(zoo, monkeypatch):
+    monkeypatch.setattr("rl_zoo.search.cluster.CONNECT_SECONDS", 1)
+    for address in ("nonsense://", f"127.0.0.1:{free_port()}"):
+        zoo.refuses(f"sweep --scheduler {address}", "No Dask scheduler answers")
+
+
 def test_a_worker_that_cannot_see_the_log_folder_is_named(zoo, tmp_path_factory):
     cluster = Cluster(zoo)
     # For this worker alone, the folder is empty, as it would be on another machine.
