@@ -2,7 +2,8 @@
 
 Usage: python benchmarks/kills.py [KILLS_PER_CASE]
 
-Every other kill waits, after its random delay, for a file to be half written.
+Two kills in three wait for the run to save some progress before their random delay begins, since the first
+update can be slow. Every other kill waits, after its delay, for a file to be half written.
 """
 
 import contextlib
@@ -33,16 +34,18 @@ def is_writing(folder: Path) -> bool:
     return any(name.startswith(PARTIAL_PREFIX) for _, _, names in os.walk(folder) for name in names)
 
 
-def run_and_kill(command: list[str], folder: Path, delay: float, in_a_write: bool) -> bool:
+def run_and_kill(command: list[str], folder: Path, delay: float, number: int) -> bool:
     """Start the command and kill it `delay` seconds after it has opened its run. False if it ended first."""
-    log = folder / "output.txt"
+    log, saved = folder / "output.txt", read_record(folder).get("resume_steps", 0)
     with log.open("w") as output:
         process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=output)
     while process.poll() is None and not any(word in log.read_text() for word in ("Run folder", "Resuming")):
         time.sleep(0.005)
+    while number % 3 and process.poll() is None and read_record(folder)["resume_steps"] <= saved + 64:
+        time.sleep(0.005)
     with contextlib.suppress(subprocess.TimeoutExpired):
         process.wait(delay)
-    while in_a_write and process.poll() is None and not is_writing(folder):
+    while number % 2 and process.poll() is None and not is_writing(folder):
         pass
     process.kill()
     return process.wait() == -signal.SIGKILL
@@ -60,7 +63,7 @@ def torture(case: str, kills: int) -> Counter[str]:
     while tally["kills"] < kills:
         folder = fresh_folder(f"kills/{case}/stopped-{tally['runs']}")
         while tally["kills"] < kills and read_record(folder).get("status") not in ("finished", "failed"):
-            if not run_and_kill(command, folder, RNG.uniform(0, 2.5 * seconds / kills), tally["kills"] % 2 == 1):
+            if not run_and_kill(command, folder, RNG.uniform(0, 1.5 * seconds / kills), tally["kills"]):
                 break
             tally.update({"kills": 1, "in a write": is_writing(folder)})
         last = subprocess.run(command, cwd=folder, capture_output=True)

@@ -103,7 +103,7 @@ def conclude(study: Study, config: RunConfig, options: SearchOptions) -> None:
             error = (
                 f" +/- {statistics.stdev(scores) / math.sqrt(len(scores)):.2g} (standard error)" if scores[1:] else ""
             )
-            line += f", {statistics.fmean(scores):.4g}{error} on {len(scores)} fresh seeds"
+            line += f", {statistics.fmean(scores):.4g}{error} on {len(scores)} fresh seed{'s' * bool(scores[1:])}"
         print(line)
     print(f"The best is trial {ranked[0].number}.")
     if settings := ranked[0].user_attrs["settings"]:

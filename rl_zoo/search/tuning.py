@@ -56,8 +56,9 @@ class Search:
         with stdout_to_stderr():
             self.config = dataclasses.replace(ExperimentManager(requested).dry_run()[0], seed=requested.seed)
         self.space = read_space(self.config, options.search_space, self.pins)
-        about = [requested.identity(), list(map(str, self.space)), options.objective, options.seeds_per_trial]
-        about += [self.n_evaluations, requested.eval_episodes]
+        # Without the seed: people give each machine that works on a study its own.
+        about = [dataclasses.replace(requested, seed=-1).identity(), list(map(str, self.space)), options.objective]
+        about += [options.seeds_per_trial, self.n_evaluations, requested.eval_episodes]
         unbudgeted = dataclasses.replace(request, overrides=[part for part in request.overrides if part[2] != "-n"])
         self.definition = {
             "search": hashlib.sha256(json.dumps(about).encode()).hexdigest()[:8],
@@ -67,7 +68,8 @@ class Search:
             "seed": requested.seed,
             "full_budget": resolve(unbudgeted, lambda _: None).n_timesteps,
         }
-        self.name = options.study_name or f"{self.config.algo}-{self.config.env_name}-{self.definition['search']}"
+        seed = f"-seed{requested.seed}" if requested.seed >= 0 else ""
+        self.name = options.study_name or f"{requested.algo}-{requested.env_name}-{self.definition['search']}{seed}"
         self.folder = study_folder(self.config.log_folder, self.name)
 
     def _say(self, message: str) -> None:
@@ -83,6 +85,8 @@ class Search:
             self.study = Study(storage, self.name, self.folder, self.definition, self.space)
             cleanup.callback(self.study.suspend)
             self._say("\n  ".join([f"Study {self.name}, in {self.folder}. Searching:", *map(str, self.space)]))
+            if self.config.seed not in (-1, seed := self.study.definition["seed"]):
+                note(f"This study keeps the seed that it began with, {seed}, so that its trials can be compared.")
             try:
                 self._run_trials(pool)
                 self._run_finalists(pool)

@@ -182,8 +182,9 @@ def test_two_machines_share_a_study(zoo, postgres):
     Path("space.yml").write_text(REWARD)
     line = f"tune {WALK} --storage {postgres} --study-name shared --pruner none"
     zoo(f"{line} --n-trials 1 -f first")
-    processes = [zoo.start(f"{line} --n-trials 3 -f {folder}") for folder in ("first", "second")]
+    processes = [zoo.start(f"{line} --n-trials 3 {own}") for own in ("-f first", "-f second --seed 1")]
     assert [process.wait(120) for process in processes] == [0, 0]
+    assert "keeps the seed that it began with, 0" in processes[1].output()
     study = optuna.load_study(study_name="shared", storage=postgres)
     assert [trial.state for trial in study.trials] == [TrialState.COMPLETE] * 6
     assert len({trial.value for trial in study.trials}) == 6
