@@ -6,21 +6,17 @@ import subprocess
 import sys
 import tempfile
 import uuid
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from rl_zoo.core import files, machine
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError, describe, require
-from rl_zoo.core.processes import how_it_ended
 from rl_zoo.search.jobs import Job, Outcome
 from rl_zoo.search.pool import POLL_SECONDS, Pool
 
 _VERSION = machine.versions().get("rl_zoo", "unknown")
 CONNECT_SECONDS = 10
-# How often a job is sent again after a signal on its worker, as when a cluster takes a node back.
-MAX_RESUBMISSIONS = 10
 
 
 def _problem_here(token: Path, version: str) -> str | None:
@@ -54,10 +50,7 @@ def _perform(job: bytes, token: Path, version: str) -> Outcome:
             if _is_abandoned():
                 process.terminate()
         reply.seek(0)
-        died = Outcome(
-            error=f"Its process died ({how_it_ended(process.returncode)}).", interrupted=process.returncode < 0
-        )
-        return pickle.loads(content) if (content := reply.read()) else died
+        return pickle.loads(content) if (content := reply.read()) else Outcome.of_dead_process(process.returncode)
 
 
 class DaskPool(Pool):
@@ -73,8 +66,7 @@ class DaskPool(Pool):
                 f"No Dask scheduler answers at {address} ({describe(error)}). Start one with `dask scheduler`."
             ) from None
         self.n_jobs = n_jobs
-        self.jobs: dict[Any, tuple[Any, Job]] = {}
-        self.resubmissions: Counter[Path] = Counter()
+        self.jobs: dict[Any, int] = {}
         self.token = log_folder.resolve() / f".shared-{uuid.uuid4().hex}"
         try:
             files.write_text(self.token, "")
@@ -107,32 +99,24 @@ class DaskPool(Pool):
                 f"The Dask scheduler is gone ({describe(error)}). Start it, and run the same command again to go on."
             ) from None
 
-    def running(self) -> list[Any]:
-        return [name for name, _ in self.jobs.values()]
-
-    def submit(self, name: Any, job: Job) -> None:
+    def submit(self, number: int, job: Job) -> None:
         # As bytes, so that the worker itself need not import torch.
         future = self.client.submit(_perform, pickle.dumps(job), self.token, _VERSION, pure=False)
-        self.jobs[future] = name, job
+        self.jobs[future] = number
 
-    def collect(self) -> list[tuple[Any, Outcome]]:
+    def collect(self) -> list[tuple[int, Outcome]]:
         if not any(future.done() for future in self.jobs):
             with contextlib.suppress(TimeoutError):
                 next(self.distributed.as_completed(self.jobs, loop=self.client.loop, timeout=POLL_SECONDS))
         ended = []
         for future in [future for future in self.jobs if future.done()]:
-            name, job = self.jobs.pop(future)
             try:
                 # The result may have gone down with its worker. The job then runs again, and finds its run finished.
                 outcome = future.result()
             except Exception as error:
                 self._threads()
                 outcome = Outcome(error=describe(error), interrupted=True)
-            if outcome.interrupted and self.resubmissions[job.log] < MAX_RESUBMISSIONS:
-                self.resubmissions[job.log] += 1
-                self.submit(name, job)
-            else:
-                ended.append((name, outcome))
+            ended.append((self.jobs.pop(future), outcome))
         return ended
 
     def close(self) -> None:

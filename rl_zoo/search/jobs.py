@@ -10,15 +10,23 @@ from pathlib import Path
 from typing import Any
 
 from rl_zoo.core.errors import Interrupted, ZooError, describe
-from rl_zoo.core.processes import exit_with
+from rl_zoo.core.processes import exit_with, how_it_ended
 from rl_zoo.core.startup import lighten_imports
+
+# SIGKILL, SIGTERM, and multiprocessing's code for a process whose fork server has gone too.
+_KILLED = (-9, -15, 255)
 
 
 @dataclass(frozen=True)
 class Outcome:
     value: Any = None
     error: str | None = None
+    # Whether it was stopped from outside, so that another try may finish it.
     interrupted: bool = False
+
+    @classmethod
+    def of_dead_process(cls, exit_code: int | None) -> "Outcome":
+        return cls(error=f"Its process died ({how_it_ended(exit_code)}).", interrupted=exit_code in _KILLED)
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """Running jobs side by side, and stopping them in good order on a signal."""
 
 import contextlib
+import itertools
 import os
 import signal
 import threading
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -12,10 +14,12 @@ from typing import Any
 
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import Interrupted
-from rl_zoo.core.processes import how_it_ended, process_context
+from rl_zoo.core.processes import process_context
 from rl_zoo.search.jobs import Job, Outcome
 
 POLL_SECONDS = 0.5
+# How often a job that was stopped from outside is started again, as when a cluster takes a node back.
+MAX_RESTARTS = 5
 # A job, with the caller's own name for it.
 Task = tuple[Any, Job]
 
@@ -28,14 +32,10 @@ class Pool(ABC):
     def capacity(self) -> int: ...
 
     @abstractmethod
-    def running(self) -> list[Any]:
-        """The names of the jobs that have not ended."""
+    def submit(self, number: int, job: Job) -> None: ...
 
     @abstractmethod
-    def submit(self, name: Any, job: Job) -> None: ...
-
-    @abstractmethod
-    def collect(self) -> list[tuple[Any, Outcome]]:
+    def collect(self) -> list[tuple[int, Outcome]]:
         """The jobs that have ended, after waiting a moment for one."""
 
     @abstractmethod
@@ -46,16 +46,24 @@ class Pool(ABC):
         self, next_task: Callable[[], Task | None], on_tick: Callable[[list[Any]], None] = lambda _: None
     ) -> Iterator[tuple[Any, Outcome]]:
         """Keep the pool full until `next_task` has no more, and yield each job as it ends."""
+        jobs: dict[int, Task] = {}
+        numbers, restarts = itertools.count(), Counter[int]()
         while self.signal_number is None:
-            while len(self.running()) < self.capacity() and (task := next_task()):
-                self.submit(*task)
-            if not self.running():
+            while len(jobs) < self.capacity() and (task := next_task()):
+                number = next(numbers)
+                jobs[number] = task
+                self.submit(number, task[1])
+            if not jobs:
                 return
-            for name, outcome in self.collect():
-                # A job that the same signal stopped has not failed.
-                if outcome.error is None or self.signal_number is None:
-                    yield name, outcome
-            on_tick(self.running())
+            for number, outcome in self.collect():
+                if outcome.error is not None and self.signal_number is not None:
+                    continue  # The same signal stopped this job, which has not failed.
+                if outcome.interrupted and restarts[number] < MAX_RESTARTS:
+                    restarts[number] += 1
+                    self.submit(number, jobs[number][1])
+                else:
+                    yield jobs.pop(number)[0], outcome
+            on_tick([name for name, _ in jobs.values()])
         name = signal.Signals(self.signal_number).name
         raise Interrupted(f"Stopped by {name}. Run the same command again to go on.", self.signal_number)
 
@@ -76,15 +84,12 @@ class LocalPool(Pool):
         super().__init__()
         self.n_jobs = n_jobs
         self.context = process_context(None, preload="rl_zoo.search.preload")
-        self.jobs: dict[Any, tuple[Any, Any]] = {}
+        self.jobs: dict[Any, tuple[int, Any]] = {}
 
     def capacity(self) -> int:
         return self.n_jobs
 
-    def running(self) -> list[Any]:
-        return [name for name, _ in self.jobs.values()]
-
-    def submit(self, name: Any, job: Job) -> None:
+    def submit(self, number: int, job: Job) -> None:
         reader, writer = self.context.Pipe(duplex=False)
         process = self.context.Process(target=_serve, args=(job, writer, os.getpid()))
         try:
@@ -94,19 +99,19 @@ class LocalPool(Pool):
             if self.signal_number is None:
                 raise
         writer.close()
-        self.jobs[reader] = name, process
+        self.jobs[reader] = number, process
 
-    def collect(self) -> list[tuple[Any, Outcome]]:
+    def collect(self) -> list[tuple[int, Outcome]]:
         ended = []
         readers: list[Any] = wait(list(self.jobs), POLL_SECONDS)
         for reader in readers:
-            name, process = self.jobs.pop(reader)
+            number, process = self.jobs.pop(reader)
             outcome = None
             with reader, contextlib.suppress(EOFError):
                 outcome = reader.recv()
             if process.pid is not None:
                 process.join()
-            ended.append((name, outcome or Outcome(error=f"Its process died ({how_it_ended(process.exitcode)}).")))
+            ended.append((number, outcome or Outcome.of_dead_process(process.exitcode)))
         return ended
 
     def close(self) -> None:

@@ -115,7 +115,7 @@ class Study:
             view = optuna.create_study(
                 direction="maximize", sampler=make_sampler(sampler, seed, n_startup, self.space, len(known))
             )
-            view.add_trials(known)
+            view.add_trials([trial for trial in known if trial.state != TrialState.WAITING])
             for attempt in range(_TRIES_FOR_A_NEW_POINT):
                 if (params := view.ask(distributions).params) not in taken:
                     return params

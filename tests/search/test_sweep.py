@@ -72,6 +72,15 @@ def test_seed_lists():
             seeds(text)
 
 
+def test_a_job_that_is_killed_is_started_again(zoo):
+    process = zoo.start(f"sweep {SLOW} --seeds 0")
+    wait_for(lambda: record("logs/ppo/Walk_1").get("resume_steps"))
+    (job,) = (job for server in psutil.Process(process.pid).children() for job in server.children())
+    job.kill()
+    assert process.wait(60) == 0
+    assert record("logs/ppo/Walk_1")["resumes"][0]["steps"] > 0
+
+
 def test_ctrl_c_saves_every_run(zoo):
     line = f"sweep {SLOW} -n 1e6 --seeds 0-2 --n-jobs 2"
     process = zoo.start(line)
