@@ -125,7 +125,6 @@ def _instructions(model: onnx.ModelProto, graph: PolicyGraph, agent: Agent) -> l
 def export(agent: Agent, path: Path) -> str:
     """Write the file. Returns how to use it, which is also its doc string."""
     with contextlib.closing(agent.make_env(CHECK_ENVS)) as env:
-        env.reset()
         graph = PolicyGraph(agent.model.policy, env, ALGORITHMS[agent.config.algo].masks)
         model = _trace(graph)
         verdict = _check(model, graph, agent, env)

@@ -52,11 +52,10 @@ class PolicyGraph(torch.nn.Module):
         self.policy, self.layers = policy, built_in_layers(env)
         # Those of the user's vec wrappers that stay outside the graph. Below them are the envs and VecWatch.
         self.n_layers_left = len(vec_layers(env)) - len(self.layers) - 2
-        self.spaces = parts_of((self.layers[0].venv if self.layers else env).observation_space)
-        self.examples = {
-            input_name("observation", key): np.zeros((1, *space.shape), space.dtype)
-            for key, space in self.spaces.items()
-        }
+        # A real observation, since VecNormalize rewrites the types in a Dict space that it wraps.
+        sample = parts_of((self.layers[0].venv if self.layers else env).reset())
+        self.keys = list(sample)
+        self.examples = {input_name("observation", key): np.zeros_like(part[:1]) for key, part in sample.items()}
         if masks:
             self.examples["action_mask"] = np.ones((1, np.size(env.env_method("action_masks")[0])), bool)
         self.states: dict[str, np.ndarray] = {}
@@ -91,7 +90,7 @@ class PolicyGraph(torch.nn.Module):
 
     def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
         inputs, policy = dict(zip(self.examples, tensors, strict=True)), self.policy
-        parts = {key: self._prepared(key, inputs) for key in self.spaces}
+        parts = {key: self._prepared(key, inputs) for key in self.keys}
         observation = parts.get(None, parts)
         if "lstm_h" in inputs:
             state = (inputs["lstm_h"].transpose(0, 1), inputs["lstm_c"].transpose(0, 1))

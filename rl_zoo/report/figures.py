@@ -81,7 +81,7 @@ def _curves(comparison: Comparison, env: str, axis: str) -> Figure:
 
 
 def _intervals(rows: list[tuple[str, Estimate, int]], x_label: str, mark: float | None = None) -> Figure:
-    figure = Figure(figsize=(8, 1 + 0.35 * len(rows)), layout="constrained")
+    figure = Figure(figsize=(6 + 0.08 * max(len(row[0]) for row in rows), 1 + 0.35 * len(rows)), layout="constrained")
     axes = figure.subplots()
     for y, (_, estimate, index) in enumerate(rows):
         axes.plot([estimate.low, estimate.high], [y, y], color=colour(index), lw=9, alpha=0.4, solid_capstyle="butt")

@@ -70,8 +70,9 @@ def _tell_apart(namesakes: list[Group]) -> None:
     for group in others if is_majority else namesakes:
         rivals = [first] if is_majority else namesakes
         differing = [key for key in keys if any(rival.settings.get(key) != group.settings.get(key) for rival in rivals)]
-        pairs = [f"{key}={group.settings.get(key, 'default')}" for key in differing]
-        group.method += f" ({', '.join(pairs)})"
+        named = [key for key in differing if is_majority or key in group.settings]
+        pairs = [f"{key}={group.settings.get(key, 'default')}" for key in named]
+        group.method += f" ({', '.join(pairs)})" if pairs else ""
 
 
 def read_groups(runs: Iterable[RunDir]) -> tuple[list[Group], list[str]]:

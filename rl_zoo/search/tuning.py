@@ -57,7 +57,11 @@ class Search:
             self.config = dataclasses.replace(ExperimentManager(requested).dry_run()[0], seed=requested.seed)
         self.space = read_space(self.config, options.search_space, self.pins)
         # Without the seed: people give each machine that works on a study its own.
-        about = [dataclasses.replace(requested, seed=-1).identity(), list(map(str, self.space)), options.objective]
+        about: list[Any] = [
+            dataclasses.replace(requested, seed=-1).identity(),
+            list(map(str, self.space)),
+            options.objective,
+        ]
         about += [options.seeds_per_trial, self.n_evaluations, requested.eval_episodes]
         unbudgeted = dataclasses.replace(request, overrides=[part for part in request.overrides if part[2] != "-n"])
         self.definition = {
