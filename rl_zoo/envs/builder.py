@@ -32,7 +32,7 @@ from rl_zoo.envs.local import LocalVecEnv
 from rl_zoo.envs.registry import family_of, find_spec, stdout_to_stderr
 from rl_zoo.envs.snapshot import make_restorable
 from rl_zoo.envs.watch import VecWatch
-from rl_zoo.envs.workers import WorkerVecEnv
+from rl_zoo.envs.workers import EnvWorkerError, WorkerVecEnv
 from rl_zoo.envs.wrappers import Env
 
 Role = Literal["train", "evaluate"]
@@ -79,11 +79,11 @@ def blamed_on(config: RunConfig, key: str, subject: str = "") -> Iterator[None]:
         ValueError,
         AssertionError,
         LookupError,
-        NotImplementedError,
+        RuntimeError,
         AttributeError,
         gym.error.Error,
     ) as error:
-        if _raised_in_user_code(error):
+        if isinstance(error, EnvWorkerError) or _raised_in_user_code(error):
             raise
         raise config.error(key, prefix + describe(error).partition(": ")[2].partition(" was raised from")[0]) from None
 

@@ -13,6 +13,8 @@ from rl_zoo.core.imports import import_object
 _ANY = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 _CONTINUOUS = (spaces.Box,)
 _DISCRETE = (spaces.Discrete,)
+# SB3's convolutions don't fit a smaller image, such as MiniGrid's.
+_SMALLEST_CNN_SIDE = 36
 # The harness sets these itself.
 _RESERVED = ("env", "seed", "device", "verbose", "tensorboard_log", "_init_setup_model", "action_noise")
 
@@ -41,7 +43,8 @@ class AlgoSpec:
         return {name: parameter.default for name, parameter in parameters.items() if name not in _RESERVED}
 
     def default_policy(self, observations: Space[Any]) -> str:
-        return self.policies[2 if isinstance(observations, spaces.Dict) else 1 if is_image_space(observations) else 0]
+        is_image = is_image_space(observations) and sorted(observations.shape or ())[1] >= _SMALLEST_CNN_SIDE
+        return self.policies[2 if isinstance(observations, spaces.Dict) else 1 if is_image else 0]
 
 
 ALGORITHMS = {

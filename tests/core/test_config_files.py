@@ -17,6 +17,7 @@ from tests.helpers import QUICK, TOYS, record, weights
 
 CLEAN = "CartPole-v1:\n  n_timesteps: 64\n  n_steps: 32\n  gamma: 0.9\n"
 SETTINGS = {"n_timesteps": 64, "n_steps": 32, "gamma": 0.9}
+TINY_IMAGE = "--env MiniGrid-Empty-5x5-v0 -params env_wrapper:minigrid.wrappers.ImgObsWrapper"
 RELU = {"net_arch": [32], "activation_fn": "torch.nn.ReLU"}
 
 
@@ -208,6 +209,20 @@ def test_flags(zoo, flags, expected):
     assert expected.items() <= yaml.safe_load(zoo(f"train --dry-run {flags}").out)["CartPole-v1"].items()
 
 
+@pytest.mark.parametrize(
+    ("flags", "policy"),
+    [
+        (f"--env {TOYS}:Walk", "MlpPolicy"),
+        (f"--env {TOYS}:Camera", "MultiInputPolicy"),
+        ("--env ALE/Pong-v5 -conf c.yml", "CnnPolicy"),
+        (TINY_IMAGE, "MlpPolicy"),
+    ],
+)
+def test_the_policy_is_chosen_from_the_observations(zoo, flags, policy):
+    Path("c.yml").write_text("default: {n_steps: 64}")
+    assert f"policy: {policy}" in zoo(f"train {flags} --dry-run").out
+
+
 def test_an_env_with_no_version_is_the_latest(zoo):
     assert "Using CartPole-v1, the latest" in zoo("train --env CartPole --dry-run").err
 
@@ -223,6 +238,7 @@ def test_an_env_with_no_version_is_the_latest(zoo):
         ("--device cuda:7", ["no such device"]),
         ("--device cpu --gpu-memory-fraction 0.5", ["needs a CUDA device"]),
         ("--algo dqn -n 1e11 -params buffer_size:1e11", ["buffer_size", "GB", "is free", "--ignore-memory-check"]),
+        (f"{TINY_IMAGE} policy:CnnPolicy", ["PPO refuses", "size"]),
         ("-conf missing.yml", ["missing.yml"]),
     ],
 )

@@ -12,8 +12,7 @@ PENDULUM = "--env Pendulum-v1"
 CASES = {
     "sde-normalized-stacked": f"{PENDULUM} {QUICK} normalize:true frame_stack:3",
     "clipped-dict": f"--env {TOYS}:Camera {QUICK} normalize:\"dict(norm_obs_keys=['speed'])\"",
-    "normalized-pictures": f"--env {TOYS}:Camera {QUICK} normalize:\"dict(norm_obs_keys=['image'])\" "
-    "policy_kwargs.normalize_images:false",
+    "normalized-pictures": f"--env {TOYS}:Camera {QUICK} normalize:\"dict(norm_obs_keys=['image'])\"",
     "atari": f"--env BreakoutNoFrameskip-v4 {QUICK} -n 32",
     "masks": f"--algo maskable_ppo --env Taxi-v4 {QUICK}",
     "lstm": f"--algo ppo_lstm {PENDULUM} {QUICK} policy_kwargs:'dict(n_lstm_layers=2, lstm_hidden_size=8)'",
