@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -136,6 +137,20 @@ def disk_errors_explained(config: RunConfig) -> Iterator[None]:
         raise explained from None
 
 
+def _divergence(model: BaseAlgorithm, error: BaseException) -> str | None:
+    """Ruined weights show first as an odd error in torch, or as a NaN from the env."""
+    try:
+        check_weights(model)
+    except NotFinite as diverged:
+        return str(diverged)
+    if isinstance(error, ValueError) and re.search(r"of distribution .* found invalid values", str(error)):
+        return (
+            f"The weights grew until the policy's outputs overflowed, by step {model.num_timesteps:,}, "
+            "and were not saved. Try a lower learning_rate, or `normalize: true`."
+        )
+    return None
+
+
 @contextlib.contextmanager
 def stops_recorded(training: Training, evaluator: Evaluator) -> Iterator[None]:
     """On any stop, keep what is good, record the cause, and add the way to go on to the error."""
@@ -143,18 +158,15 @@ def stops_recorded(training: Training, evaluator: Evaluator) -> Iterator[None]:
         yield
     except (Exception, KeyboardInterrupt) as raised:
         run, error = training.run, _explained(raised, training.run.path)
-        try:
-            # NaN weights show first as an odd error in torch, or as a NaN from the env.
-            check_weights(training.model)
-        except NotFinite as diverged:
-            error = NotFinite(f"{training.config.env_name}: {diverged}")
+        if divergence := _divergence(training.model, error):
+            error = NotFinite(f"{training.config.env_name}: {divergence}")
         is_signal = isinstance(error, Interrupted | KeyboardInterrupt)
         with contextlib.suppress(OSError):
             record_progress(
                 training, evaluator, status="interrupted" if is_signal else "failed", reason=describe(error)[-500:]
             )
         with contextlib.suppress(OSError, ZooError):
-            if training.model.num_timesteps > 0:
+            if training.model.num_timesteps > 0 and not divergence:
                 save_model(training.model, run, run.final_model)
                 _draw_curve(training)
         error.add_note(

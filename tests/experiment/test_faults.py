@@ -106,6 +106,11 @@ def test_nan_weights_are_never_saved(zoo, engine):
     assert all(torch.isfinite(weights(path)).all() for path in models)
 
 
+def test_weights_that_overflow_the_outputs_are_not_saved(zoo):
+    zoo.refuses(f"train --env Pendulum-v1 {QUICK} learning_rate:1e10 --engine sb3", "Pendulum-v1", "learning_rate")
+    assert not Path("logs/ppo/Pendulum-v1_1/Pendulum-v1.zip").exists()
+
+
 @pytest.mark.parametrize(("vec_env", "error"), [("dummy", RuntimeError), ("subproc", EnvWorkerError)])
 def test_an_error_in_the_users_env_keeps_its_traceback(zoo, vec_env, error):
     line = f"{faulty('raise')} --vec-env {vec_env}"
