@@ -1,8 +1,10 @@
 """Building an SB3 model from a config."""
 
+import errno
+import sys
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -22,7 +24,7 @@ from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.builder import blamed_on
 from rl_zoo.experiment.algorithms import ALGORITHMS
 from rl_zoo.experiment.validation import policy_class
-from rl_zoo.replay.buffers import transition_bytes
+from rl_zoo.replay.buffers import grow_unreserved, transition_bytes
 
 _NOISES = {"normal": NormalActionNoise, "ornstein-uhlenbeck": OrnsteinUhlenbeckActionNoise}
 # Below this many weights, a second thread costs more than it gives.
@@ -111,9 +113,18 @@ def make_model(config: RunConfig, env: VecEnv) -> BaseAlgorithm:
     if not spec.replays:
         return _construct(config, env, arguments)
     wanted = arguments.get("buffer_size", spec.defaults()["buffer_size"])
-    model = _construct(config, env, {**arguments, "buffer_size": _buffer_capacity(config, env, wanted)})
-    vars(model)["buffer_size"] = wanted
-    return model
+    capacity = _buffer_capacity(config, env, wanted)
+    can_grow = config.ignore_memory_check and sys.platform == "linux" and not arguments.get("replay_buffer_class")
+    try:
+        model: Any = _construct(config, env, {**arguments, "buffer_size": config.n_envs if can_grow else capacity})
+        if can_grow:
+            grow_unreserved(model.replay_buffer, max(capacity, config.n_envs))
+    except (MemoryError, OSError) as error:
+        if getattr(error, "errno", errno.ENOMEM) != errno.ENOMEM:
+            raise
+        raise config.error("buffer_size", "buffer_size: the system refuses a buffer this large. Lower it.") from None
+    model.buffer_size = wanted
+    return cast(BaseAlgorithm, model)
 
 
 def make_player(config: RunConfig, env: VecEnv) -> BaseAlgorithm:

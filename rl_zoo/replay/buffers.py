@@ -1,6 +1,7 @@
 """Operations on SB3's replay buffers: sizing, cutting an episode short, and filling from a saved one."""
 
 import math
+import mmap
 import warnings
 from pathlib import Path
 
@@ -13,6 +14,9 @@ from rl_zoo.core.errors import ZooError
 from rl_zoo.core.safe_pickle import read_attributes
 from rl_zoo.replay.store import row_arrays
 
+# Python names it only from 3.13.
+_MAP_NORESERVE = 0x4000
+
 
 def _bytes_of(space: Space) -> int:
     if isinstance(space, spaces.Dict):
@@ -23,6 +27,17 @@ def _bytes_of(space: Space) -> int:
 def transition_bytes(observations: Space, actions: Space, observation_copies: int) -> int:
     # Then three floats: the reward, the done flag and the time-limit flag.
     return observation_copies * _bytes_of(observations) + _bytes_of(actions) + 12
+
+
+def grow_unreserved(buffer: ReplayBuffer, transitions: int) -> None:
+    """Make an empty buffer larger than Linux would agree to reserve. Its pages are found as they are written."""
+    rows = transitions // buffer.n_envs
+    for name, array in row_arrays(vars(buffer)).items():
+        memory = mmap.mmap(-1, rows * array[0].nbytes, flags=mmap.MAP_PRIVATE | _MAP_NORESERVE)
+        attribute, _, key = name.partition("/")
+        owner = vars(buffer)[attribute] if key else vars(buffer)
+        owner[key or attribute] = np.frombuffer(memory, array.dtype).reshape(rows, *array.shape[1:])
+    buffer.buffer_size = rows
 
 
 def end_open_episodes(buffer: ReplayBuffer) -> None:

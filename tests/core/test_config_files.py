@@ -251,6 +251,13 @@ def test_a_large_buffer_in_a_short_run_is_fine(zoo):
     assert record(zoo.train("--algo dqn -n 300 -params buffer_size:1e11"))["status"] == "finished"
 
 
+def test_the_memory_check_can_be_overruled(zoo):
+    line = "--algo dqn --seed 0 -n 1e11 --max-updates 9 --eval-freq -1 -params"
+    small, huge = (zoo.train(f"{line} buffer_size:{size}") for size in ("1e4", "1e11 --ignore-memory-check"))
+    assert weights(huge / "CartPole-v1.zip").equal(weights(small / "CartPole-v1.zip"))
+    zoo.refuses(f"train {line} buffer_size:1e18 -n 1e17 --ignore-memory-check", "refuses a buffer this large")
+
+
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text("ae019-_.:, N#'", max_size=6)
 DATA = st.recursive(
     SCALARS, lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from("abc"), inner), max_leaves=6
