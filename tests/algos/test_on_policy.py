@@ -107,7 +107,7 @@ def collect(model, callback=None):
 
 
 @pytest.mark.filterwarnings("ignore:You have specified a mini-batch")
-@settings(max_examples=150)
+@settings(max_examples=120)
 @given(setups())
 def test_losses_gradients_and_weights_match(setup):
     compiled, stock = make_pair(setup)

@@ -43,9 +43,16 @@ def test_each_algorithms_zip_loads_and_acts_without_rl_zoo(zoo):
     for algo, spec in ALGORITHMS.items():
         env = "Taxi-v4" if spec.masks else "CartPole-v1" if "dqn" in algo else "Pendulum-v1"
         flags = (
-            QUICK_REPLAY if spec.replays else "-n 64 -params n_envs:1 n_steps:64" if algo != "ars" else "-n 9 -params"
+            QUICK_REPLAY
+            if spec.replays
+            else "-n 64 -params n_envs:1 n_steps:64"
+            if algo != "ars"
+            else "-n 9 -params policy:MlpPolicy"
         )
-        run = zoo.train(f"--algo {algo} --env {env} {flags} learning_rate:lin_1e-3 --eval-episodes 1")
+        flags += " learning_rate:lin_1e-3 policy_kwargs.net_arch:[8]" + " policy_kwargs.lstm_hidden_size:4" * (
+            "lstm" in algo
+        )
+        run = zoo.train(f"--algo {algo} --env {env} {flags} --eval-freq -1 --env-kwargs max_episode_steps:20")
         zips[spec.stock] = str(run / f"{env}.zip")
         assert "value" in zoo(f"enjoy {run} -n 2 --print-steps --no-render").out
     script = f"""

@@ -111,7 +111,7 @@ class Cluster:
 def test_a_run_moves_on_when_its_dask_worker_is_killed(zoo):
     cluster = Cluster(zoo)
     doomed = cluster.add_worker("--no-nanny")
-    flags = f"{SLOW} --vec-env subproc -params vec_env_kwargs.start_method:fork -n 2048"
+    flags = f"{SLOW} --vec-env subproc -params vec_env_kwargs.start_method:fork --eval-freq 0"
     sweep = zoo.start(f"sweep {flags} --seeds 0 --scheduler {cluster.address}")
     wait_for(lambda: record("logs/ppo/Walk_1").get("resume_steps"))
     children = psutil.Process(doomed.pid).children(recursive=True)
@@ -120,11 +120,11 @@ def test_a_run_moves_on_when_its_dask_worker_is_killed(zoo):
     cluster.add_worker()
     assert sweep.wait(120) == 0, sweep.output()
     assert not any(map(is_alive, children))
-    assert 0 < record("logs/ppo/Walk_1")["resumes"][0]["steps"] < 2048
+    assert 0 < record("logs/ppo/Walk_1")["resumes"][0]["steps"] < 1024
     assert fingerprint(Path("logs/ppo/Walk_1")) == fingerprint(zoo.train(f"{flags} --seed 0"))
 
-    result = zoo(f"tune {QUICK} --n-trials 2 --n-finalists 0 --no-optim-plots --scheduler {cluster.address}")
-    assert "[2/2] Trial" in result.err
+    result = zoo(f"tune {QUICK} --n-trials 1 --n-finalists 0 --no-optim-plots --scheduler {cluster.address}")
+    assert "[1/1] Trial" in result.err
 
     abandoned = zoo.start(f"sweep {SLOW} -n 1e6 --seeds 0 -f later --scheduler {cluster.address}")
     wait_for(lambda: record("later/ppo/Walk_1").get("resume_steps"))

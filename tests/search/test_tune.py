@@ -154,7 +154,7 @@ def test_a_killed_search_goes_on_with_no_trial_lost_repeated_or_left_running(zoo
     address = request.getfixturevalue("postgres") if where == "postgres" else "sqlite:///logs/studies/s/study.db"
     Path("space.yml").write_text(REWARD)
     line = (
-        f"tune {WALK} --env-kwargs delay:0.008 --n-trials 6 --n-jobs 2 --study-name s --resume-interval 0 --pruner none"
+        f"tune {WALK} --env-kwargs delay:0.006 --n-trials 6 --n-jobs 2 --study-name s --resume-interval 0 --pruner none"
     )
     line += f" --optimization-log-path kept {f'--storage {address}' * (where == 'postgres')}"
     for trial, number, code in ((2, signal.SIGKILL, -9), (4, signal.SIGTERM, 143)):
