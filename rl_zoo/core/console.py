@@ -1,5 +1,6 @@
 """Remarks for the user. They go to stderr, so that stdout can be piped as YAML or JSON."""
 
+import os
 import re
 import shlex
 import sys
@@ -18,7 +19,8 @@ def command(name: str, *arguments: object) -> str:
     elif Path(sys.argv[0]).name == "__main__.py":
         start = ["python", "-m", "rl_zoo", name]
     else:
-        start = ["rl-zoo", name]
+        # scripts/zoo names itself here, since the rl-zoo that it runs is not on the PATH.
+        start = [os.environ.get("RL_ZOO_PROGRAM", "rl-zoo"), name]
     return shlex.join([*start, *map(str, arguments)])
 
 
