@@ -14,7 +14,6 @@ from stable_baselines3.common.vec_env import VecEnv
 from rl_zoo.algos.compiled_policy import CompiledPolicy, why_not_policy
 from rl_zoo.engine import actor_critic as kernels
 from rl_zoo.engine.actor_critic import Objective, Rollout
-from rl_zoo.engine.jit import aligned_zeros
 
 _SAMPLE_FIELDS = ("observations", "actions", "values", "log_probs", "advantages", "returns")
 
@@ -152,7 +151,7 @@ class CompiledOnPolicy(OnPolicyAlgorithm):
         """The statistics of each minibatch, and whether the KL limit ended the epoch."""
         size = self._minibatch_size()
         statistics = np.empty((-(-len(order) // size), kernels.N_STATISTICS))
-        scratch = compiled.inputs[:size] if size <= compiled.capacity else aligned_zeros(size, compiled.inputs.shape[1])
+        scratch = compiled.inputs[:size]
         optimizer = compiled.parameters.optimizer()
         steps = kernels.train_epoch(
             compiled.actor, compiled.critic, compiled.head, optimizer, objective, data, order, scratch, statistics

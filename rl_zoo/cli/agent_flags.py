@@ -2,7 +2,7 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rl_zoo.cli.parsing import Assignments, Parser, add_options, checked
 from rl_zoo.core.config import algorithm_name
@@ -68,6 +68,13 @@ def add_play_flags(parser: Parser) -> None:
         "--n-envs", type=checked(integer(1)), default=1, metavar="N", help="envs played at once (default: 1)"
     )
     parser.add_argument("--verbose", type=checked(integer(0)), default=1, metavar="N", help="0 is quiet")
+
+
+def add_length_flags(parser: Parser, verb: str) -> None:
+    length = parser.add_mutually_exclusive_group()
+    count: dict[str, Any] = {"type": checked(integer(1)), "metavar": "N"}
+    length.add_argument("-n", "--n-timesteps", default=1000, help=f"steps to {verb} (default: 1000)", **count)
+    length.add_argument("--episodes", help=f"{verb} this many whole episodes instead", **count)
 
 
 def find_run(args: argparse.Namespace) -> Path:

@@ -3,21 +3,14 @@
 import argparse
 from pathlib import Path
 
-from rl_zoo.cli.agent_flags import add_agent_flags, add_play_flags, open_agent
-from rl_zoo.cli.parsing import Parser, checked
-from rl_zoo.core.values import integer
+from rl_zoo.cli.agent_flags import add_agent_flags, add_length_flags, add_play_flags, open_agent
+from rl_zoo.cli.parsing import Parser
 
 
 def add_arguments(parser: Parser) -> None:
     add_agent_flags(parser)
     add_play_flags(parser)
-    length = parser.add_mutually_exclusive_group()
-    length.add_argument(
-        "-n", "--n-timesteps", type=checked(integer(1)), default=1000, metavar="N", help="steps to play (default: 1000)"
-    )
-    length.add_argument(
-        "--episodes", type=checked(integer(1)), metavar="N", help="play this many whole episodes instead"
-    )
+    add_length_flags(parser, "play")
     parser.add_argument("--no-render", action="store_true", help="open no window")
     parser.add_argument(
         "--print-steps", action="store_true", help="print each step's action, reward and value estimate"

@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from rl_zoo.cli.agent_flags import add_agent_flags, add_play_flags, find_run, open_agent
+from rl_zoo.cli.agent_flags import add_agent_flags, add_length_flags, add_play_flags, find_run, open_agent
 from rl_zoo.cli.parsing import Parser, checked
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.core.run_dir import RunDir
-from rl_zoo.core.values import choice, integer, number
+from rl_zoo.core.values import choice, number
 
 FORMATS = ("mp4", "gif")
 
@@ -22,18 +22,7 @@ def add_arguments(parser: Parser) -> None:
         metavar="PATH",
         help="a folder, or a .mp4 or .gif file (default: the run's videos/)",
     )
-    length = parser.add_mutually_exclusive_group()
-    length.add_argument(
-        "-n",
-        "--n-timesteps",
-        type=checked(integer(1)),
-        default=1000,
-        metavar="N",
-        help="steps to record (default: 1000)",
-    )
-    length.add_argument(
-        "--episodes", type=checked(integer(1)), metavar="N", help="record this many whole episodes instead"
-    )
+    add_length_flags(parser, "record")
     parser.add_argument("--format", type=checked(choice(*FORMATS)), help="mp4 (default) or gif")
     parser.add_argument(
         "-g", "--gif", dest="format", action="store_const", const="gif", help="the same as --format gif"

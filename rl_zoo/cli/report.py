@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
     comparison = Comparison(groups, args.score, ranges)
     remarks += comparison.remarks
     page = output if output.suffix.lower() == ".html" else output / "index.html"
-    write_report(comparison, remarks, page.parent, page)
+    write_report(comparison, remarks, page)
     for remark in remarks[:_MAX_REMARKS]:
         note(remark)
     if remarks[_MAX_REMARKS:]:

@@ -1,12 +1,11 @@
 """The runs that report and plot are pointed at."""
 
 import argparse
-import re
 from pathlib import Path
 from typing import Any
 
 from rl_zoo.cli.parsing import Parser, checked
-from rl_zoo.core.config import algorithm_name, env_folder_name
+from rl_zoo.core.config import algorithm_name, means_env
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.run_dir import RunDir, find_runs
@@ -28,8 +27,7 @@ def _is_wanted(run: RunDir, args: argparse.Namespace) -> bool:
     except ZooError as error:
         note(f"Skipped: {error}")
         return False
-    names = {config.env_name.lower(), re.sub(r"-v\d+$", "", config.env_name.lower())}
-    is_env = not args.env or any(env_folder_name(env).lower() in names for env in args.env)
+    is_env = not args.env or any(means_env(env, config.env_name) for env in args.env)
     return is_env and (not args.algo or config.algo in args.algo)
 
 

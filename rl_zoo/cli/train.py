@@ -1,7 +1,6 @@
 """`rl-zoo train`."""
 
 import argparse
-import dataclasses
 from typing import TYPE_CHECKING
 
 from rl_zoo.cli import tune
@@ -46,10 +45,9 @@ def _dry_run(request: "Request") -> None:
     from rl_zoo.experiment.resolve import resolve
 
     with stdout_to_stderr():
-        requested = resolve(request)
-        config, engine = ExperimentManager(requested).dry_run()
+        config, engine = ExperimentManager(resolve(request)).dry_run()
     print(f"# engine: {engine}")
-    print(dataclasses.replace(config, seed=requested.seed).to_yaml(), end="")
+    print(config.to_yaml(), end="")
 
 
 def run(args: argparse.Namespace) -> None:

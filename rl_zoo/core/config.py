@@ -133,6 +133,10 @@ class RunConfig:
     def n_envs(self) -> int:
         return int(self.hyperparams.get("n_envs", 1))
 
+    @property
+    def uses_her(self) -> bool:
+        return str(self.hyperparams.get("replay_buffer_class")).endswith("HerReplayBuffer")
+
     def error(self, key: str, problem: object) -> ConfigError:
         """An error about one setting, with the place where it was written."""
         return ConfigError(f"{self.places[key]}: {problem}" if key in self.places else str(problem))
@@ -200,3 +204,12 @@ def read_option(name: str, value: Any, place: str = "") -> Any:
 def env_folder_name(env: str) -> str:
     """`ALE/Pong-v5` as `ALE-Pong-v5`, and `file.py:Maze` as `Maze`."""
     return re.sub(r"[^\w.+-]", "-", env.rpartition(":")[2])
+
+
+def without_version(env: str) -> str:
+    return re.sub(r"-v\d+$", "", env)
+
+
+def means_env(typed: str, env_name: str) -> bool:
+    """Whether what a user typed, in any case and with or without a version, picks the env of this folder name."""
+    return env_folder_name(typed).lower() in (env_name.lower(), without_version(env_name.lower()))

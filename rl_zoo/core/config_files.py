@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rl_zoo.core.config import OPTIONS, env_folder_name
+from rl_zoo.core.config import OPTIONS, env_folder_name, without_version
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
 from rl_zoo.core.imports import import_module
 from rl_zoo.core.settings import READERS, plain
@@ -70,16 +70,12 @@ def is_flat(document: Document) -> bool:
     return not any(isinstance(value, dict | None) and not _is_setting(key) for key, value in document.data.items())
 
 
-def _without_version(name: str) -> str:
-    return re.sub(r"-v\d+$", "", name)
-
-
 def _section_name(document: Document, env: str, family: str | None, any_version: bool) -> Any:
     if env in document.data:
         return env
     keys = {key: env_folder_name(str(key)).lower() for key in document.data}
     wanted = env_folder_name(env).lower()
-    for name in (wanted, _without_version(wanted)):
+    for name in (wanted, without_version(wanted)):
         matches = [key for key, spelling in keys.items() if spelling == name]
         if len(matches) > 1:
             raise ConfigError(
@@ -88,7 +84,7 @@ def _section_name(document: Document, env: str, family: str | None, any_version:
         if matches:
             return matches[0]
     versions = [
-        key for key, spelling in keys.items() if any_version and _without_version(spelling) == _without_version(wanted)
+        key for key, spelling in keys.items() if any_version and without_version(spelling) == without_version(wanted)
     ]
     fallbacks = [key for name in (family, "default") for key, spelling in keys.items() if spelling == name]
     if not versions + fallbacks:
@@ -113,7 +109,7 @@ def find_section(document: Document, env: str, family: str | None = None, *, any
     if not isinstance(entries, dict):
         raise ConfigError(f"{document.place(name)}: section '{name}' needs 'key: value' lines, indented below it.")
     remark = ""
-    if _without_version(env_folder_name(str(name)).lower()) != _without_version(env_folder_name(env).lower()):
+    if without_version(env_folder_name(str(name)).lower()) != without_version(env_folder_name(env).lower()):
         near = "" if any_version else did_you_mean(env, [str(key) for key in document.data if key != name])
         remark = f"{document.name} has no section for {env}: using '{name}'.{near}" if name != family else ""
     elif env_folder_name(str(name)).lower() != env_folder_name(env).lower():

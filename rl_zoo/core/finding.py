@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from rl_zoo.core.config import env_folder_name
+from rl_zoo.core.config import means_env
 from rl_zoo.core.console import command
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.run_dir import RunDir, find_runs
@@ -17,8 +17,7 @@ def _number(run: RunDir) -> int:
 
 
 def _is_about(run: RunDir, algo: str | None, env: str | None) -> bool:
-    name = run.env_name.lower()
-    if env is not None and env_folder_name(env).lower() not in (name, re.sub(r"-v\d+$", "", name)):
+    if env is not None and not means_env(env, run.env_name):
         return False
     return algo is None or algo == (run.record()["config"]["algo"] if run.is_ours else run.config().algo)
 

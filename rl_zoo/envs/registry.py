@@ -13,6 +13,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
+from rl_zoo.core.config import without_version
 from rl_zoo.core.errors import BadValue, did_you_mean, install_hint, require
 from rl_zoo.core.imports import canonical_path, import_module, import_object
 from rl_zoo.envs.wrappers import VELOCITY_INDICES, MaskVelocityWrapper
@@ -64,8 +65,8 @@ def _spelling(env_id: str) -> str:
 
 
 def _versions_of(name: str) -> list[EnvSpec]:
-    stem = re.sub(r"-v\d+$", "", _spelling(name))
-    specs = [spec for env_id, spec in gym.registry.items() if re.sub(r"-v\d+$", "", _spelling(env_id)) == stem]
+    stem = without_version(_spelling(name))
+    specs = [spec for env_id, spec in gym.registry.items() if without_version(_spelling(env_id)) == stem]
     return sorted(specs, key=lambda spec: spec.version or 0)
 
 

@@ -45,7 +45,6 @@ def evaluation_config(config: RunConfig) -> RunConfig:
 
 class PlayedStep(NamedTuple):
     observations: Any  # What the agent saw before it acted.
-    state: Any  # Its recurrent state before it acted.
     starts: np.ndarray
     actions: np.ndarray
     rewards: np.ndarray
@@ -63,10 +62,10 @@ def start_playing(model: BaseAlgorithm, env: VecEnv, *, deterministic: bool, mas
             if model.use_sde and not deterministic and starts.any():
                 explorer: Any = getattr(model, "actor", model.policy)
                 explorer.reset_noise(env.num_envs)
-            actions, next_state = model.predict(observations, state, starts, deterministic, **extra)
+            actions, state = model.predict(observations, state, starts, deterministic, **extra)
             next_observations, rewards, dones, infos = env.step(actions)
-            yield PlayedStep(observations, state, starts, actions, rewards, infos)
-            observations, state, starts = next_observations, next_state, dones
+            yield PlayedStep(observations, starts, actions, rewards, infos)
+            observations, starts = next_observations, dones
 
     return steps(env.reset())
 

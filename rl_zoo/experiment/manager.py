@@ -20,6 +20,7 @@ from rl_zoo.core import files
 from rl_zoo.core.config import RunConfig
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import require
+from rl_zoo.core.processes import handling_stop_signals
 from rl_zoo.core.run_dir import RunDir
 from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.vec_state import vec_layers
@@ -67,10 +68,10 @@ class ExperimentManager:
             note(message)
 
     def dry_run(self) -> tuple[RunConfig, str]:
-        """Build everything and write nothing. Returns the completed config, and the engine that it gets."""
+        """Build everything and write nothing. Returns the completed config, with no seed drawn, and its engine."""
         with self._cleanup:
             self._build(is_new=True)
-        return self.config, self.engine
+        return dataclasses.replace(self.config, seed=self.requested.seed), self.engine
 
     def train(self) -> RunDir:
         stopper = Stopper(self.config)
@@ -82,7 +83,7 @@ class ExperimentManager:
                 self.points = ResumePoints(self.run.resume_folder, self.config.resume_interval)
                 state = self.points.newest(warn=note) if self.run.is_ours else None
             self._build(is_new=state is None)
-            self._cleanup.enter_context(stopper.catching_signals())
+            self._cleanup.enter_context(handling_stop_signals(stopper.on_signal))
             if self.run is None:
                 self.run = RunDir.claim(self.config)
                 self._cleanup.enter_context(self.run.lock())

@@ -3,9 +3,7 @@
 import contextlib
 import os
 import signal
-import threading
 import time
-from collections.abc import Iterator
 from typing import Any
 
 from rl_zoo.core.config import RunConfig
@@ -51,7 +49,7 @@ class Stopper:
         if self.signal_number is not None and time.monotonic() - self._signalled_at > GRACE_SECONDS:
             raise self.interruption()
 
-    def _on_signal(self, number: int, frame: object) -> None:
+    def on_signal(self, number: int, frame: object) -> None:
         if self.signal_number is None:
             self.signal_number, self._signalled_at = number, time.monotonic()
             with contextlib.suppress(OSError):
@@ -61,16 +59,6 @@ class Stopper:
             if os.isatty(2):
                 os.write(2, b"\x1b[?25h\n")  # The progress bar hid the cursor.
             os._exit(128 + number)
-
-    @contextlib.contextmanager
-    def catching_signals(self) -> Iterator[None]:
-        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-        previous = {number: signal.signal(number, self._on_signal) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
 
     def _limits(self) -> tuple[Any, ...]:
         return self.config.n_timesteps, self.config.max_updates, self.config.max_time

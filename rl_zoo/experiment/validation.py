@@ -138,7 +138,7 @@ def check_env(config: RunConfig, env: VecEnv) -> None:
             "policy",
             f"policy: {config.hyperparams['policy']} does not fit {type(observations).__name__} observations. {advice}",
         )
-    if str(config.hyperparams.get("replay_buffer_class")).endswith("HerReplayBuffer"):
+    if config.uses_her:
         is_goal_env = isinstance(observations, spaces.Dict) and {"achieved_goal", "desired_goal"} <= observations.keys()
         if not is_goal_env or not env.has_attr("compute_reward"):
             raise config.error(

@@ -7,12 +7,16 @@ from rl_zoo.core.run_dir import RunDir
 from rl_zoo.report.run_logs import evaluations, training_episodes
 
 
+def recorded_score(record: dict[str, Any]) -> float | None:
+    return record["evaluation"]["mean_return"] if record.get("evaluation") else record.get("train_return")
+
+
 def describe_run(run: RunDir) -> dict[str, Any]:
     """The score is the last evaluation's mean return or, with none, the mean of the last 100 training episodes."""
     config, record = run.config(), run.record()
     if record:
         steps, updated = record["steps"], record["updated"]
-        score = record["evaluation"]["mean_return"] if record.get("evaluation") else record.get("train_return")
+        score = recorded_score(record)
     else:
         training = training_episodes(run).get("train/return")
         series = evaluations(run).get("eval/return") or (training.smoothed(100) if training else None)

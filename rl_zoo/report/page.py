@@ -59,8 +59,9 @@ def _write_runs(comparison: Comparison, folder: Path) -> None:
     files.write_text(folder / "runs.csv", csv_text(["env", "method", "seed", "return", "path"], rows))
 
 
-def write_report(comparison: Comparison, remarks: list[str], folder: Path, page: Path) -> None:
+def write_report(comparison: Comparison, remarks: list[str], page: Path) -> None:
     """:param remarks: shown at the top of the page; this adds to them"""
+    folder = page.parent
     if page.exists() and (folder / "runs.csv").exists():
         for path in folder.iterdir():
             if _OUR_FILES.fullmatch(path.name):

@@ -37,7 +37,7 @@ def dress(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
-def save_figure(figure: Figure, path: Path, dpi: int = 130) -> None:
+def save_figure(figure: Figure, path: Path) -> None:
     content = io.BytesIO()
-    figure.savefig(content, format=path.suffix[1:], dpi=dpi)
+    figure.savefig(content, format=path.suffix[1:], dpi=130)
     files.write_bytes(path, content.getvalue())

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import re
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import optuna
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial
 
-from rl_zoo.core.config import RunConfig, env_folder_name
+from rl_zoo.core.config import RunConfig, env_folder_name, means_env
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, did_you_mean
 from rl_zoo.core.run_dir import STUDY_RECORD
@@ -48,9 +47,8 @@ def _from_peer(params: dict[str, Any]) -> Settings:
 
 
 def _is_about(about: dict[str, Any], request: Request) -> bool:
-    name = env_folder_name(about["env"]).lower()
-    env = env_folder_name(request.options.get("env", name)).lower()
-    return request.options.get("algo", about["algo"]) == about["algo"] and env in (name, re.sub(r"-v\d+$", "", name))
+    algo, env = (request.options.get(key, about[key]) for key in ("algo", "env"))
+    return algo == about["algo"] and means_env(env, env_folder_name(about["env"]))
 
 
 def _embedded_storage(request: Request, name: str | None) -> str:

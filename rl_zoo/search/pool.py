@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import os
 import signal
-import threading
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -14,7 +13,7 @@ from typing import Any
 
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import Interrupted
-from rl_zoo.core.processes import process_context
+from rl_zoo.core.processes import handling_stop_signals, process_context
 from rl_zoo.search.jobs import Job, Outcome
 
 POLL_SECONDS = 0.5
@@ -43,7 +42,7 @@ class Pool(ABC):
         """Ask the jobs that still run to save and stop."""
 
     def run(
-        self, next_task: Callable[[], Task | None], on_tick: Callable[[list[Any]], None] = lambda _: None
+        self, next_task: Callable[[], Task | None], on_tick: Callable[[list[Any]], None]
     ) -> Iterator[tuple[Any, Outcome]]:
         """Keep the pool full until `next_task` has no more, and yield each job as it ends."""
         jobs: dict[int, Task] = {}
@@ -127,12 +126,12 @@ class LocalPool(Pool):
 @contextlib.contextmanager
 def open_pool(n_jobs: int | None, scheduler: str | None, log_folder: Path) -> Iterator[Pool]:
     """Local processes, or the workers of a Dask scheduler."""
-    from rl_zoo.search.cluster import DaskPool
+    pool: Pool
+    if scheduler is None:
+        pool = LocalPool(n_jobs or 1)
+    else:
+        from rl_zoo.search.cluster import DaskPool
 
-    pool = LocalPool(n_jobs or 1) if scheduler is None else DaskPool(scheduler, n_jobs, log_folder)
-    with contextlib.ExitStack() as cleanup:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                cleanup.callback(signal.signal, number, signal.signal(number, pool.on_signal))
-        cleanup.callback(pool.close)
+        pool = DaskPool(scheduler, n_jobs, log_folder)
+    with handling_stop_signals(pool.on_signal), contextlib.closing(pool):
         yield pool

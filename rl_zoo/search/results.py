@@ -38,14 +38,14 @@ def describe_trial(trial: FrozenTrial, objective: str) -> str:
 def write_tables(study: Study, config: RunConfig) -> None:
     fresh, ranked = fresh_scores(study.optuna), ranking(study.optuna)
     ranks = {trial.number: rank for rank, trial in enumerate(ranked, 1)}
-    keys, rows = [part.key for part in study.space], []
+    current, rows = {part.key: current_value(config, part.key) for part in study.space}, []
     for trial in study.trials():
         notes = trial.user_attrs
-        settings = [notes.get("settings", {}).get(key, current_value(config, key)) for key in keys]
+        settings = [notes.get("settings", {}).get(key, value) for key, value in current.items()]
         again = statistics.fmean(fresh[trial.number]) if trial.number in fresh else None
         about = [trial.number, STATES[trial.state], trial.value, again, ranks.get(trial.number)]
         rows.append([*about, *settings, notes.get("seconds"), notes.get("error")])
-    header = ["number", "state", "value", "fresh_value", "rank", *keys, "seconds", "error"]
+    header = ["number", "state", "value", "fresh_value", "rank", *current, "seconds", "error"]
     files.write_text(study.folder / "trials.csv", csv_text(header, rows))
     if ranked:
         best = with_settings(config, ranked[0].user_attrs["settings"])

@@ -166,8 +166,7 @@ def _fitted(config: RunConfig, key: str, entry: Any) -> Any:
 
 def _default_entries(config: RunConfig) -> dict[str, tuple[Any, str]]:
     sections = read_yaml(Path(__file__).with_name("default_spaces.yml")).data
-    uses_her = str(config.hyperparams.get("replay_buffer_class")).endswith("HerReplayBuffer")
-    entries = {**sections[config.algo], **(sections["her"] if uses_her else {})}
+    entries = {**sections[config.algo], **(sections["her"] if config.uses_her else {})}
     if not str(config.hyperparams.get("policy")).lower().startswith(("mlp", "multiinput")):
         entries = {key: entry for key, entry in entries.items() if not key.endswith(("net_arch", "activation_fn"))}
     return {key: (_fitted(config, key, entry), "the default search space") for key, entry in entries.items()}

@@ -11,6 +11,7 @@ from rl_zoo.core.console import command, note
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.run_dir import RunDir, exclusive, find_runs
 from rl_zoo.experiment.outcome import disk_errors_explained
+from rl_zoo.report.listing import recorded_score
 from rl_zoo.search.jobs import Job, Outcome
 from rl_zoo.search.pool import Task, open_pool
 from rl_zoo.search.runs import JOB_LOG, Progress, finish_run
@@ -35,7 +36,7 @@ def _earlier_runs(folder: Path) -> dict[str, RunDir]:
 def _result(outcome: Outcome, run: RunDir) -> str:
     if outcome.error is not None:
         return f"failed: {outcome.error}"
-    score = (outcome.value["evaluation"] or {}).get("mean_return", outcome.value["train_return"])
+    score = recorded_score(outcome.value)
     return f"return {'unknown' if score is None else f'{score:.1f}'} in {outcome.value['seconds']:.0f} s ({run.path})"
 
 

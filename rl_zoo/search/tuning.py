@@ -54,7 +54,7 @@ class Search:
         requested = resolve(request)
         self.n_evaluations = _count_evaluations(requested, request, options)
         with stdout_to_stderr():
-            self.config = dataclasses.replace(ExperimentManager(requested).dry_run()[0], seed=requested.seed)
+            self.config, _ = ExperimentManager(requested).dry_run()
         self.space = read_space(self.config, options.search_space, self.pins)
         # Without the seed: people give each machine that works on a study its own.
         about: list[Any] = [
