@@ -1,0 +1,98 @@
+"""The hooks of an add-on, and what the harness hands to it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.vec_env import VecEnv
+
+from rl_zoo.core.config import RunConfig
+from rl_zoo.core.errors import BadValue
+from rl_zoo.core.run_dir import RunDir
+from rl_zoo.core.values import Reader
+from rl_zoo.envs.builder import Role
+from rl_zoo.envs.wrappers import Env
+
+
+class Refusal(BadValue):
+    """The add-on can't work with this algorithm, env or setting. The user sees the message, with no traceback."""
+
+
+@dataclass
+class Context:
+    """The run as an add-on sees it, and the harness's tools."""
+
+    config: RunConfig
+    # The zip that is being played or fine-tuned, if any. The add-on's saved files lie beside it.
+    source: Path | None
+    # (config, role, n_envs, seed, addons=()): a vec env. The add-ons in the config wrap its envs; `addons` wrap it.
+    make_env: Callable[..., VecEnv]
+    # (config, env): one more model, on the engine that the config asks for. The global generators do not move.
+    make_model: Callable[[RunConfig, VecEnv], BaseAlgorithm]
+    # (path, which=None): as `rl_zoo.load`.
+    load_agent: Callable[..., Any]
+    # A model's weights, optimisers and counters, for `state_dict` and `load_state_dict`.
+    model_state: Callable[[BaseAlgorithm], dict[str, Any]]
+    load_model_state: Callable[[BaseAlgorithm, dict[str, Any]], None]
+    # In training only: the model from `start` on, and the run folder once learning has begun.
+    model: Any = field(init=False, default=None)
+    run: RunDir | None = field(init=False, default=None)
+
+    def saved_file(self, name: str) -> Path | None:
+        """The file that `Addon.files` wrote under this name beside `source`, if there is one."""
+        path = self.source and RunDir.companion(self.source, name)
+        return path if path and path.is_file() else None
+
+
+class Addon:
+    """Every hook is optional. The settings in the config are the constructor's arguments, and it should only keep them.
+
+    Resume points pickle the attributes, unless the class has `state_dict` and `load_state_dict`. They are put back
+    after `start`, and before the first `drive`.
+    """
+
+    # How settings are read and checked, by name, before the constructor gets them.
+    readers: ClassVar[Mapping[str, Reader]] = {}
+    # Set before `wrap_vec`.
+    context: Context
+
+    def check(self, config: RunConfig, algorithm: type[BaseAlgorithm]) -> None:
+        """Raise Refusal if training can't work. No env exists yet: refuse one in `wrap_vec` or `start`."""
+        if type(self).on_batch is not Addon.on_batch and not issubclass(algorithm, OffPolicyAlgorithm):
+            raise Refusal(f"it changes replayed batches, and {config.algo} has no replay buffer. Use dqn, sac or td3.")
+
+    def wrap_env(self, env: Env, role: Role) -> Env:
+        """Wrap one env, outside `env_wrapper`. `role` is `train` or `evaluate`, which includes enjoy and video.
+
+        The env may live in a worker process, so this is called on a new add-on that has its settings and no context.
+        """
+        return env
+
+    def wrap_vec(self, env: VecEnv, role: Role) -> VecEnv:
+        """Wrap a vector env, outside `vec_env_wrapper` and inside `normalize` and `frame_stack`."""
+        return env
+
+    def start(self) -> None:
+        """Set up for training, in a new run and a resumed one. `context.model` exists, and the run folder may not."""
+
+    def callbacks(self) -> list[BaseCallback]:
+        """SB3 callbacks for the model. They go before the user's."""
+        return []
+
+    def on_batch(self, batch: Any) -> Any:
+        """Return the batch that an off-policy update should use in place of this one. Change it with `_replace`."""
+        return batch
+
+    def drive(self) -> None:
+        """Take the loop for a while, as for another learner's turn. Called before each rollout of the model."""
+
+    def files(self) -> dict[str, bytes]:
+        """What to write beside each saved model: `icm.pt` goes beside `best_model.zip` as `best_model.icm.pt`."""
+        return {}
+
+    def close(self) -> None:
+        """Release what `start` opened, however training ends."""
