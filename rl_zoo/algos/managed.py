@@ -1,6 +1,7 @@
 """What the harness adds to every SB3 algorithm: a pause between updates, and a budget that can grow."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -20,12 +21,32 @@ class Control:
     train_from: float = 0
     rollouts_per_log: int = 1
     between_updates: Callable[[], None] | None = None
+    # Applied in turn to each batch that an update draws from the replay buffer.
+    batch_hooks: Sequence[Callable[[Any], Any]] = ()
 
     def progress_remaining(self, step: int) -> float:
         return self.anchor_progress * (1 - (step - self.anchor_step) / (self.budget - self.anchor_step))
 
     def raise_budget(self, step: int, budget: int) -> None:
         self.anchor_step, self.anchor_progress, self.budget = step, max(self.progress_remaining(step), 0), budget
+
+
+@contextlib.contextmanager
+def _batches_changed(buffer: Any, hooks: Sequence[Callable[[Any], Any]]) -> Iterator[None]:
+    """Shadow `sample` on the buffer itself, which keeps its type. Between updates it is plain again, to be saved."""
+    sample = buffer.sample
+
+    def sample_and_change(*args: Any, **kwargs: Any) -> Any:
+        batch = sample(*args, **kwargs)
+        for hook in hooks:
+            batch = hook(batch)
+        return batch
+
+    buffer.sample = sample_and_change
+    try:
+        yield
+    finally:
+        del buffer.sample
 
 
 class _Managed(BaseAlgorithm):
@@ -53,7 +74,10 @@ class _Managed(BaseAlgorithm):
         return super()._do_one_update(*args, **kwargs)  # type: ignore[misc]
 
     def train(self, *args: Any, **kwargs: Any) -> None:
-        if self.num_timesteps >= self.control.train_from:
+        if self.num_timesteps < self.control.train_from:
+            return
+        buffer, hooks = getattr(self, "replay_buffer", None), self.control.batch_hooks
+        with _batches_changed(buffer, hooks) if hooks and buffer is not None else contextlib.nullcontext():
             super().train(*args, **kwargs)  # type: ignore[misc]
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:

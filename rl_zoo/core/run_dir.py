@@ -217,6 +217,11 @@ class RunDir:
             return self.path / "best_model_vecnormalize.pkl"
         return self.path / self.env_name / "vecnormalize.pkl"
 
+    @staticmethod
+    def companion(model: Path, name: str) -> Path:
+        """Where an add-on's file goes, beside the model that it was saved with."""
+        return model.with_name(f"{model.stem}.{name}")
+
     def models(self) -> list[Path]:
         """The saved models, the one to play by default first."""
         candidates = [self.final_model, *reversed(self.checkpoints().values()), self.best_model]

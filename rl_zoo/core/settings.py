@@ -23,6 +23,7 @@ HARNESS_KEYS = (
     "env_wrapper",
     "vec_env_wrapper",
     "callback",
+    "addons",
     "env_kwargs",
     "monitor_kwargs",
     "vec_env_kwargs",
@@ -84,7 +85,7 @@ def dotted_path(value: Any) -> str:
     return canonical_path(value)
 
 
-def _fields(value: Any, readers: Mapping[str, Reader]) -> Settings:
+def read_fields(value: Any, readers: Mapping[str, Reader]) -> Settings:
     """A mapping whose known keys are read by `readers`."""
     result = mapping(value)
     for key, item in result.items():
@@ -129,7 +130,7 @@ _POLICY_FIELDS: dict[str, Reader] = {
     "activation_fn": _activation,
     "log_std_init": number(),
     "optimizer_kwargs": optional(mapping),
-    "features_extractor_kwargs": optional(lambda value: _fields(value, {"activation_fn": _activation})),
+    "features_extractor_kwargs": optional(lambda value: read_fields(value, {"activation_fn": _activation})),
     **dict.fromkeys(("n_critics", "n_quantiles", "lstm_hidden_size", "n_lstm_layers"), integer(1)),
     **dict.fromkeys(("ortho_init", "full_std", "use_expln", "squash_output", "normalize_images", "with_bias"), boolean),
     **dict.fromkeys(("share_features_extractor", "shared_lstm", "enable_critic_lstm", "batch_norm"), boolean),
@@ -148,7 +149,7 @@ _BUFFER_FIELDS: dict[str, Reader] = {
 
 def _normalize(value: Any) -> bool | Settings:
     if isinstance(value, Mapping) or (isinstance(value, str) and re.search(r"[({]", value)):
-        return _fields(value, _NORMALIZE_FIELDS) or True
+        return read_fields(value, _NORMALIZE_FIELDS) or True
     return boolean(value)
 
 
@@ -205,8 +206,25 @@ def _components(value: Any) -> list[Any]:
     return result
 
 
+def _addons(value: Any) -> list[Any]:
+    """As wrappers, but with short names. They may also come as one mapping, or as `icm, rnd`."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        value = parse_expression(value)
+    if isinstance(value, Mapping):
+        value = [{name: arguments} for name, arguments in value.items()]
+    elif isinstance(value, str) and not is_null(value):
+        value = value.split(",")
+    found: Settings = {}
+    for name, arguments in components({"": _components(value)}, ""):
+        name = name if re.search("[.:]", name) else re.sub("[- ]", "_", name.lower())
+        if name in found:
+            raise BadValue(f"'{name}' is there twice. Keep one.")
+        found[name] = arguments
+    return [{name: arguments} if arguments else name for name, arguments in found.items()]
+
+
 def components(settings: Mapping[str, Any], key: str) -> list[tuple[str, Settings]]:
-    """The (dotted path, arguments) pairs under one of COMPONENT_KEYS."""
+    """The (dotted path, arguments) pairs under `addons` or one of COMPONENT_KEYS."""
     return [(item, {}) if isinstance(item, str) else next(iter(item.items())) for item in settings.get(key, [])]
 
 
@@ -220,7 +238,7 @@ def _noise_type(value: Any) -> str:
 
 READERS: dict[str, Reader] = {
     "policy": dotted_path,
-    "policy_kwargs": lambda value: _fields(value, _POLICY_FIELDS),
+    "policy_kwargs": lambda value: read_fields(value, _POLICY_FIELDS),
     "normalize": _normalize,
     "frame_stack": optional(integer(0, 1024)),
     "n_envs": integer(1, 2**16),
@@ -232,12 +250,15 @@ READERS: dict[str, Reader] = {
     "max_grad_norm": number(0, infinite=True),
     "n_top": optional(integer(1)),
     "alive_bonus_offset": number(),
-    "replay_buffer_kwargs": lambda value: _fields(value, _BUFFER_FIELDS),
-    "monitor_kwargs": lambda value: _fields(value, {"info_keywords": lambda keys: list(values.words(keys))}),
-    "vec_env_kwargs": lambda value: _fields(value, {"start_method": optional(choice("fork", "forkserver", "spawn"))}),
+    "replay_buffer_kwargs": lambda value: read_fields(value, _BUFFER_FIELDS),
+    "monitor_kwargs": lambda value: read_fields(value, {"info_keywords": lambda keys: list(values.words(keys))}),
+    "vec_env_kwargs": lambda value: read_fields(
+        value, {"start_method": optional(choice("fork", "forkserver", "spawn"))}
+    ),
     **dict.fromkeys(SCHEDULE_KEYS, _schedule),
     "clip_range_vf": _value_clip,
     **dict.fromkeys(COMPONENT_KEYS, _components),
+    "addons": _addons,
     **dict.fromkeys(("env_kwargs", "rollout_buffer_kwargs"), mapping),
     **dict.fromkeys(("replay_buffer_class", "rollout_buffer_class"), optional(dotted_path)),
     **dict.fromkeys(("n_timesteps", "n_steps", "batch_size", "n_epochs", "buffer_size", "policy_delay"), integer(1)),

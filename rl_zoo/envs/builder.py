@@ -1,6 +1,6 @@
 """The one env builder, for training, evaluation and play.
 
-The order is: env, Monitor, env wrappers, vectorise, vec wrappers, normalise, stack, transpose.
+The order is: env, Monitor, env wrappers, add-ons, vectorise, vec wrappers, add-ons, normalise, stack, transpose.
 """
 
 import contextlib
@@ -10,7 +10,7 @@ import sys
 import tempfile
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -124,11 +124,12 @@ def _make_env(config: RunConfig, spec: EnvSpec, render_mode: str | None, is_pand
     return SeedEveryReset(env) if is_panda else env
 
 
-def _wrap_env(config: RunConfig, role: Role, masks: bool, env: Env) -> Env:
+def _wrap_env(config: RunConfig, role: Role, masks: bool, extra: Callable[[Env], Env] | None, env: Env) -> Env:
     env = _wrap(config, "env_wrapper", env, gym.Env)
+    env = extra(env) if extra else env
     if masks and not env.has_wrapper_attr("action_masks"):
         env = MaskFromInfo(env)
-    if role == "train" and not config.hyperparams.get("env_wrapper"):
+    if role == "train" and not config.hyperparams.get("env_wrapper") and not extra:
         return env
     return EpisodeReporter(env, cap=None if role == "train" else config.max_episode_steps)
 
@@ -181,11 +182,14 @@ def build_env(
     masks: bool = False,
     render_mode: str | None = None,
     monitor_dir: Path | None = None,
+    wrap_env: Callable[[Env], Env] | None = None,
+    wrap_vec: Callable[[VecEnv], VecEnv] | None = None,
 ) -> VecEnv:
     """Build the vector env of a run. Outside training, statistics are frozen and rewards are not normalised.
 
     :param replays: whether the algorithm learns from a replay buffer
     :param masks: whether the algorithm needs action masks
+    :param wrap_env: the add-ons' wrappers of each env, and `wrap_vec` those of the vector env
     """
     import_user_modules(config)
     spec = find_spec(config.env)
@@ -202,7 +206,7 @@ def build_env(
         seed=seed,
         monitor_dir=None if monitor_dir is None else str(monitor_dir),
         monitor_kwargs=monitor_arguments,
-        wrapper_class=partial(_wrap_env, config, role, masks),
+        wrapper_class=partial(_wrap_env, config, role, masks, wrap_env),
         vec_env_cls=WorkerVecEnv if in_workers else LocalVecEnv,  # type: ignore[arg-type]
         vec_env_kwargs={**config.hyperparams.get("vec_env_kwargs", {}), "seed": seed} if in_workers else None,
     )
@@ -210,6 +214,7 @@ def build_env(
         on_error.callback(env.close)
         env = VecWatch(env, config.env_name if role == "train" else f"In evaluation, {config.env_name}")
         env = _wrap(config, "vec_env_wrapper", env, VecEnv)
+        env = wrap_vec(env) if wrap_vec else env
         setting = config.hyperparams.get("normalize")
         rewards_only = isinstance(setting, dict) and not setting.get("norm_obs", True)
         if replays and (rewards_only or config.hyperparams.get("frame_stack")):

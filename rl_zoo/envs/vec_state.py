@@ -1,5 +1,6 @@
 """Saving and restoring a whole vector env: its envs and its wrappers."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
@@ -22,15 +23,17 @@ def _parts(env: VecEnv) -> tuple[dict[str, Any], Any]:
     return {f"wrapper{index}": wrapper for index, wrapper in enumerate(wrappers)}, base
 
 
-def save_vec_env(env: VecEnv) -> dict[str, Any]:
+def save_vec_env(env: VecEnv, live: Mapping[str, object] | None = None) -> dict[str, Any]:
+    """:param live: objects outside the env that its wrappers may refer to, and that are not saved with them"""
     wrappers, base = _parts(env)
-    return {"wrappers": capture(wrappers, {"base": base}, _NOT_STATE), "envs": base.save_envs(), "seeds": base._seeds}
+    saved = capture(wrappers, {**(live or {}), "base": base}, _NOT_STATE)
+    return {"wrappers": saved, "envs": base.save_envs(), "seeds": base._seeds}
 
 
-def load_vec_env(env: VecEnv, state: dict[str, Any]) -> list[str]:
+def load_vec_env(env: VecEnv, state: dict[str, Any], live: Mapping[str, object] | None = None) -> list[str]:
     """Restore a vector env that was never reset. Returns the reasons why the result is not exact."""
     wrappers, base = _parts(env)
     problems = base.load_envs(state["envs"])
     base._seeds = state["seeds"]
-    restore(state["wrappers"], wrappers, {"base": base})
+    restore(state["wrappers"], wrappers, {**(live or {}), "base": base})
     return sorted({*filter(None, problems), *(f"{name} can't be pickled" for name in state["wrappers"].lost)})

@@ -16,6 +16,7 @@ from rl_zoo.core.settings import Settings, override
 from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.normalization import set_statistics
 from rl_zoo.envs.registry import plays_deterministically
+from rl_zoo.experiment.addon_context import make_addons
 from rl_zoo.experiment.algorithms import ALGORITHMS
 from rl_zoo.experiment.archive import Archive
 from rl_zoo.experiment.evaluation import Evaluation, PlayedStep, evaluate, make_env, start_playing
@@ -82,6 +83,7 @@ class Agent:
         )
         config = with_env_resolved(config, note, upgrade=True)
         self.config = config if self.run.is_ours else self._archive.describe_policy(config)
+        self.addons = make_addons(self.config, self.path, Agent)
         self._masks = ALGORITHMS[config.algo].masks
         self._model: BaseAlgorithm | None = None
 
@@ -93,7 +95,7 @@ class Agent:
         Close it after use.
         """
         config = self.config
-        env = make_env(config, "evaluate", n_envs, seed, render_mode, monitor_dir)
+        env = make_env(config, "evaluate", n_envs, seed, render_mode, monitor_dir, self.addons)
         with contextlib.ExitStack() as on_error:
             on_error.callback(env.close)
             check_same_spaces(self.run.record().get("spaces", {}), env, str(self.path), config.env_name)

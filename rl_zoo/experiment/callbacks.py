@@ -21,7 +21,6 @@ from rl_zoo.envs.normalization import get_statistics, set_statistics
 from rl_zoo.envs.registry import plays_deterministically
 from rl_zoo.envs.video import frame_rate, grab_frame, write_video
 from rl_zoo.experiment.algorithms import ALGORITHMS
-from rl_zoo.experiment.archive import save_model
 from rl_zoo.experiment.evaluation import make_env, start_playing
 from rl_zoo.experiment.training import Training
 
@@ -66,13 +65,14 @@ class Checkpointer(BaseCallback):
     def _on_step(self) -> bool:
         config, run = self.training.config, self.training.run
         if self.training.is_due(config.save_freq):
-            save_model(self.model, run, run.checkpoint(self.num_timesteps))
+            self.training.save_model(run.checkpoint(self.num_timesteps))
             self.training.wants_resume_point = True
             # A resumed run may find later checkpoints, which it is about to write again.
             so_far = [path for step, path in run.checkpoints().items() if step <= self.num_timesteps]
             for path in so_far[: -config.keep_checkpoints] if config.keep_checkpoints else ():
                 run.statistics(path).unlink(missing_ok=True)
-                path.unlink()
+                for file in run.path.glob(run.companion(path, "*").name):
+                    file.unlink()
         return True
 
 
@@ -93,7 +93,9 @@ class VideoRecorder(BaseCallback):
             self.filmed = training.episodes.count // self.every
             with (
                 random_state_kept(),
-                contextlib.closing(make_env(config, "evaluate", 1, config.seed, "rgb_array")) as env,
+                contextlib.closing(
+                    make_env(config, "evaluate", 1, config.seed, "rgb_array", addons=training.addons)
+                ) as env,
             ):
                 set_statistics(env, get_statistics(training.env))
                 path = training.run.videos / f"episode-{self.filmed * self.every}.mp4"

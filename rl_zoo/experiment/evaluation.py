@@ -1,8 +1,9 @@
 """Letting an agent play: the loop under evaluation, enjoy and video."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,8 +11,10 @@ import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
+from rl_zoo.addons import Addon
 from rl_zoo.core.config import RunConfig
 from rl_zoo.envs.builder import Role, build_env
+from rl_zoo.experiment.addon_table import wrap_env, wrap_vec
 from rl_zoo.experiment.algorithms import ALGORITHMS
 
 
@@ -22,6 +25,7 @@ def make_env(
     seed: int,
     render_mode: str | None = None,
     monitor_dir: Path | None = None,
+    addons: Sequence[Addon] = (),
 ) -> VecEnv:
     spec = ALGORITHMS[config.algo]
     return build_env(
@@ -33,6 +37,8 @@ def make_env(
         masks=spec.masks,
         render_mode=render_mode,
         monitor_dir=monitor_dir,
+        wrap_env=partial(wrap_env, config, role) if config.hyperparams.get("addons") else None,
+        wrap_vec=partial(wrap_vec, config, role, addons),
     )
 
 

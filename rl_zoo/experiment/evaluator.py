@@ -14,7 +14,6 @@ from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.normalization import get_statistics, set_statistics
 from rl_zoo.envs.registry import plays_deterministically
 from rl_zoo.experiment.algorithms import ALGORITHMS
-from rl_zoo.experiment.archive import save_model
 from rl_zoo.experiment.evaluation import Evaluation, evaluate
 from rl_zoo.experiment.training import Training
 
@@ -99,7 +98,7 @@ class Evaluator(BaseCallback):
         if is_best:
             self.best_evaluation, self.since_best = result.mean_return, 0
             if config.best_by == "eval":
-                save_model(self.model, training.run, training.run.best_model)
+                training.save_model(training.run.best_model)
         if config.stop_reward is not None and result.mean_return >= config.stop_reward:
             training.stop(f"an evaluation reached {config.stop_reward:g} (--stop-reward)")
         return result
@@ -108,7 +107,7 @@ class Evaluator(BaseCallback):
         score = self.training.episodes.mean_return()
         if score is not None and score > self.best_training:
             self.best_training = score
-            save_model(self.model, self.training.run, self.training.run.best_model)
+            self.training.save_model(self.training.run.best_model)
 
     def finish(self) -> None:
         """The closing evaluation, unless this very step has had one."""

@@ -26,8 +26,10 @@ from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.vec_state import vec_layers
 from rl_zoo.envs.video import grab_frame
 from rl_zoo.experiment import outcome
+from rl_zoo.experiment.addon_context import make_addons, start_addons
+from rl_zoo.experiment.agent import Agent
 from rl_zoo.experiment.algorithms import ALGORITHMS
-from rl_zoo.experiment.archive import check_weights, save_model
+from rl_zoo.experiment.archive import check_weights
 from rl_zoo.experiment.callbacks import Checkpointer, ProgressBar, UserCallbacks, VideoRecorder, make_user_callbacks
 from rl_zoo.experiment.episode_log import EpisodeLog
 from rl_zoo.experiment.evaluation import evaluation_config, make_env
@@ -105,8 +107,10 @@ class ExperimentManager:
         self._cleanup.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)
         set_random_seed(config.seed)
+        parent = Path(config.trained_agent) if is_new and config.trained_agent else None
+        addons = self.addons = make_addons(config, parent, Agent)
         self.env = self._cleanup.enter_context(
-            contextlib.closing(make_env(config, "train", config.n_envs, config.seed))
+            contextlib.closing(make_env(config, "train", config.n_envs, config.seed, addons=addons))
         )
         if "policy" not in config.hyperparams:
             config = self.config = config.with_hyperparams(policy=spec.default_policy(self.env.observation_space))
@@ -114,23 +118,24 @@ class ExperimentManager:
         self.eval_env = None
         if config.eval_freq >= 0:
             seed = (config.seed + EVALUATION_SEED_OFFSET) % 2**32
-            self.eval_env = make_env(evaluation_config(config), "evaluate", config.n_eval_envs, seed)
+            self.eval_env = make_env(evaluation_config(config), "evaluate", config.n_eval_envs, seed, addons=addons)
             self._cleanup.callback(self.eval_env.close)
             check_same_spaces(describe_spaces(self.env), self.eval_env, config.env_name, "the evaluation env")
         if config.video_every:
             with (
                 random_state_kept(),
-                contextlib.closing(make_env(config, "evaluate", 1, config.seed, "rgb_array")) as env,
+                contextlib.closing(make_env(config, "evaluate", 1, config.seed, "rgb_array", addons=addons)) as env,
             ):
                 env.reset()
                 grab_frame(env)
         self.callbacks = [*make_user_callbacks(config), *self.callbacks]
 
         self.model = make_model(config, self.env)
-        if is_new and config.trained_agent:
+        if parent is not None:
             start_from_parent(config, self.model, self._say)
         torch.set_num_threads(config.num_threads if config.num_threads > 0 else default_threads(self.model))
         self.engine = choose_engine(config, self.model, self._say)
+        self.callbacks = [*start_addons(addons, config, self.model, self._cleanup), *self.callbacks]
         if is_new:
             reset_env(self.model)
 
@@ -145,7 +150,12 @@ class ExperimentManager:
         self._cleanup.callback(outcome.close_quietly, episodes)
         vec_layers(self.env)[-2].on_episode = episodes.add
         control = manage(self.model, config.n_timesteps)
-        self.training = Training(config, run, self.model, control, self.env, self.eval_env, episodes, stopper)
+        self.training = Training(
+            config, run, self.model, control, self.env, self.eval_env, episodes, stopper, self.addons
+        )
+        control.batch_hooks = [addon.on_batch for addon in self.addons]
+        for addon in self.addons:
+            addon.context.run = run
         self.evaluator = Evaluator(self.training, self.on_evaluation)
         self.state = RunState(self.training, self.evaluator, self.callbacks, self.points.replay)
         self.has_bar = config.progress or (config.verbose > 0 and sys.stderr.isatty())
@@ -215,10 +225,13 @@ class ExperimentManager:
             check_weights(self.model)
             outcome.record_progress(training, self.evaluator)
             self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+        # After the resume point, from which a resumed run comes through here once more.
+        for addon in self.addons:
+            addon.drive()
 
     def _finish(self) -> None:
         config, model, run = self.config, self.model, self.training.run
-        save_model(model, run, run.final_model)
+        self.training.save_model(run.final_model)
         self.evaluator.finish()
         if model.logger.name_to_value:
             model.logger.dump(model.num_timesteps)

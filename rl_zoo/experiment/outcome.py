@@ -14,7 +14,7 @@ from rl_zoo.core.config import RunConfig
 from rl_zoo.core.console import command, note, own_command
 from rl_zoo.core.errors import Interrupted, NotFinite, ZooError, describe
 from rl_zoo.core.run_dir import RunDir, now
-from rl_zoo.experiment.archive import check_weights, save_model
+from rl_zoo.experiment.archive import check_weights
 from rl_zoo.experiment.evaluator import Evaluator
 from rl_zoo.experiment.training import Training
 from rl_zoo.experiment.validation import describe_spaces
@@ -167,7 +167,7 @@ def stops_recorded(training: Training, evaluator: Evaluator) -> Iterator[None]:
             )
         with contextlib.suppress(OSError, ZooError):
             if training.model.num_timesteps > 0 and not divergence:
-                save_model(training.model, run, run.final_model)
+                training.save_model(run.final_model)
                 _draw_curve(training)
         error.add_note(
             f"The run can go on from step {run.record()['resume_steps']}: {command('train', '--resume', run.path)}"

@@ -11,7 +11,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.save_util import recursive_getattr
 
 from rl_zoo.core.state import capture, get_random_state, restore, set_random_state
-from rl_zoo.envs.vec_state import load_vec_env, save_vec_env
+from rl_zoo.envs.vec_state import load_vec_env, save_vec_env, vec_layers
 from rl_zoo.experiment.archive import check_weights
 from rl_zoo.experiment.evaluator import Evaluator
 from rl_zoo.experiment.resume_points import State
@@ -27,7 +27,7 @@ _NOT_MODEL_STATE = (
 _NOT_CALLBACK_STATE = ("model", "locals", "globals", "parent")
 
 
-def _save_model(model: BaseAlgorithm) -> State:
+def model_state(model: BaseAlgorithm) -> State:
     variable_names = model._get_torch_save_params()[1]
     tensors = io.BytesIO()
     torch.save((model.get_parameters(), {name: recursive_getattr(model, name) for name in variable_names}), tensors)
@@ -40,7 +40,7 @@ def _save_model(model: BaseAlgorithm) -> State:
     }
 
 
-def _load_model(model: BaseAlgorithm, state: State) -> None:
+def load_model_state(model: BaseAlgorithm, state: State) -> None:
     parameters, variables = torch.load(io.BytesIO(state["tensors"]), map_location="cpu", weights_only=False)
     model.set_parameters(parameters, device=model.device)
     for name, value in variables.items():
@@ -76,11 +76,25 @@ class RunState:
         self.evaluator = evaluator
         self.callbacks = callbacks
         self.replay = replay
+        self.addons: dict[str, object] = {f"addon{index}": addon for index, addon in enumerate(training.addons)}
+
+    def _outside_envs(self) -> dict[str, object]:
+        """What an add-on's vec wrapper may refer to."""
+        addons = self.training.addons
+        return {**self.addons, "context": addons[0].context, "model": self.model} if addons else {}
 
     def _live(self) -> dict[str, object]:
         """What a callback may refer to, and must still refer to afterwards."""
         model = self.model
+        envs = {"env": self.training.env, "eval_env": self.training.eval_env} if self.addons else {}
         return {
+            **self._outside_envs(),
+            **{
+                f"{name}.{index}": part
+                for name, env in envs.items()
+                if env
+                for index, part in enumerate(vec_layers(env))
+            },
             "model": model,
             "env": model.env,
             "normalizer": model.get_vec_normalize_env(),
@@ -101,13 +115,13 @@ class RunState:
         return {
             "steps": model.num_timesteps,
             "mid_rollout": mid_rollout,
-            "model": _save_model(model),
+            "model": model_state(model),
             "replay": None if buffer is None else self.replay.save(buffer, model.num_timesteps // model.n_envs),
             "schedule": (control.budget, control.anchor_step, control.anchor_progress),
             "train_from": 0 if training.stopper.reason else control.train_from,
-            "env": save_vec_env(training.env),
-            "eval_env": None if training.eval_env is None else save_vec_env(training.eval_env),
-            "callbacks": capture(_with_children(self.callbacks), self._live(), _NOT_CALLBACK_STATE),
+            "env": save_vec_env(training.env, self._outside_envs()),
+            "eval_env": None if training.eval_env is None else save_vec_env(training.eval_env, self._outside_envs()),
+            "callbacks": capture({**_with_children(self.callbacks), **self.addons}, self._live(), _NOT_CALLBACK_STATE),
             "evaluator": self.evaluator.state_dict(),
             "episodes": training.episodes.state_dict(),
             "logger": model.logger.state_dict(),
@@ -116,9 +130,9 @@ class RunState:
         }
 
     def restore(self, state: State) -> list[str]:
-        """Put back all but the callbacks and the generators. Returns the reasons why the run won't be exact."""
+        """Put back all but the callbacks, add-ons and generators. Returns the reasons why the run won't be exact."""
         training, model, control = self.training, self.model, self.training.control
-        _load_model(model, state["model"])
+        load_model_state(model, state["model"])
         control.budget, control.anchor_step, control.anchor_progress = state["schedule"]
         control.train_from = state["train_from"]
         self.evaluator.load_state_dict(state["evaluator"])
@@ -129,7 +143,7 @@ class RunState:
         problems = [f"{', '.join(lost)} can't be pickled"] if lost else []
         problems += [
             f"{type(part).__name__} depends on timing"
-            for part in self.callbacks
+            for part in (*self.callbacks, *training.addons)
             if not getattr(part, "resumes_exactly", True)
         ]
         if state["replay"] is not None:
@@ -147,8 +161,8 @@ class RunState:
             control.train_from = model.num_timesteps + refill
             problems.append(f"its replay buffer was not kept, so it collects {refill:,} steps before it learns again")
         if training.eval_env is not None:
-            problems += load_vec_env(training.eval_env, state["eval_env"])
-        env_problems = load_vec_env(training.env, state["env"])
+            problems += load_vec_env(training.eval_env, state["eval_env"], self._outside_envs())
+        env_problems = load_vec_env(training.env, state["env"], self._outside_envs())
         if env_problems or state["mid_rollout"]:
             self._restart_episodes()
             env_problems.append("the open episodes start again")
@@ -163,7 +177,7 @@ class RunState:
 
     def restore_callbacks(self, state: State) -> None:
         """The last step, taken once every callback has started, as that is when they set up their state."""
-        restore(state["callbacks"], _with_children(self.callbacks), self._live())
+        restore(state["callbacks"], {**_with_children(self.callbacks), **self.addons}, self._live())
         set_random_state(state["random"])
 
 

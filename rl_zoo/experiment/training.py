@@ -1,14 +1,18 @@
 """The live parts of a run, which its callbacks and resume points share."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
+from rl_zoo.addons import Addon
 from rl_zoo.algos.managed import Control
+from rl_zoo.core import files
 from rl_zoo.core.config import RunConfig
 from rl_zoo.core.console import note
 from rl_zoo.core.run_dir import RunDir
+from rl_zoo.experiment.archive import save_model
 from rl_zoo.experiment.episode_log import EpisodeLog
 from rl_zoo.experiment.stopping import Stopper
 
@@ -23,11 +27,19 @@ class Training:
     eval_env: VecEnv | None
     episodes: EpisodeLog
     stopper: Stopper
+    addons: list[Addon]
     wants_resume_point: bool = False
 
     def say(self, message: str) -> None:
         if self.config.verbose:
             note(message)
+
+    def save_model(self, path: Path) -> None:
+        """Write the model, and the add-ons' files beside it."""
+        save_model(self.model, self.run, path)
+        for addon in self.addons:
+            for name, content in addon.files().items():
+                files.write_bytes(self.run.companion(path, name), content)
 
     def is_due(self, frequency: int) -> bool:
         """Whether this step is a multiple of `frequency`, rounded down to whole steps of all the envs."""

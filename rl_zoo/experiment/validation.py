@@ -12,6 +12,7 @@ from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
 from rl_zoo.core.imports import build_objects, import_object
 from rl_zoo.core.settings import COMPONENT_KEYS, HARNESS_KEYS, components
 from rl_zoo.envs.builder import blamed_on
+from rl_zoo.experiment.addon_table import check_addons
 from rl_zoo.experiment.algorithms import ALGORITHMS
 
 # Keys of older releases, and what took their place.
@@ -104,6 +105,7 @@ def check_settings(config: RunConfig) -> None:
     _check_keys(config)
     _check_combinations(config)
     _check_imports(config)
+    check_addons(config)
 
 
 def check_env(config: RunConfig, env: VecEnv) -> None:

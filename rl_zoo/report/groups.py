@@ -57,7 +57,7 @@ def _summarize(run: RunDir, seed: int) -> RunSummary:
 def _settings(config: RunConfig) -> Settings:
     """With what is merely switched off left out, so that `normalize: false` equals no such key."""
     blank = RunConfig().experiment()
-    blank |= {"normalize": False, "env_kwargs": {}, "policy_kwargs": {}, "n_envs": 1, "frame_stack": None}
+    blank |= {"normalize": False, "env_kwargs": {}, "policy_kwargs": {}, "n_envs": 1, "frame_stack": None, "addons": []}
     given = {key: value for key, value in config.experiment().items() if key not in blank or value != blank[key]}
     return flatten({**given, "algo": config.algo, "env": config.env})
 
