@@ -16,13 +16,15 @@ F = np.float32
 # The columns of an update's statistics.
 POLICY_LOSS, VALUE_LOSS, ENTROPY_LOSS, LOSS, APPROX_KL, CLIP_FRACTION = range(6)
 N_STATISTICS = 6
+# sb3-contrib's logit for an action that is not allowed.
+_FORBIDDEN = F(-1e8)
 
 
 class Rollout(NamedTuple):
     """Samples as float32 arrays, one row each."""
 
-    observations: np.ndarray
     actions: np.ndarray
+    masks: np.ndarray  # 1 for each allowed action. Without masks it has no columns.
     values: np.ndarray
     log_probs: np.ndarray
     advantages: np.ndarray
@@ -43,8 +45,11 @@ class Objective(NamedTuple):
 
 
 @kernel
-def _policy(actor: Mlp, head: Head, observations: np.ndarray) -> Distribution:
+def _policy(actor: Mlp, head: Head, observations: np.ndarray, masks: np.ndarray) -> Distribution:
     outputs = forward(actor, observations)
+    for i in range(masks.shape[0]):
+        for j in range(masks.shape[1]):
+            outputs[i, j] = outputs[i, j] if masks[i, j] else _FORBIDDEN
     return distribution(head, outputs, layer_input(actor, len(actor.layers) - 1, observations))
 
 
@@ -60,12 +65,13 @@ def act(
     actor: Mlp,
     head: Head,
     observations: np.ndarray,
+    masks: np.ndarray,
     noise: np.ndarray,
     deterministic: bool,
     actions: np.ndarray,
     log_probs: np.ndarray,
 ) -> None:
-    batch = _policy(actor, head, observations)
+    batch = _policy(actor, head, observations, masks)
     choose(head, batch, noise, deterministic, actions)
     evaluate(head, batch, actions, log_probs, np.empty(len(log_probs), F))
 
@@ -111,15 +117,19 @@ def set_gradients(
     objective: Objective,
     data: Rollout,
     rows: np.ndarray,
-    scratch: np.ndarray,
+    observations: np.ndarray,
+    to_inputs: bool,
     statistics: np.ndarray,
-) -> None:
-    """The loss of one minibatch and its gradients: PPO's (Schulman et al. 2017) or A2C's (Mnih et al. 2016)."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """The loss of one minibatch and its gradients: PPO's (Schulman et al. 2017) or A2C's (Mnih et al. 2016).
+
+    With `to_inputs`, returns the gradients at `observations`, through the actor and through the critic.
+    """
     n = len(rows)
-    observations = _gather(data.observations, rows, scratch)
+    masks = _gather(data.masks, rows, np.empty((n, data.masks.shape[1]), F))
     actions = _gather(data.actions, rows, np.empty((n, data.actions.shape[1]), F))
     log_probs, entropies, by_log_prob = np.empty(n, F), np.empty(n, F), np.empty(n, F)
-    batch = _policy(actor, head, observations)
+    batch = _policy(actor, head, observations, masks)
     evaluate(head, batch, actions, log_probs, entropies)
     centre, scale = _standardizer(data.advantages, rows) if objective.normalize_advantage and n > 1 else (0.0, 1.0)
 
@@ -139,7 +149,11 @@ def set_gradients(
         by_log_prob[i] = 0 if is_flat else -advantage * ratio / n
         kl += ratio - 1 - log_ratio
         clipped += bounded != ratio
-    backward(actor, observations, differentiate(head, batch, actions, by_log_prob, F(-objective.ent_coef / n)))
+    delta = differentiate(head, batch, actions, by_log_prob, F(-objective.ent_coef / n))
+    for i in range(n):
+        for j in range(masks.shape[1]):
+            delta[i, j] *= masks[i, j]
+    through_actor = backward(actor, observations, delta, np.bool_(True), to_inputs)
 
     values = forward(critic, observations)
     value_loss = 0.0
@@ -150,7 +164,7 @@ def set_gradients(
         error = value - data.returns[rows[i]]
         value_loss += error * error
         values[i, 0] = 0 if is_flat else 2 * objective.vf_coef * error / n
-    backward(critic, observations, values)
+    through_critic = backward(critic, observations, values, np.bool_(True), to_inputs)
 
     statistics[POLICY_LOSS] = policy_loss / n
     statistics[VALUE_LOSS] = value_loss / n
@@ -158,12 +172,13 @@ def set_gradients(
     statistics[LOSS] = (policy_loss - objective.ent_coef * entropy + objective.vf_coef * value_loss) / n
     statistics[APPROX_KL] = kl / n
     statistics[CLIP_FRACTION] = clipped / n
+    return through_actor, through_critic
 
 
 @kernel
 def train_epoch(
     actor: Mlp, critic: Mlp, head: Head, optimizer: Optimizer, objective: Objective, data: Rollout, order: np.ndarray,
-    scratch: np.ndarray, statistics: np.ndarray,
+    features: np.ndarray, scratch: np.ndarray, statistics: np.ndarray,
 ) -> int:  # fmt: skip
     """One pass over `order`, in minibatches the size of `scratch`, with a row of `statistics` for each.
 
@@ -171,11 +186,10 @@ def train_epoch(
     """
     size = scratch.shape[0]
     for index in range(len(statistics)):
-        set_gradients(
-            actor, critic, head, objective, data, order[index * size : (index + 1) * size], scratch, statistics[index]
-        )
+        rows = order[index * size : (index + 1) * size]
+        observations = _gather(features, rows, scratch)
+        set_gradients(actor, critic, head, objective, data, rows, observations, np.bool_(False), statistics[index])
         if statistics[index, APPROX_KL] > objective.max_kl:
             return index
-        optimizers.clip_norm(optimizer.gradients, objective.max_grad_norm)
-        optimizers.step(optimizer)
+        optimizers.step(optimizer, objective.max_grad_norm)
     return len(statistics)

@@ -40,6 +40,19 @@ def noise_scales(head: Head, n_actions: int) -> np.ndarray:
 
 
 @kernel
+def set_log_std_gradient(head: Head, std: np.ndarray, by_std: np.ndarray) -> None:
+    """From the loss's gradient by the result of `noise_scales`."""
+    rows, columns = head.log_std.shape
+    for h in range(rows):
+        for d in range(columns):
+            head.log_std_gradient[h, d] = 0
+        for d in range(len(std)):
+            log_std = head.log_std[h, d % columns]
+            slope = 1 / (1 + log_std + _EPSILON) if head.use_expln and log_std > 0 else std[d, h]
+            head.log_std_gradient[h, d % columns] += by_std[d, h] * slope
+
+
+@kernel
 def _variances(head: Head, latent: np.ndarray, std: np.ndarray) -> np.ndarray:
     variance = np.empty((latent.shape[0], std.shape[0]), F)
     for i in range(latent.shape[0]):
@@ -184,12 +197,8 @@ def differentiate(
                 # On-policy gSDE does not learn its features through the noise, so nothing flows into `latent`.
                 for h in range(latent.shape[1]):
                     by_std_squared[d, h] += by_variance * latent[i, h] * latent[i, h]
-    rows, columns = head.log_std.shape
-    for h in range(rows):
-        for d in range(columns):
-            head.log_std_gradient[h, d] = 0
-        for d in range(actions.shape[1]):
-            log_std = head.log_std[h, d % columns]
-            slope = 1 / (1 + log_std + _EPSILON) if head.use_expln and log_std > 0 else std[d, h]
-            head.log_std_gradient[h, d % columns] += 2 * by_std_squared[d, h] * std[d, h] * slope
+    for d in range(std.shape[0]):
+        for h in range(std.shape[1]):
+            by_std_squared[d, h] *= 2 * std[d, h]
+    set_log_std_gradient(head, std, by_std_squared)
     return delta

@@ -35,7 +35,7 @@ class _QuickCache(FunctionCache):
 
 def kernel(function: Function) -> Function:
     """Compile `function` on first use, and keep the machine code for later runs."""
-    compiled: Any = numba.njit(fastmath=_FAST_MATH, error_model="numpy")(function)
+    compiled: Any = numba.njit(fastmath=_FAST_MATH, error_model="numpy", nogil=True)(function)
     configured = numba.config.CACHE_DIR  # type: ignore[attr-defined]
     numba.config.CACHE_DIR = str(cache_folder())  # type: ignore[attr-defined]
     try:

@@ -7,7 +7,8 @@ import numpy as np
 
 from rl_zoo.engine.blas import sgemm_address
 from rl_zoo.engine.jit import aligned_zeros, kernel, padded
-from rl_zoo.engine.products import matmul
+from rl_zoo.engine.products import NO_FLOOR, linear, matmul
+from rl_zoo.engine.tiles import TILES_ARE_FAST
 
 TANH, RELU = 0, 1
 
@@ -15,26 +16,28 @@ F = np.float32
 
 
 class Mlp(NamedTuple):
-    """Linear layers with an activation between them, and none after the last."""
+    """Linear layers, of which the first `activated` are followed by the activation."""
 
     weights: np.ndarray  # Flat, and shared with the other networks of the same optimiser.
     gradients: np.ndarray  # Laid out like `weights`.
     layers: np.ndarray  # A row per layer: inputs, outputs, offset of its (outputs, inputs) matrix, offset of its bias.
     activation: int
+    activated: int
     outputs: np.ndarray  # A row per layer: its outputs for the last batch.
     deltas: np.ndarray  # Two rows, used in turn for the gradients that flow backwards.
     sgemm: int
 
 
 def make_mlp(
-    weights: np.ndarray, gradients: np.ndarray, layers: Sequence[Sequence[int]], activation: int, capacity: int
-) -> Mlp:
+    weights: np.ndarray, gradients: np.ndarray, layers: Sequence[Sequence[int]], activation: int, activated: int,
+    capacity: int,
+) -> Mlp:  # fmt: skip
     """:param capacity: the largest batch that it will be given"""
-    table = np.array(layers, np.int64)
-    room = padded(capacity * int(table[:, 1].max()))
-    return Mlp(
-        weights, gradients, table, activation, aligned_zeros(len(table), room), aligned_zeros(2, room), sgemm_address()
-    )
+    table = np.array(layers, np.int64).reshape(-1, 4)
+    outputs = aligned_zeros(len(table), padded(capacity * int(table[:, 1].max(initial=0))))
+    deltas = aligned_zeros(2, padded(capacity * int(table[:, 0].max(initial=0))))
+    sgemm = 0 if TILES_ARE_FAST else sgemm_address()
+    return Mlp(weights, gradients, table, activation, activated, outputs, deltas, sgemm)
 
 
 @kernel
@@ -64,56 +67,47 @@ def layer_input(net: Mlp, layer: int, x: np.ndarray) -> np.ndarray:
 @kernel
 def forward(net: Mlp, x: np.ndarray) -> np.ndarray:
     """(batch, inputs) to (batch, outputs). The result lives in `net`, until the next call."""
-    batch, depth = x.shape[0], len(net.layers)
-    for layer in range(depth):
-        n_in, n_out = net.layers[layer, 0], net.layers[layer, 1]
-        y = matrix(net.outputs[layer], np.int64(0), batch, n_out)
-        matmul(net.sgemm, x, np.bool_(False), matrix(net.weights, net.layers[layer, 2], n_out, n_in), np.bool_(True), y)
-        bias = net.weights[net.layers[layer, 3] :]
-        for i in range(batch):
-            for j in range(n_out):
-                y[i, j] += bias[j]
-        flat = net.outputs[layer]
-        if layer < depth - 1 and net.activation == TANH:
+    batch = x.shape[0]
+    for layer in range(len(net.layers)):
+        n_in, n_out, flat = net.layers[layer, 0], net.layers[layer, 1], net.outputs[layer]
+        y = matrix(flat, np.int64(0), batch, n_out)
+        floor = F(0) if layer < net.activated and net.activation == RELU else NO_FLOOR
+        weights, bias = matrix(net.weights, net.layers[layer, 2], n_out, n_in), net.weights[net.layers[layer, 3] :]
+        linear(net.sgemm, x, weights, bias, floor, y)
+        if layer < net.activated and net.activation == TANH:
             for k in range(batch * n_out):
                 flat[k] = tanh(flat[k])
-        elif layer < depth - 1:
-            for k in range(batch * n_out):
-                flat[k] = F(0) if flat[k] < 0 else flat[k]
         x = y
     return x
 
 
 @kernel
-def backward(net: Mlp, x: np.ndarray, delta: np.ndarray) -> None:
-    """Set the gradients from `delta`, the loss's gradient at the outputs of the last `forward(net, x)`."""
-    batch = x.shape[0]
+def backward(net: Mlp, x: np.ndarray, delta: np.ndarray, to_weights: bool, to_inputs: bool) -> np.ndarray:
+    """Carry `delta`, the loss's gradient at the outputs of the last `forward(net, x)`, back. It may be overwritten.
+
+    :param to_weights: whether to set the weights' gradients
+    :param to_inputs: whether the result is wanted: the gradient at `x`, which lives in `net` until the next call
+    """
+    batch, yes, no = x.shape[0], np.bool_(True), np.bool_(False)
     for layer in range(len(net.layers) - 1, -1, -1):
-        n_in, n_out = net.layers[layer, 0], net.layers[layer, 1]
-        weight_gradient = matrix(net.gradients, net.layers[layer, 2], n_out, n_in)
-        matmul(net.sgemm, delta, np.bool_(True), layer_input(net, layer, x), np.bool_(False), weight_gradient)
-        bias_gradient = net.gradients[net.layers[layer, 3] :]
-        for j in range(n_out):
-            bias_gradient[j] = 0
-        for i in range(batch):
-            for j in range(n_out):
-                bias_gradient[j] += delta[i, j]
-        if layer == 0:
-            break
-        flat, activations = net.deltas[layer % 2], net.outputs[layer - 1]
-        below = matrix(flat, np.int64(0), batch, n_in)
-        matmul(
-            net.sgemm,
-            delta,
-            np.bool_(False),
-            matrix(net.weights, net.layers[layer, 2], n_out, n_in),
-            np.bool_(False),
-            below,
-        )
-        if net.activation == TANH:
-            for k in range(batch * n_in):
+        n_in, n_out, offset = net.layers[layer, 0], net.layers[layer, 1], net.layers[layer, 2]
+        flat, activations = delta.reshape(batch * n_out), net.outputs[layer]
+        if layer < net.activated and net.activation == TANH:
+            for k in range(len(flat)):
                 flat[k] *= F(1) - activations[k] * activations[k]
-        else:
-            for k in range(batch * n_in):
-                flat[k] = flat[k] if activations[k] > 0 else F(0)
-        delta = below
+        elif layer < net.activated:
+            for k in range(len(flat)):
+                flat[k] *= F(activations[k] > 0)
+        if to_weights:
+            matmul(net.sgemm, delta, yes, layer_input(net, layer, x), no, matrix(net.gradients, offset, n_out, n_in))
+            bias_gradient = net.gradients[net.layers[layer, 3] :]
+            for j in range(n_out):
+                bias_gradient[j] = 0
+            for i in range(batch):
+                for j in range(n_out):
+                    bias_gradient[j] += delta[i, j]
+        if layer > 0 or to_inputs:
+            below = matrix(net.deltas[layer % 2], np.int64(0), batch, n_in)
+            matmul(net.sgemm, delta, no, matrix(net.weights, offset, n_out, n_in), no, below)
+            delta = below
+    return delta

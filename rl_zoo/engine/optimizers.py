@@ -1,4 +1,4 @@
-"""Gradient clipping, Adam and RMSprop over flat arrays, with torch's formulas."""
+"""Gradient clipping, Adam, RMSprop and target updates over flat arrays, with torch's formulas."""
 
 import math
 from typing import NamedTuple
@@ -25,21 +25,26 @@ class Optimizer(NamedTuple):
 
 
 @kernel
-def clip_norm(gradients: np.ndarray, max_norm: float) -> None:
+def squared_norm(gradients: np.ndarray) -> float:
     total = F(0)
     for k in range(len(gradients)):
         total += gradients[k] * gradients[k]
-    scale = F(max_norm / (math.sqrt(total) + 1e-6))
-    if not scale >= 1:
-        for k in range(len(gradients)):
-            gradients[k] *= scale
+    return float(total)
 
 
 @kernel
-def step(optimizer: Optimizer) -> None:
-    kind, weights, gradients, mean, square, steps, settings = optimizer
-    for k in range(len(steps)):
-        steps[k] += 1
+def clipping_scale(squared: float, max_norm: float) -> float:
+    """What brings gradients of this squared norm within `max_norm`."""
+    scale = max_norm / (math.sqrt(squared) + 1e-6)
+    return 1.0 if scale >= 1 else scale
+
+
+@kernel
+def move(optimizer: Optimizer, scale: float, start: int, stop: int) -> None:
+    """Scale the gradients from `start` to `stop`, and move those weights. `steps` must already count this step."""
+    kind, steps, settings, factor = optimizer.kind, optimizer.steps, optimizer.settings, F(scale)
+    weights, gradients = optimizer.weights[start:stop], optimizer.gradients[start:stop]
+    mean, square = optimizer.mean[start:stop], optimizer.square[start:stop]
     rate, beta1, beta2, epsilon = settings[0], settings[1], settings[2], F(settings[3])
     decay = F(0 if kind == ADAMW else settings[4])
     shrink = F(1 - rate * settings[4] if kind == ADAMW else 1)
@@ -53,9 +58,26 @@ def step(optimizer: Optimizer) -> None:
     inside, outside = (epsilon, F(0)) if kind == RMSPROP_TF else (F(0), epsilon)
     keep1, keep2 = F(beta1), F(beta2)
     for k in range(len(weights)):
+        gradients[k] *= factor
         gradient = gradients[k] + decay * weights[k]
         m = keep1 * mean[k] + new1 * gradient
         v = keep2 * square[k] + new2 * gradient * gradient
         mean[k] = F(0) if abs(m) < F(_NEGLIGIBLE) else m
         square[k] = F(0) if v < F(_NEGLIGIBLE) else v
         weights[k] = shrink * weights[k] - size * m / (np.sqrt(v + inside) * correction + outside)
+
+
+@kernel
+def step(optimizer: Optimizer, max_norm: float) -> None:
+    for k in range(len(optimizer.steps)):
+        optimizer.steps[k] += 1
+    scale = clipping_scale(squared_norm(optimizer.gradients), max_norm) if max_norm < math.inf else 1.0
+    move(optimizer, scale, np.int64(0), len(optimizer.weights))
+
+
+@kernel
+def follow(target: np.ndarray, weights: np.ndarray, tau: float) -> None:
+    """Move a target network's weights a share `tau` of the way."""
+    keep, take = F(1 - tau), F(tau)
+    for k in range(len(target)):
+        target[k] = keep * target[k] + take * weights[k]
