@@ -1,17 +1,21 @@
-"""Operations on SB3's replay buffers: sizing, cutting an episode short, and filling from a saved one."""
+"""Operations on SB3's replay buffers: sizing, sampling, cutting an episode short, and filling from a saved one."""
 
 import math
 import mmap
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
 from gymnasium import Space, spaces
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.her import HerReplayBuffer
 
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.safe_pickle import read_attributes
+from rl_zoo.replay.extended import ExtendedReplayBuffer, each_part
+from rl_zoo.replay.frames import FrameReplayBuffer
 from rl_zoo.replay.store import row_arrays
 
 # Python names it only from 3.13.
@@ -24,20 +28,38 @@ def _bytes_of(space: Space) -> int:
     return math.prod(space.shape or ()) * np.dtype(space.dtype).itemsize
 
 
-def transition_bytes(observations: Space, actions: Space, observation_copies: int) -> int:
+def transition_bytes(observations: Space, actions: Space, observation_copies: float) -> int:
     # Then three floats: the reward, the done flag and the time-limit flag.
-    return observation_copies * _bytes_of(observations) + _bytes_of(actions) + 12
+    return int(observation_copies * _bytes_of(observations)) + _bytes_of(actions) + 12
 
 
 def grow_unreserved(buffer: ReplayBuffer, transitions: int) -> None:
     """Make an empty buffer larger than Linux would agree to reserve. Its pages are found as they are written."""
     rows = transitions // buffer.n_envs
     for name, array in row_arrays(vars(buffer)).items():
-        memory = mmap.mmap(-1, rows * array[0].nbytes, flags=mmap.MAP_PRIVATE | _MAP_NORESERVE)
         attribute, _, key = name.partition("/")
         owner = vars(buffer)[attribute] if key else vars(buffer)
+        if array.dtype == object:
+            owner[key or attribute] = np.full((rows, *array.shape[1:]), None)
+            continue
+        memory = mmap.mmap(-1, rows * array[0].nbytes, flags=mmap.MAP_PRIVATE | _MAP_NORESERVE)
         owner[key or attribute] = np.frombuffer(memory, array.dtype).reshape(rows, *array.shape[1:])
     buffer.buffer_size = rows
+
+
+def sample_with_hindsight(buffer: HerReplayBuffer, size: int, normalizer: Any) -> Any:
+    """A sample with the distribution of HER's own, which scans the whole buffer for the finished episodes each time."""
+    lengths = buffer.ep_length[: buffer.size()].reshape(-1)
+    drawn = np.random.randint(0, max(len(lengths), 1), 4 * size)
+    drawn = drawn[lengths[drawn] > 0][:size] if len(lengths) else drawn[:0]
+    if len(drawn) < size:
+        return buffer.sample(size, normalizer)
+    n_virtual = int(buffer.her_ratio * size)
+    real = buffer._get_real_samples(*np.divmod(drawn[n_virtual:], buffer.n_envs), normalizer)
+    virtual = buffer._get_virtual_samples(*np.divmod(drawn[:n_virtual], buffer.n_envs), normalizer)
+    return type(real)(
+        *(each_part(lambda *pair: torch.cat(pair), *parts) for parts in zip(real[:5], virtual[:5], strict=True))
+    )
 
 
 def end_open_episodes(buffer: ReplayBuffer) -> None:
@@ -51,19 +73,45 @@ def end_open_episodes(buffer: ReplayBuffer) -> None:
         buffer.dones[buffer.pos - 1, is_open] = buffer.timeouts[buffer.pos - 1, is_open] = 1
 
 
+def _misfit(path: Path, name: str, saved: dict[str, Any]) -> ZooError:
+    return ZooError(
+        f"{path} does not fit this run: its '{name}' are missing or of another shape (it has n_envs: "
+        f"{saved['n_envs']}). "
+        "Keep n_envs and the buffer's settings as they were, or move the file away to start with an empty buffer."
+    )
+
+
+def _add_one_by_one(buffer: ReplayBuffer, saved: dict[str, Any], path: Path) -> None:
+    """Between buffers that hold their transitions in different ways. Priorities start afresh."""
+    source: Any = object.__new__(FrameReplayBuffer if "frames" in saved else ExtendedReplayBuffer)
+    vars(source).update(saved)
+    if saved.get("optimize_memory_usage"):
+        source.next_observations = np.roll(source.observations, -1, axis=0)
+    if (saved["n_envs"], saved.get("obs_shape")) != (buffer.n_envs, buffer.obs_shape) or isinstance(
+        buffer, HerReplayBuffer
+    ):
+        raise _misfit(path, "observations", saved)
+    # With SB3's saving of memory, the oldest observation has been overwritten.
+    count = min(source.size() - bool(saved["full"] and saved.get("optimize_memory_usage")), buffer.buffer_size)
+    envs, columns = np.arange(buffer.n_envs), {"TimeLimit.truncated": "timeouts", "action_mask": "next_masks"}
+    for row in np.arange(source.pos - count, source.pos) % source.buffer_size:
+        seen = [source.observations_at(np.full_like(envs, row), envs, after=after) for after in (False, True)]
+        infos = [
+            {key: saved[name][row, env] for key, name in columns.items() if saved.get(name) is not None} for env in envs
+        ]
+        buffer.add(seen[0], seen[1], source.actions[row], source.rewards[row], source.dones[row], infos)
+
+
 def fill_from_pickle(buffer: ReplayBuffer, path: Path) -> None:
     """Copy the newest transitions of a `replay_buffer.pkl` that fit, without running the pickle."""
     saved = read_attributes(path)
+    if isinstance(buffer, ExtendedReplayBuffer) or "frames" in saved:
+        return _add_one_by_one(buffer, saved, path)
     sources, targets = row_arrays(saved), row_arrays(vars(buffer))
     sources.pop("infos", None)
     for name, target in targets.items():
         if name not in ("infos", "timeouts") and (name not in sources or sources[name].shape[1:] != target.shape[1:]):
-            raise ZooError(
-                f"{path} does not fit this run: its '{name}' are missing or of another shape (it has n_envs: "
-                f"{saved['n_envs']}). "
-                "Keep n_envs and the buffer's settings as they were, "
-                "or move the file away to start with an empty buffer."
-            )
+            raise _misfit(path, name, saved)
     if saved["buffer_size"] == buffer.buffer_size:
         rows = np.arange(buffer.buffer_size if saved["full"] else saved["pos"] + 1)
         buffer.pos, buffer.full = saved["pos"], saved["full"]

@@ -19,11 +19,20 @@ from stable_baselines3.her import HerReplayBuffer
 from rl_zoo.core import files
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.state import Snapshot, capture, restore
+from rl_zoo.replay.extended import ExtendedReplayBuffer
+from rl_zoo.replay.frames import FrameReplayBuffer
 
 CHUNK_BYTES = 4 * 2**20
 
-_STOCK_BUFFERS = (ReplayBuffer, DictReplayBuffer, NStepReplayBuffer, HerReplayBuffer)
-# Stock buffers write these only at their cursor, so chunks far from it need not even be hashed.
+_KNOWN_BUFFERS = (
+    ReplayBuffer,
+    DictReplayBuffer,
+    NStepReplayBuffer,
+    HerReplayBuffer,
+    ExtendedReplayBuffer,
+    FrameReplayBuffer,
+)
+# They write these only at their cursor, so chunks far from it need not even be hashed.
 _WRITTEN_AT_CURSOR = (
     "observations",
     "next_observations",
@@ -33,8 +42,13 @@ _WRITTEN_AT_CURSOR = (
     "timeouts",
     "ep_start",
     "infos",
+    "next_masks",
+    "frames",
+    "ages",
+    "whole_before",
+    "whole_after",
 )
-_NOT_STATE = ("env", "device", "buffer_size")
+_NOT_STATE = ("env", "device", "buffer_size", "_tree", "_rows_not_in_tree")
 
 
 class DamagedChunk(ZooError):
@@ -100,10 +114,12 @@ class ReplayStore:
     def _chunk_names(
         self, buffer: ReplayBuffer, name: str, array: np.ndarray, size: int, rows_added: int
     ) -> Iterator[str]:
-        is_stock = type(buffer) in _STOCK_BUFFERS
-        used = min(buffer.pos + 1, len(array)) if is_stock and not buffer.full else len(array)
+        is_familiar = type(buffer) in _KNOWN_BUFFERS
+        used = min(buffer.pos + 1, len(array)) if is_familiar and not buffer.full else len(array)
         known = (
-            self._last.chunks[name] if self._last and is_stock and name.partition("/")[0] in _WRITTEN_AT_CURSOR else []
+            self._last.chunks[name]
+            if self._last and is_familiar and name.partition("/")[0] in _WRITTEN_AT_CURSOR
+            else []
         )
         # One row either side: the last transition may have been marked as cut, and the next holds its observation.
         changed = min(rows_added - self._last.rows_added + 2, len(array)) if self._last else 0
