@@ -3,6 +3,7 @@
 The model stays an ordinary SB3 model: torch reads and saves the very memory that the kernels write.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from torch import nn
 
 from rl_zoo.engine import mlp, optimizers
+from rl_zoo.engine.crew import ALONE, Crew
 from rl_zoo.engine.jit import aligned_zeros, padded
 
 _KINDS: dict[type, int] = {
@@ -43,15 +45,54 @@ def why_not_layers(modules: Iterable[nn.Module]) -> str | None:
     return None
 
 
-class FlatParameters:
+def _adopt(view: np.ndarray, value: Any) -> torch.Tensor:
+    if value is not None:
+        view[...] = value.numpy() if isinstance(value, torch.Tensor) else value
+    return torch.from_numpy(view)
+
+
+class FlatWeights:
+    """Parameters that nothing trains, such as a target network's. The same shapes get the same layout."""
+
+    def __init__(self, parameters: Iterable[torch.Tensor]) -> None:
+        self.parameters = list(parameters)
+        starts = np.cumsum([0, *(padded(parameter.numel()) for parameter in self.parameters)])
+        self.offsets = {parameter: int(start) for parameter, start in zip(self.parameters, starts, strict=False)}
+        self.weights = aligned_zeros(int(starts[-1]))
+        self.gradients = aligned_zeros(0)
+        for parameter in self.parameters:
+            parameter.data = _adopt(self.view(self.weights, parameter), parameter.data)
+        self._addresses = self._current_addresses()
+
+    def _current_addresses(self) -> list[int]:
+        return [parameter.requires_grad and parameter.data_ptr() for parameter in self.parameters]
+
+    def is_bound(self) -> bool:
+        """False once loading, or a user's callback, has replaced or frozen something."""
+        return self._current_addresses() == self._addresses
+
+    def view(self, flat: np.ndarray, parameter: torch.Tensor) -> np.ndarray:
+        start = self.offsets[parameter]
+        return flat[start : start + parameter.numel()].reshape(parameter.shape)
+
+    def mlp(self, modules: Iterable[nn.Module], capacity: int) -> mlp.Mlp:
+        modules = list(modules)
+        layers = [
+            (module.in_features, module.out_features, self.offsets[module.weight], self.offsets[module.bias])
+            for module in modules
+            if isinstance(module, nn.Linear)
+        ]
+        activation = _ACTIVATIONS[type(modules[1])] if len(modules) > 1 else mlp.TANH
+        return mlp.make_mlp(self.weights, self.gradients, layers, activation, len(modules) - len(layers), capacity)
+
+
+class FlatParameters(FlatWeights):
     """The parameters of one optimiser, with their gradients and moments."""
 
     def __init__(self, optimizer: torch.optim.Optimizer) -> None:
+        super().__init__(optimizer.param_groups[0]["params"])
         self.torch_optimizer = optimizer
-        self.parameters: list[torch.Tensor] = optimizer.param_groups[0]["params"]
-        starts = np.cumsum([0, *(padded(parameter.numel()) for parameter in self.parameters)])
-        self.offsets = {parameter: int(start) for parameter, start in zip(self.parameters, starts, strict=False)}
-        self.weights, self.gradients, mean, square = (aligned_zeros(int(starts[-1])) for _ in range(4))
+        self.gradients, mean, square = (aligned_zeros(len(self.weights)) for _ in range(3))
         kind = _KINDS[type(optimizer)]
         if optimizer.param_groups[0].get("decoupled_weight_decay"):
             kind = optimizers.ADAMW
@@ -61,35 +102,15 @@ class FlatParameters:
         self._optimizer = optimizers.Optimizer(kind, self.weights, self.gradients, mean, square, steps, np.zeros(5))
         moments = {"exp_avg": mean, "exp_avg_sq": square} if self.is_adam else {"square_avg": square}
         for index, parameter in enumerate(self.parameters):
-            parameter.data = self._adopt(self.view(self.weights, parameter), parameter.data)
             parameter.grad = torch.from_numpy(self.view(self.gradients, parameter))
             state = optimizer.state[parameter]
-            state["step"] = self._adopt(steps[index : index + 1].reshape(()), state.get("step"))
+            state["step"] = _adopt(steps[index : index + 1].reshape(()), state.get("step"))
             for name, flat in moments.items():
-                state[name] = self._adopt(self.view(flat, parameter), state.get(name))
+                state[name] = _adopt(self.view(flat, parameter), state.get(name))
         self._state = optimizer.state
-        self._addresses = self._current_addresses()
-
-    @staticmethod
-    def _adopt(view: np.ndarray, value: Any) -> torch.Tensor:
-        if value is not None:
-            view[...] = value.numpy() if isinstance(value, torch.Tensor) else value
-        return torch.from_numpy(view)
-
-    def _current_addresses(self) -> list[int]:
-        return [parameter.requires_grad and parameter.data_ptr() for parameter in self.parameters]
 
     def is_bound_to(self, optimizer: torch.optim.Optimizer) -> bool:
-        """False once loading, or a user's callback, has replaced or frozen something."""
-        return (
-            optimizer is self.torch_optimizer
-            and optimizer.state is self._state
-            and self._current_addresses() == self._addresses
-        )
-
-    def view(self, flat: np.ndarray, parameter: torch.Tensor) -> np.ndarray:
-        start = self.offsets[parameter]
-        return flat[start : start + parameter.numel()].reshape(parameter.shape)
+        return optimizer is self.torch_optimizer and optimizer.state is self._state and self.is_bound()
 
     def optimizer(self) -> optimizers.Optimizer:
         """The kernels' optimiser, with the settings that torch's has now."""
@@ -98,11 +119,21 @@ class FlatParameters:
         self._optimizer.settings[:] = (group["lr"], *decays, group["eps"], group["weight_decay"])
         return self._optimizer
 
-    def mlp(self, modules: Sequence[nn.Module], capacity: int) -> mlp.Mlp:
-        layers = [
-            (module.in_features, module.out_features, self.offsets[module.weight], self.offsets[module.bias])
-            for module in modules
-            if isinstance(module, nn.Linear)
-        ]
-        activation = _ACTIVATIONS[type(modules[1])] if len(modules) > 1 else mlp.TANH
-        return mlp.make_mlp(self.weights, self.gradients, layers, activation, capacity)
+    def compile(self) -> None:
+        """Compile or load the kernels that change weights, and change none."""
+        none = self.weights[:0]
+        idle = self.optimizer()._replace(weights=none, gradients=none, steps=np.zeros(1, np.float32))
+        optimizers.step(idle, 1.0)
+        optimizers.follow(none, none, 1.0)
+
+
+def step_together(parts: Sequence[FlatParameters], max_norm: float = math.inf, crew: Crew = ALONE) -> None:
+    """Clip the gradients of all `parts` by their joint norm, and move the weights."""
+    if len(parts) == crew.size == 1:
+        return optimizers.step(parts[0].optimizer(), max_norm)
+    jobs = [(part.optimizer(), share) for part in parts for share in crew.shares(len(part.weights), padded(1))]
+    squared = sum(crew.map(lambda job: optimizers.squared_norm(job[0].gradients[job[1]]), jobs))
+    scale = optimizers.clipping_scale(squared, max_norm)
+    for part in parts:
+        part.optimizer().steps[:] += 1
+    crew.map(lambda job: optimizers.move(job[0], scale, job[1].start, job[1].stop), jobs)

@@ -5,28 +5,26 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.common.preprocessing import get_action_dim, is_image_space
-from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.preprocessing import get_action_dim
 
 from rl_zoo.algos.binding import FlatParameters, why_not_layers, why_not_optimizer
+from rl_zoo.algos.features import why_not_features, why_not_own_policy
+from rl_zoo.algos.torso import make_features
 from rl_zoo.engine import actor_critic
 from rl_zoo.engine.distributions import CATEGORICAL, GAUSSIAN, STATE_DEPENDENT, Head
-from rl_zoo.engine.jit import aligned_zeros
+
+_NOTHING = np.zeros((0, 0), np.float32)
 
 
-def why_not_policy(policy: Any) -> str | None:
-    """Why the kernels can't run this policy, or None if they can."""
-    if policy.device.type != "cpu":
-        return f"the device is {policy.device.type}"
-    if type(policy) is not ActorCriticPolicy:
-        return f"the policy is {type(policy).__name__}, not MlpPolicy"
-    if type(policy.features_extractor) is not FlattenExtractor:
-        return "the policy has its own features extractor"
-    observations, actions = policy.observation_space, policy.action_space
-    if not isinstance(observations, spaces.Box | spaces.Discrete) or is_image_space(observations):
-        return "the observations are not vectors or Discrete"
-    if not isinstance(actions, spaces.Box | spaces.Discrete | spaces.MultiDiscrete):
-        return f"the actions are {type(actions).__name__}"
+def why_not_policy(model: Any) -> str | None:
+    """Why the kernels can't run this model's policy, or None if they can."""
+    policy = model.policy
+    if reason := why_not_own_policy(model) or why_not_features(policy, pictures=True):
+        return reason
+    if not isinstance(policy.action_space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete):
+        return f"the actions are {type(policy.action_space).__name__}"
+    if not policy.share_features_extractor and list(policy.features_extractor.parameters()):
+        return "the actor and the critic each have their own CNN"
     return why_not_layers([*policy.mlp_extractor.policy_net, *policy.mlp_extractor.value_net]) or why_not_optimizer(
         policy.optimizer
     )
@@ -39,21 +37,21 @@ class CompiledPolicy:
         self.policy = policy
         self.capacity = capacity
         self.parameters = FlatParameters(policy.optimizer)
+        self.features = make_features(policy, self.parameters, capacity)
         self.actor = self.parameters.mlp([*policy.mlp_extractor.policy_net, policy.action_net], capacity)
         self.critic = self.parameters.mlp([*policy.mlp_extractor.value_net, policy.value_net], capacity)
         self.head = self._make_head()
         self.action_dim = get_action_dim(policy.action_space)
-        self.inputs = aligned_zeros(capacity, policy.features_dim)
-        self.noise_dim = self.action_dim * (len(self.head.log_std) if policy.use_sde else 1)
-        self._is_one_hot = isinstance(policy.observation_space, spaces.Discrete)
-        self._no_noise = np.zeros((0, 0), np.float32)
+        self.noise_dim = self.action_dim * (len(self.head.log_std) if self.head.kind == STATE_DEPENDENT else 1)
+
+    def is_bound_to(self, model: Any) -> bool:
+        return self.parameters.is_bound_to(model.policy.optimizer)
 
     def _make_head(self) -> Head:
         policy, space = self.policy, self.policy.action_space
         if not isinstance(space, spaces.Box):
             sizes = space.nvec if isinstance(space, spaces.MultiDiscrete) else [space.n]  # type: ignore[attr-defined]
-            nothing = np.zeros((0, 0), np.float32)
-            return Head(CATEGORICAL, np.array(sizes, np.int64), nothing, nothing, False, False)
+            return Head(CATEGORICAL, np.array(sizes, np.int64), _NOTHING, _NOTHING, False, False)
         log_std, gradient = (
             np.atleast_2d(self.parameters.view(flat, policy.log_std))
             for flat in (self.parameters.weights, self.parameters.gradients)
@@ -62,24 +60,13 @@ class CompiledPolicy:
         kind = STATE_DEPENDENT if policy.use_sde else GAUSSIAN
         return Head(kind, np.zeros(0, np.int64), log_std, gradient, use_expln, bool(policy.squash_output))
 
-    def features(self, observations: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        """A batch of observations as the float32 rows that the networks take."""
-        n = len(observations)
-        out = np.empty((n, self.inputs.shape[1]), np.float32) if out is None else out[:n]
-        if self._is_one_hot:
-            out.fill(0)
-            out[np.arange(n), observations.reshape(n)] = 1
-        else:
-            out[:] = observations.reshape(n, -1)
-        return out
-
     def draw_noise(self, n: int) -> np.ndarray:
         """Random numbers come from numpy's generator, which is seeded and saved with the run."""
         if self.head.kind == CATEGORICAL:
             return np.random.random_sample((n, self.noise_dim)).astype(np.float32)
         return np.random.standard_normal((n, self.noise_dim)).astype(np.float32)
 
-    def act(self, features: np.ndarray, noise: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    def act(self, features: np.ndarray, noise: np.ndarray | None, masks: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """Actions, in the shape and type that torch would give, and their log-probabilities.
 
         No noise gives the modes.
@@ -90,7 +77,8 @@ class CompiledPolicy:
             self.actor,
             self.head,
             features,
-            self._no_noise if noise is None else noise,
+            _NOTHING if masks is None else np.array(masks, np.float32).reshape(n, self.actor.layers[-1, 1]),
+            _NOTHING if noise is None else noise,
             noise is None,
             actions,
             log_probs,

@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
+
+from rl_zoo.core.stopwatch import Stopwatch
 
 
 @dataclass
@@ -23,6 +25,7 @@ class Control:
     between_updates: Callable[[], None] | None = None
     # Applied in turn to each batch that an update draws from the replay buffer.
     batch_hooks: Sequence[Callable[[Any], Any]] = ()
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)
 
     def progress_remaining(self, step: int) -> float:
         return self.anchor_progress * (1 - (step - self.anchor_step) / (self.budget - self.anchor_step))
@@ -77,7 +80,8 @@ class _Managed(BaseAlgorithm):
         if self.num_timesteps < self.control.train_from:
             return
         buffer, hooks = getattr(self, "replay_buffer", None), self.control.batch_hooks
-        with _batches_changed(buffer, hooks) if hooks and buffer is not None else contextlib.nullcontext():
+        changes = _batches_changed(buffer, hooks) if hooks and buffer is not None else contextlib.nullcontext()
+        with self.control.stopwatch.timing("learning"), changes:
             super().train(*args, **kwargs)  # type: ignore[misc]
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:

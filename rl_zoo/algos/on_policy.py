@@ -6,62 +6,63 @@ from typing import Any
 import numpy as np
 import torch
 from stable_baselines3 import A2C, PPO
-from stable_baselines3.common.buffers import RolloutBuffer
+from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
+from rl_zoo.algos.binding import step_together
+from rl_zoo.algos.compiled import Compiled
 from rl_zoo.algos.compiled_policy import CompiledPolicy, why_not_policy
+from rl_zoo.algos.features import batch_length
 from rl_zoo.engine import actor_critic as kernels
 from rl_zoo.engine.actor_critic import Objective, Rollout
+from rl_zoo.replay.extended import each_part, store_row
 
-_SAMPLE_FIELDS = ("observations", "actions", "values", "log_probs", "advantages", "returns")
+_COLUMNS = ("values", "log_probs", "advantages", "returns")
 
 
 def _limit(value: float | None) -> float:
     return math.inf if value is None else float(value)
 
 
-class CompiledOnPolicy(OnPolicyAlgorithm):
-    """Acting and advantages. Whenever the kernels can't serve the model as it is now, SB3's own method runs."""
+class CompiledOnPolicy(Compiled, OnPolicyAlgorithm):
+    """Acting and advantages."""
 
-    _compiled: CompiledPolicy | None = None
-
-    def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_compiled"]
+    buffer_classes: tuple[type, ...] = (RolloutBuffer, DictRolloutBuffer)
 
     def why_not_compiled(self) -> str | None:
-        if type(self.rollout_buffer) is not RolloutBuffer and type(self.policy).__name__ == "ActorCriticPolicy":
-            return f"the rollout buffer is {type(self.rollout_buffer).__name__}"
-        return why_not_policy(self.policy)
+        is_stock = type(self.rollout_buffer) in self.buffer_classes
+        return why_not_policy(self) or (
+            None if is_stock else f"the rollout buffer is {type(self.rollout_buffer).__name__}"
+        )
 
     def _minibatch_size(self) -> int:
         return self.n_steps * self.n_envs
 
-    def _bind(self, rows: int = 1) -> CompiledPolicy | None:
-        compiled = self._compiled
-        if compiled is None or compiled.capacity < rows or not compiled.parameters.is_bound_to(self.policy.optimizer):
-            capacity = max(rows, self.n_envs, self._minibatch_size())
-            self._compiled = None if self.why_not_compiled() else CompiledPolicy(self.policy, capacity)
-        return self._compiled
+    def _make_compiled(self, rows: int) -> CompiledPolicy:
+        return CompiledPolicy(self.policy, max(rows, self._minibatch_size()))
 
     def compile(self) -> None:
-        """Compile or load every kernel now, on empty batches, so that a failure shows before the run starts."""
-        compiled = self._bind()
-        assert compiled is not None
-        one, table = np.zeros(1, np.float32), np.zeros((1, 1), np.float32)
-        compiled.act(compiled.inputs[:1], None)
-        compiled.values(compiled.inputs[:1])
+        compiled, one, table = self._bind(), np.zeros(1, np.float32), np.zeros((1, 1), np.float32)
+        features = compiled.features(compiled.features.blank())
+        compiled.act(features, None)
+        compiled.values(features)
         kernels.estimate_advantages(table, table, table, one, np.zeros(1, bool), 1.0, 1.0, table)
+        if compiled.features.has_weights:
+            compiled.features.backward(features)
         data = Rollout(table, table, one, one, one, one)
-        self._train_epoch(compiled, Objective(False, False, 0.0, 0.0, 0.0), data, np.zeros(0, np.int64))
+        self._train_epoch(compiled, Objective(False, False, 0.0, 0.0, 0.0), data, table, np.zeros(0, np.int64))
+
+    def _action_masks(self, env: VecEnv, *args: Any) -> np.ndarray | None:
+        return None
 
     def collect_rollouts(
-        self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
+        self, env: VecEnv, callback: BaseCallback, rollout_buffer: Any, n_rollout_steps: int, *args: Any
     ) -> bool:
         # Callbacks read these variables by SB3's names and types.
         if self._bind() is None:
-            return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps)
+            return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps, *args)
         rollout_buffer.reset()
         callback.on_rollout_start()
         compiled = self._bind() or CompiledPolicy(self.policy, env.num_envs)
@@ -72,14 +73,14 @@ class CompiledOnPolicy(OnPolicyAlgorithm):
             observations: Any = self._last_obs
             if n_steps % noise_lifetime == 0:
                 noise = compiled.draw_noise(env.num_envs)
-            features = compiled.features(observations, compiled.inputs)
-            actions, step_log_probs = compiled.act(features, noise)
+            features, action_masks = compiled.features(observations), self._action_masks(env, *args)
+            actions, step_log_probs = compiled.act(features, noise, action_masks)
             step_values = compiled.values(features)
             clipped_actions = compiled.bounded(actions)
             new_obs, rewards, dones, infos = env.step(clipped_actions)
             self.num_timesteps += env.num_envs
 
-            obs_tensor = torch.from_numpy(observations)
+            obs_tensor = each_part(torch.from_numpy, observations)
             values, log_probs = torch.from_numpy(step_values[:, None]), torch.from_numpy(step_log_probs)
             callback.update_locals(locals())
             if not callback.on_step():
@@ -93,9 +94,11 @@ class CompiledOnPolicy(OnPolicyAlgorithm):
                     and dones[info_index]
                     and info.get("terminal_observation") is not None
                 ):
-                    last = compiled.features(np.array([info["terminal_observation"]]), compiled.inputs)
+                    last = compiled.features(each_part(lambda part: np.array([part]), info["terminal_observation"]))
                     rewards[info_index] += self.gamma * compiled.values(last)[0]
-            rollout_buffer.observations[n_steps] = observations.reshape(rollout_buffer.observations.shape[1:])
+            store_row(rollout_buffer.observations, n_steps, observations)
+            if action_masks is not None:
+                store_row(rollout_buffer.action_masks, n_steps, action_masks)
             rollout_buffer.actions[n_steps] = actions.reshape(env.num_envs, -1)
             rollout_buffer.rewards[n_steps] = rewards
             rollout_buffer.episode_starts[n_steps] = self._last_episode_starts
@@ -104,7 +107,7 @@ class CompiledOnPolicy(OnPolicyAlgorithm):
             rollout_buffer.pos += 1
             self._last_obs, self._last_episode_starts = new_obs, dones  # type: ignore[assignment]
 
-        last_values = compiled.values(compiled.features(new_obs, compiled.inputs))  # type: ignore[arg-type]
+        last_values = compiled.values(compiled.features(new_obs))
         self._finish_rollout(rollout_buffer, last_values, dones)
         callback.update_locals({"values": torch.from_numpy(last_values[:, None]), "n_steps": n_rollout_steps})
         callback.on_rollout_end()
@@ -119,44 +122,54 @@ class CompiledOnPolicy(OnPolicyAlgorithm):
         buffer.returns = buffer.advantages + buffer.values
         buffer.full = True
 
+    def _compiled_actions(self, observation: Any, deterministic: bool, masks: Any = None) -> np.ndarray | None:
+        n = batch_length(observation, self.observation_space)
+        if not n or (compiled := self._bind(n)) is None:
+            return None
+        noise = None if deterministic else compiled.draw_noise(n)
+        return np.asarray(compiled.bounded(compiled.act(compiled.features(observation), noise, masks)[0]))
+
     def predict(
         self, observation: Any, state: Any = None, episode_start: np.ndarray | None = None, deterministic: bool = False
     ) -> tuple[np.ndarray, Any]:
-        is_batch = (
-            isinstance(observation, np.ndarray)
-            and observation.ndim > 0
-            and observation.shape[1:] == self.observation_space.shape
+        actions = self._compiled_actions(observation, deterministic)
+        return (
+            super().predict(observation, state, episode_start, deterministic) if actions is None else (actions, state)
         )
-        compiled = self._bind(len(observation)) if is_batch else None
-        if compiled is None:
-            return super().predict(observation, state, episode_start, deterministic)
-        noise = None if deterministic else compiled.draw_noise(len(observation))
-        return compiled.bounded(compiled.act(compiled.features(observation, compiled.inputs), noise)[0]), state
 
-    def _samples(self, compiled: CompiledPolicy) -> Rollout:
-        """The rollout in SB3's order, which also leaves the buffer as its `get` would."""
-        buffer = self.rollout_buffer
+    def _samples(self, compiled: CompiledPolicy) -> tuple[Rollout, np.ndarray]:
+        """The rollout in SB3's order, and its images or features. This leaves the buffer as its `get` would."""
+        buffer: Any = self.rollout_buffer
         if not buffer.generator_ready:
-            for name in _SAMPLE_FIELDS:
-                setattr(buffer, name, buffer.swap_and_flatten(getattr(buffer, name)))
+            for name in vars(buffer).keys() & {"observations", "actions", "action_masks", *_COLUMNS}:
+                setattr(buffer, name, each_part(buffer.swap_and_flatten, getattr(buffer, name)))
             buffer.generator_ready = True
-        columns = (np.ascontiguousarray(getattr(buffer, name), np.float32).ravel() for name in _SAMPLE_FIELDS[2:])
-        return Rollout(
-            compiled.features(buffer.observations), np.ascontiguousarray(buffer.actions, np.float32), *columns
-        )
+        n, inputs = len(buffer.actions), buffer.observations
+        tables = (buffer.actions, getattr(buffer, "action_masks", np.zeros((n, 0))))
+        columns = (getattr(buffer, name).ravel() for name in _COLUMNS)
+        if not compiled.features.has_weights:
+            inputs = compiled.features(inputs, np.empty((n, compiled.features.n_inputs), np.float32))
+        return Rollout(*(np.ascontiguousarray(part, np.float32) for part in (*tables, *columns))), inputs
 
     def _train_epoch(
-        self, compiled: CompiledPolicy, objective: Objective, data: Rollout, order: np.ndarray
+        self, compiled: CompiledPolicy, objective: Objective, data: Rollout, inputs: np.ndarray, order: np.ndarray
     ) -> tuple[np.ndarray, bool]:
         """The statistics of each minibatch, and whether the KL limit ended the epoch."""
-        size = self._minibatch_size()
+        size, features = self._minibatch_size(), compiled.features
         statistics = np.empty((-(-len(order) // size), kernels.N_STATISTICS))
-        scratch = compiled.inputs[:size]
-        optimizer = compiled.parameters.optimizer()
-        steps = kernels.train_epoch(
-            compiled.actor, compiled.critic, compiled.head, optimizer, objective, data, order, scratch, statistics
-        )
-        return statistics[: steps + 1], steps < len(statistics)
+        networks = (compiled.actor, compiled.critic, compiled.head)
+        if not features.has_weights:
+            optimizer, scratch = compiled.parameters.optimizer(), features.rows[:size]
+            steps = kernels.train_epoch(*networks, optimizer, objective, data, order, inputs, scratch, statistics)
+            return statistics[: steps + 1], steps < len(statistics)
+        for index, row in enumerate(statistics):
+            rows = order[index * size : (index + 1) * size]
+            by_features = kernels.set_gradients(*networks, objective, data, rows, features(inputs[rows]), True, row)
+            if row[kernels.APPROX_KL] > objective.max_kl:
+                return statistics[: index + 1], True
+            features.backward(np.add(*by_features))
+            step_together([compiled.parameters], objective.max_grad_norm, features.crew)
+        return statistics, False
 
     def _record_update(self, compiled: CompiledPolicy, data: Rollout, **metrics: float) -> None:
         returns, errors = data.returns - data.returns.sum() / len(data.returns), data.returns - data.values
@@ -170,7 +183,16 @@ class CompiledOnPolicy(OnPolicyAlgorithm):
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
 
 
-class CompiledPPO(CompiledOnPolicy, PPO):
+class CompiledClipping(CompiledOnPolicy):
+    """PPO's update, which MaskablePPO shares."""
+
+    batch_size: Any
+    n_epochs: int
+    clip_range: Any
+    clip_range_vf: Any
+    normalize_advantage: bool
+    target_kl: float | None
+
     def _minibatch_size(self) -> int:
         return min(self.batch_size, self.n_steps * self.n_envs)
 
@@ -180,17 +202,19 @@ class CompiledPPO(CompiledOnPolicy, PPO):
             return super().train()
         self._update_learning_rate(self.policy.optimizer)
         progress = self._current_progress_remaining
-        clips = {"clip_range": self.clip_range(progress)}  # type: ignore[operator]
+        clips = {"clip_range": self.clip_range(progress)}
         if self.clip_range_vf is not None:
-            clips["clip_range_vf"] = self.clip_range_vf(progress)  # type: ignore[operator]
+            clips["clip_range_vf"] = self.clip_range_vf(progress)
         objective = Objective(
             True, bool(self.normalize_advantage), float(self.ent_coef), float(self.vf_coef), _limit(self.max_grad_norm),
             float(clips["clip_range"]), _limit(clips.get("clip_range_vf")), 1.5 * _limit(self.target_kl),
         )  # fmt: skip
-        data = self._samples(compiled)
+        data, inputs = self._samples(compiled)
         epochs = []
         for _ in range(self.n_epochs):
-            statistics, is_cut = self._train_epoch(compiled, objective, data, np.random.permutation(len(data.returns)))
+            statistics, is_cut = self._train_epoch(
+                compiled, objective, data, inputs, np.random.permutation(len(data.returns))
+            )
             epochs.append(statistics)
             self._n_updates += 1
             if is_cut:
@@ -209,6 +233,10 @@ class CompiledPPO(CompiledOnPolicy, PPO):
         )
 
 
+class CompiledPPO(CompiledClipping, PPO):
+    pass
+
+
 class CompiledA2C(CompiledOnPolicy, A2C):
     def train(self) -> None:
         compiled = self._bind(self._minibatch_size())
@@ -218,8 +246,8 @@ class CompiledA2C(CompiledOnPolicy, A2C):
         objective = Objective(
             False, bool(self.normalize_advantage), float(self.ent_coef), float(self.vf_coef), _limit(self.max_grad_norm)
         )
-        data = self._samples(compiled)
-        (statistics,), _ = self._train_epoch(compiled, objective, data, np.arange(len(data.returns)))
+        data, inputs = self._samples(compiled)
+        (statistics,), _ = self._train_epoch(compiled, objective, data, inputs, np.arange(len(data.returns)))
         self._n_updates += 1
         self._record_update(
             compiled,
