@@ -4,6 +4,7 @@ import io
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
 from rl_zoo.core import files
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.core.state import random_state_kept
+from rl_zoo.core.stopwatch import Stopwatch
 
 __all__ = ["ParallelTrainCallback", "RawStatisticsCallback", "SaveVecNormalizeCallback"]
 
@@ -76,7 +78,12 @@ class ParallelTrainCallback(BaseCallback):
         model.save(saved)
         with random_state_kept():
             self.twin = type(model).load(saved, env=model.env, device=model.device, buffer_size=1, seed=None)
-        vars(self.twin)["control"] = vars(model).get("control")
+        # Its updates overlap with everything else, so they stay out of the run's split of time.
+        vars(self.twin)["control"] = (
+            replace(model.control, stopwatch=Stopwatch()) if hasattr(model, "control") else None
+        )
+        if hasattr(model, "options"):
+            self.twin.take_options(model.options)
         self.twin.replay_buffer = model.replay_buffer
         self.twin.set_logger(Logger(None, []))
         self.thread = ThreadPoolExecutor(1)

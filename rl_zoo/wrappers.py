@@ -2,6 +2,7 @@
 
 from sb3_contrib.common.wrappers import TimeFeatureWrapper
 
+from rl_zoo.envs.consoles import ActionSubset, ButtonCombinations, Crop, Grey, Resize, SelectObservation
 from rl_zoo.envs.wrappers import (
     ActionNoiseWrapper,
     ActionSmoothingWrapper,
@@ -17,11 +18,17 @@ from rl_zoo.envs.wrappers import (
 __all__ = [
     "ActionNoiseWrapper",
     "ActionSmoothingWrapper",
+    "ActionSubset",
+    "ButtonCombinations",
+    "Crop",
     "DelayedRewardWrapper",
     "FrameSkip",
+    "Grey",
     "HistoryWrapper",
     "HistoryWrapperObsDict",
     "MaskVelocityWrapper",
+    "Resize",
+    "SelectObservation",
     "TimeFeatureWrapper",
     "TruncatedOnSuccessWrapper",
     "YAMLCompatResizeObservation",

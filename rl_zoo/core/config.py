@@ -70,6 +70,7 @@ class RunConfig:
     vec_env: str = _option(
         "dummy", choice("dummy", "subproc"), "step envs in this process (dummy) or in their own (subproc)"
     )
+    n_workers: int = _option(0, integer(0, 4096), "step the envs on N processes; 0 leaves it to --vec-env")
     ignore_memory_check: bool = _option(False, boolean, "start even if the replay buffer would outgrow free memory")
 
     eval_freq: int = _option(25_000, integer(), "evaluate every N steps; 0 only at the end; negative never")
@@ -132,6 +133,10 @@ class RunConfig:
     @property
     def n_envs(self) -> int:
         return int(self.hyperparams.get("n_envs", 1))
+
+    @property
+    def has_workers(self) -> bool:
+        return self.vec_env == "subproc" or self.n_workers > 0
 
     @property
     def uses_her(self) -> bool:

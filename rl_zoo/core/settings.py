@@ -1,5 +1,6 @@
 """The keys of a config section, and how each one's value is read."""
 
+import itertools
 import numbers
 import os
 import re
@@ -7,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rl_zoo.core import values
-from rl_zoo.core.errors import BadValue, ConfigError, brief
+from rl_zoo.core.errors import BadValue, ConfigError, brief, did_you_mean
 from rl_zoo.core.expressions import parse_expression
 from rl_zoo.core.imports import canonical_path, names_a_class, path_of
 from rl_zoo.core.values import IMPORT, MAX_DEPTH, Reader, boolean, choice, integer, is_null, number, optional
@@ -236,7 +237,60 @@ def _noise_type(value: Any) -> str:
     )
 
 
+_PRIORITY_FIELDS = {**dict.fromkeys(("alpha", "beta", "final_beta"), number(0, 1)), "epsilon": number(0, above=True)}
+
+
+def _priorities(value: Any) -> bool | Settings:
+    if not isinstance(value, Mapping) and not re.search(r"[({]", str(value)):
+        return boolean(value)
+    given = read_fields(value, _PRIORITY_FIELDS)
+    for key in given.keys() - _PRIORITY_FIELDS.keys():
+        raise BadValue(
+            f"it has no '{key}'.{did_you_mean(key, _PRIORITY_FIELDS)} It takes: {', '.join(_PRIORITY_FIELDS)}."
+        )
+    return given or True
+
+
+def _limit(value: Any) -> float | None:
+    """A positive bound. `true` is 1, and `false` none."""
+    if is_null(value) or str(value).strip().lower() in ("true", "yes", "on", "false", "no", "off"):
+        return None if is_null(value) or not boolean(value) else 1.0
+    return float(number(0, above=True)(value))
+
+
+def _loss(value: Any) -> str:
+    aliases = {"mse": "squared", "l2": "squared", "smooth_l1": "huber"}
+    return str(choice("huber", "squared")(aliases.get(str(value).strip().lower(), value)))
+
+
+def _exploration(value: Any) -> str | list[list[float]]:
+    """A kind by name, or the points of a piecewise schedule."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{", "(")):
+        value = parse_expression(value)
+    points = list(value.items()) if isinstance(value, Mapping) else value
+    example = "[step, epsilon] points, such as [[0, 1.0], [1e5, 0.1], [1e6, 0.01]]"
+    if str(value).strip().lower() == "piecewise":
+        raise BadValue(f"for a piecewise schedule, give its {example}.")
+    if not isinstance(points, list | tuple):
+        return str(
+            choice("linear", "exponential", "softmax")("softmax" if str(value).lower() == "boltzmann" else value)
+        )
+    if not points or not all(isinstance(point, list | tuple) and len(point) == 2 for point in points):
+        raise BadValue(f"expected {example}, not {brief(value)}.")
+    read = [[integer(0)(step), number(0, 1)(epsilon)] for step, epsilon in points]
+    if any(later[0] <= earlier[0] for earlier, later in itertools.pairwise(read)):
+        raise BadValue(f"the steps must rise from point to point. Expected {example}.")
+    return read
+
+
 READERS: dict[str, Reader] = {
+    "prioritized_replay": _priorities,
+    "exploration": _exploration,
+    "loss": _loss,
+    "clip_reward": _limit,
+    "max_grad_value": optional(number(0, above=True)),
+    "temperature": number(0, above=True),
+    **dict.fromkeys(("double_q", "dueling", "action_masks"), boolean),
     "policy": dotted_path,
     "policy_kwargs": lambda value: read_fields(value, _POLICY_FIELDS),
     "normalize": _normalize,

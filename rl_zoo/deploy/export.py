@@ -19,7 +19,7 @@ from rl_zoo.core.settings import components
 from rl_zoo.deploy.graph import PolicyGraph, input_name, parts_of
 from rl_zoo.envs.registry import plays_deterministically
 from rl_zoo.experiment.agent import Agent
-from rl_zoo.experiment.algorithms import ALGORITHMS
+from rl_zoo.experiment.algorithms import uses_masks
 
 OPSET = 17
 # Two envs, to check a batch of another size than the one that was traced.
@@ -125,7 +125,7 @@ def _instructions(model: onnx.ModelProto, graph: PolicyGraph, agent: Agent) -> l
 def export(agent: Agent, path: Path) -> str:
     """Write the file. Returns how to use it, which is also its doc string."""
     with contextlib.closing(agent.make_env(CHECK_ENVS)) as env:
-        graph = PolicyGraph(agent.model.policy, env, ALGORITHMS[agent.config.algo].masks)
+        graph = PolicyGraph(agent.model.policy, env, uses_masks(agent.config))
         model = _trace(graph)
         verdict = _check(model, graph, agent, env)
     model.doc_string = "\n".join([*_instructions(model, graph, agent), verdict])

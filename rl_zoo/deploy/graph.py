@@ -7,6 +7,7 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize, VecTransposeImage
 
+from rl_zoo.algos.q_family import allowed_or_all
 from rl_zoo.envs.vec_state import vec_layers
 
 # The tensors of an observation by their Dict key. Any other observation has the one key None.
@@ -97,6 +98,9 @@ class PolicyGraph(torch.nn.Module):
             no_restart = torch.zeros_like(inputs["lstm_h"][:, 0, 0])
             action, state = policy._predict(observation, state, no_restart, deterministic=True)
             inputs["lstm_h"], inputs["lstm_c"] = (part.transpose(0, 1) for part in state)
+        elif "action_mask" in inputs and not hasattr(policy, "action_dist"):
+            values = policy.q_net(observation) if hasattr(policy, "q_net") else policy.quantile_net(observation).mean(1)
+            action = values.masked_fill(~allowed_or_all(inputs["action_mask"]), -torch.inf).argmax(dim=1)
         else:
             mask = {"action_masks": inputs["action_mask"]} if "action_mask" in inputs else {}
             action = policy._predict(observation, deterministic=True, **mask)

@@ -1,10 +1,13 @@
 """Wrappers that the builder adds by itself, to make an env behave as the harness expects."""
 
+import math
 import time
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.preprocessing import is_image_space
 
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.envs.wrappers import Env, Reset, Step, Wrapper
@@ -66,8 +69,8 @@ class MaskFromInfo(Wrapper):
     def _keep(self, info: dict[str, Any]) -> None:
         if "action_mask" not in info:
             raise ConfigError(
-                "maskable_ppo needs an env with an action_masks() method or an 'action_mask' entry in its info. "
-                "Add one, or use --algo ppo."
+                "Masking needs an env with an action_masks() method or an 'action_mask' entry in its info. "
+                "Add one, or use --algo ppo in place of maskable_ppo, or remove `action_masks`."
             )
         self.mask = np.array(info["action_mask"], dtype=bool)
 
@@ -83,6 +86,30 @@ class MaskFromInfo(Wrapper):
 
     def action_masks(self) -> np.ndarray:
         return self.mask
+
+
+class MaskToInfo(Wrapper):
+    """Gives a replay buffer the mask of the next state, which a reset at a time limit would otherwise lose."""
+
+    def step(self, action: Any) -> Step:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        mask = np.ones(self.action_space.n) if terminated else self.env.get_wrapper_attr("action_masks")()  # type: ignore[attr-defined]
+        return observation, reward, terminated, truncated, {**info, "action_mask": np.array(mask, bool)}
+
+
+def frames_per_step(env: Env) -> int:
+    """How many of a game's frames pass in one step, over all the layers that skip them. 0 if it shows no screen."""
+    layers = layers_of(env)
+    seen = env.observation_space
+    if not hasattr(layers[-1], "ale") and not any(
+        map(is_image_space, seen.values() if isinstance(seen, spaces.Dict) else [seen])
+    ):
+        return 0
+    skips = [vars(layer).get(name) for layer in layers for name in ("skip", "_skip", "frame_skip", "_frameskip")]
+    # A range of skips, as in old Atari ids, excludes its upper end.
+    return math.prod(
+        (sum(skip) - 1) // 2 if isinstance(skip, tuple) else skip for skip in skips if isinstance(skip, int | tuple)
+    )
 
 
 class SeedEveryReset(Wrapper):

@@ -27,7 +27,8 @@ from rl_zoo.core.config import RunConfig
 from rl_zoo.core.errors import BadValue, ZooError, describe
 from rl_zoo.core.imports import extend_import_path, import_module, import_object
 from rl_zoo.core.settings import components
-from rl_zoo.envs.adapters import EpisodeReporter, MaskFromInfo, SeedEveryReset
+from rl_zoo.envs.adapters import EpisodeReporter, MaskFromInfo, MaskToInfo, SeedEveryReset
+from rl_zoo.envs.atari import keep_stack_in_planes, skip_unseen_frames
 from rl_zoo.envs.local import LocalVecEnv
 from rl_zoo.envs.registry import family_of, find_spec, stdout_to_stderr
 from rl_zoo.envs.snapshot import make_restorable
@@ -124,11 +125,16 @@ def _make_env(config: RunConfig, spec: EnvSpec, render_mode: str | None, is_pand
     return SeedEveryReset(env) if is_panda else env
 
 
-def _wrap_env(config: RunConfig, role: Role, masks: bool, extra: Callable[[Env], Env] | None, env: Env) -> Env:
+def _wrap_env(
+    config: RunConfig, role: Role, replays: bool, masks: bool, extra: Callable[[Env], Env] | None, env: Env
+) -> Env:
     env = _wrap(config, "env_wrapper", env, gym.Env)
     env = extra(env) if extra else env
     if masks and not env.has_wrapper_attr("action_masks"):
         env = MaskFromInfo(env)
+    if masks and replays and role == "train":
+        env = MaskToInfo(env)
+    skip_unseen_frames(env)
     if role == "train" and not config.hyperparams.get("env_wrapper") and not extra:
         return env
     return EpisodeReporter(env, cap=None if role == "train" else config.max_episode_steps)
@@ -150,6 +156,7 @@ def _stack_and_transpose(config: RunConfig, env: VecEnv) -> VecEnv:
     if config.hyperparams.get("frame_stack"):
         with blamed_on(config, "frame_stack"):
             env = VecFrameStack(env, config.hyperparams["frame_stack"])
+        keep_stack_in_planes(env)
     space = env.observation_space
     parts: Any = space.values() if isinstance(space, spaces.Dict) else [space]
     if any(is_image_space(part) and not is_image_space_channels_first(part) for part in parts):
@@ -195,7 +202,7 @@ def build_env(
     spec = find_spec(config.env)
     if render_mode == "rgb_array":
         _prepare_offscreen_rendering(spec)
-    in_workers = config.vec_env == "subproc"
+    workers = {**config.hyperparams.get("vec_env_kwargs", {}), "seed": seed, "n_workers": config.n_workers or n_envs}
     monitor_arguments = dict(config.hyperparams.get("monitor_kwargs", {}))
     monitor_arguments.update(
         {key: tuple(value) for key, value in monitor_arguments.items() if key.endswith("_keywords")}
@@ -206,9 +213,9 @@ def build_env(
         seed=seed,
         monitor_dir=None if monitor_dir is None else str(monitor_dir),
         monitor_kwargs=monitor_arguments,
-        wrapper_class=partial(_wrap_env, config, role, masks, wrap_env),
-        vec_env_cls=WorkerVecEnv if in_workers else LocalVecEnv,  # type: ignore[arg-type]
-        vec_env_kwargs={**config.hyperparams.get("vec_env_kwargs", {}), "seed": seed} if in_workers else None,
+        wrapper_class=partial(_wrap_env, config, role, replays, masks, wrap_env),
+        vec_env_cls=WorkerVecEnv if config.has_workers else LocalVecEnv,  # type: ignore[arg-type]
+        vec_env_kwargs=workers if config.has_workers else None,
     )
     with contextlib.ExitStack() as on_error:
         on_error.callback(env.close)

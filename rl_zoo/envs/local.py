@@ -7,6 +7,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
+from rl_zoo.envs.adapters import frames_per_step
 from rl_zoo.envs.snapshot import load_env, save_env
 
 _IMMUTABLE = frozenset({bool, int, float, str, np.bool_, np.int64, np.float32, np.float64})
@@ -39,6 +40,9 @@ class LocalVecEnv(DummyVecEnv):
                 observations[index] = observation
             infos.append(info)
         return self._obs_from_buf() if observations is None else observations.copy(), rewards, dones, infos
+
+    def frames_per_step(self) -> int:
+        return frames_per_step(self.envs[0])
 
     def save_envs(self) -> list[Any]:
         return [save_env(env) for env in self.envs]

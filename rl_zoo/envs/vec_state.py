@@ -6,6 +6,7 @@ from typing import Any
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from rl_zoo.core.state import capture, restore
+from rl_zoo.envs.atari import keep_stack_in_planes
 
 _NOT_STATE = ("venv", "class_attributes", "on_episode", "obs_spaces")
 
@@ -36,4 +37,6 @@ def load_vec_env(env: VecEnv, state: dict[str, Any], live: Mapping[str, object] 
     problems = base.load_envs(state["envs"])
     base._seeds = state["seeds"]
     restore(state["wrappers"], wrappers, {**(live or {}), "base": base})
+    for wrapper in wrappers.values():
+        keep_stack_in_planes(wrapper)
     return sorted({*filter(None, problems), *(f"{name} can't be pickled" for name in state["wrappers"].lost)})

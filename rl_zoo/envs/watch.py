@@ -1,6 +1,7 @@
 """The first vec wrapper: it sees raw steps, before any statistic can be spoilt by them."""
 
 import math
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -30,12 +31,13 @@ def _as_batch(observation: Any) -> Any:
 
 
 class VecWatch(VecEnvWrapper):
-    """Refuses NaN and infinity, and passes each finished episode to `on_episode(env index, info)`."""
+    """Refuses NaN and infinity, times the steps, and passes each finished episode to `on_episode(env index, info)`."""
 
     def __init__(self, venv: VecEnv, label: str) -> None:
         super().__init__(venv)
         self.label = label
         self.steps = 0
+        self.seconds = 0.0
         self.on_episode: Callable[[int, dict[str, Any]], None] | None = None
 
     def _check(self, values: Any, what: str, first_index: int = 0) -> None:
@@ -51,8 +53,13 @@ class VecWatch(VecEnvWrapper):
         self._check(observations, "an observation")
         return observations
 
+    def step_async(self, actions: np.ndarray) -> None:
+        self._asked_at = time.monotonic()
+        self.venv.step_async(actions)
+
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
+        self.seconds += time.monotonic() - self._asked_at
         self.steps += self.num_envs
         self._check(observations, "an observation")
         self._check(rewards, "a reward")

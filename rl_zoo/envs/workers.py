@@ -1,11 +1,13 @@
 """A vector env whose envs live in worker processes."""
 
 import contextlib
+import math
 import os
 import pickle
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from multiprocessing.connection import Connection
+from multiprocessing.shared_memory import SharedMemory
 from typing import Any
 
 import cloudpickle
@@ -13,6 +15,7 @@ import numpy as np
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
+from stable_baselines3.common.vec_env.util import dict_to_obs, obs_space_info
 
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.processes import become_helper, how_it_ended, process_context
@@ -25,20 +28,38 @@ class EnvWorkerError(RuntimeError):
     """An env raised in its worker. The message holds the worker's traceback."""
 
 
+def _shared_arrays(memory: SharedMemory | None, space: Any, n_envs: int) -> tuple[dict[Any, np.ndarray], int]:
+    """The parts of all the envs' observations, laid out in `memory` if there is one, and the bytes that they take."""
+    keys, shapes, dtypes = obs_space_info(space)
+    arrays, size = {}, 0
+    for key in keys:
+        if memory is not None:
+            arrays[key] = np.ndarray((n_envs, *shapes[key]), dtypes[key], memory.buf, size)
+        size += -(-n_envs * math.prod(shapes[key]) * np.dtype(dtypes[key]).itemsize // 64) * 64
+    return arrays, size
+
+
 class _Host(LocalVecEnv):
-    """The worker's side: its env, and the process-wide generators that the env may draw from."""
+    """One env on the worker's side. It writes its observations straight into the memory that the parent reads."""
 
     def describe(self) -> tuple[Any, ...]:
         return self.observation_space, self.action_space, self.metadata
 
-    def step_with_infos(self, actions: np.ndarray) -> tuple[Any, ...]:
-        return *self.step(actions), self.reset_infos
+    def share(self, name: str, index: int, n_envs: int) -> None:
+        self.memory = SharedMemory(name)
+        arrays, _ = _shared_arrays(self.memory, self.observation_space, n_envs)
+        self.buf_obs.update({key: array[index : index + 1] for key, array in arrays.items()})
 
-    def reset_with(self, seeds: list[int | None], options: list[dict[str, Any]]) -> tuple[Any, ...]:
-        self._seeds, self._options = seeds, options
-        if seeds[0] is not None:
-            set_random_seed(seeds[0] % 2**32)
-        return self.reset(), self.reset_infos
+    def step_with_infos(self, actions: np.ndarray) -> tuple[Any, ...]:
+        _, (reward,), (done,), (info,) = self.step(actions)
+        return float(reward), bool(done), info, self.reset_infos[0]
+
+    def reset_with(self, seed: int | None, options: dict[str, Any]) -> dict[str, Any]:
+        self._seeds, self._options = [seed], [options]
+        if seed is not None:
+            set_random_seed(seed % 2**32)
+        self.reset()
+        return self.reset_infos[0]
 
     def save_envs(self) -> list[Any]:
         return [(state, get_random_state()) for state in super().save_envs()]
@@ -49,105 +70,152 @@ class _Host(LocalVecEnv):
         return problems
 
 
-def _serve(pipe: Connection, factory: bytes, seed: int, parent_pid: int) -> None:
+class _Worker:
+    """Each env has process-wide generators of its own, so that it does not matter which envs share a process."""
+
+    def __init__(self, factories: dict[int, bytes], seed: int) -> None:
+        self.factories, self.seed = factories, seed
+        self.hosts: dict[int, _Host] = {}
+        self.generators: dict[int, Any] = {}
+        self.present: int | None = None
+
+    def _host(self, index: int) -> _Host:
+        if index != self.present:
+            if self.present is not None:
+                self.generators[self.present] = get_random_state()
+            self.present = index
+            if index in self.generators:
+                set_random_state(self.generators[index])
+        if index not in self.hosts:
+            set_random_seed((self.seed + index) % 2**32)
+            self.hosts[index] = _Host([pickle.loads(self.factories[index])])
+        return self.hosts[index]
+
+    def answer(self, method: str, calls: dict[int, tuple[Any, ...]], kwargs: dict[str, Any]) -> bytes:
+        try:
+            results = {index: getattr(self._host(index), method)(*args, **kwargs) for index, args in calls.items()}
+            return bytes(cloudpickle.dumps((results, None)))
+        except Exception as error:
+            # SB3 asks for attributes to learn whether they exist.
+            is_plain = isinstance(error, ZooError) or (isinstance(error, AttributeError) and method == "get_attr")
+            problem = EnvWorkerError(f"An env raised in its worker process:\n\n{traceback.format_exc()}")
+            return pickle.dumps(({}, type(error)(str(error)) if is_plain else problem))
+
+
+def _serve(pipe: Connection, factories: dict[int, bytes], seed: int, parent_pid: int) -> None:
     become_helper(parent_pid)
-    host = None
+    worker = _Worker(factories, seed)
     with contextlib.suppress(EOFError, ConnectionError):
-        method = None
-        while method != "close":
-            method, args, kwargs = pipe.recv()
-            try:
-                if host is None:
-                    set_random_seed(seed)
-                    host = _Host([pickle.loads(factory)])
-                reply = cloudpickle.dumps((getattr(host, method)(*args, **kwargs), None))
-            except Exception as error:
-                # SB3 asks for attributes to learn whether they exist.
-                is_plain = isinstance(error, ZooError) or (isinstance(error, AttributeError) and method == "get_attr")
-                problem = EnvWorkerError(f"An env raised in its worker process:\n\n{traceback.format_exc()}")
-                reply = pickle.dumps((None, type(error)(str(error)) if is_plain else problem))
-            pipe.send_bytes(reply)
-
-
-def _join(parts: Sequence[Any]) -> Any:
-    if isinstance(parts[0], dict):
-        return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-    return np.concatenate(parts)
+        while (request := pipe.recv()) is not None:
+            pipe.send_bytes(worker.answer(*request))
+    for host in worker.hosts.values():
+        host.close()
 
 
 class WorkerVecEnv(VecEnv):
-    """SubprocVecEnv's job, with workers that report their errors, can be saved, and end with their parent."""
+    """SubprocVecEnv's job, with workers that share out the envs, report errors, can be saved, and end with us."""
 
-    def __init__(self, env_fns: list[Callable[[], Env]], start_method: str | None = None, seed: int = 0) -> None:
+    def __init__(
+        self,
+        env_fns: list[Callable[[], Env]],
+        start_method: str | None = None,
+        seed: int = 0,
+        n_workers: int | None = None,
+    ) -> None:
         context = process_context(start_method, preload="rl_zoo.envs.builder")
         self.pipes: list[Connection] = []
         self.processes: list[Any] = []
         self.num_envs = len(env_fns)
+        self.n_workers = min(n_workers or self.num_envs, self.num_envs)
         try:
-            for index, factory in enumerate(env_fns):
+            for worker in range(self.n_workers):
                 pipe, far_end = context.Pipe()
-                arguments = (far_end, cloudpickle.dumps(factory), (seed + index) % 2**32, os.getpid())
-                process = context.Process(target=_serve, args=arguments, daemon=True)
+                factories = {index: cloudpickle.dumps(env_fns[index]) for index in self._envs_of(worker)}
+                process = context.Process(target=_serve, args=(far_end, factories, seed, os.getpid()), daemon=True)
                 process.start()
                 far_end.close()
                 self.pipes.append(pipe)
                 self.processes.append(process)
             observation_space, action_space, metadata = self._call(None, "describe")[0]
             super().__init__(len(env_fns), observation_space, action_space)
+            self._share_observations()
         except BaseException:
             self.close()
             raise
         self.metadata = metadata
 
-    def _died(self, index: int) -> ZooError:
-        self.processes[index].join(2)
-        return ZooError(f"The worker process of env {index} died ({how_it_ended(self.processes[index].exitcode)}).")
+    def _envs_of(self, worker: int) -> range:
+        return range(worker, self.num_envs, self.n_workers)
 
-    def _send(self, index: int, method: str, *args: Any, **kwargs: Any) -> None:
+    def _share_observations(self) -> None:
+        self.memory = SharedMemory(
+            create=True, size=_shared_arrays(None, self.observation_space, self.num_envs)[1] or 1
+        )
         try:
-            self.pipes[index].send((method, args, kwargs))
-        except ConnectionError:
-            raise self._died(index) from None
+            self._call_each("share", [(self.memory.name, index, self.num_envs) for index in range(self.num_envs)])
+        finally:
+            # Once it has no name, the memory goes with the last process, however that ends.
+            self.memory.unlink()
+        self.shared, _ = _shared_arrays(self.memory, self.observation_space, self.num_envs)
 
-    def _receive(self, indices: VecEnvIndices = None) -> list[Any]:
-        replies = []
-        for index in self._get_indices(indices):
+    def _observations(self) -> VecEnvObs:
+        return dict_to_obs(self.observation_space, {key: array.copy() for key, array in self.shared.items()})
+
+    def _died(self, worker: int) -> ZooError:
+        self.processes[worker].join(2)
+        envs = ", ".join(map(str, self._envs_of(worker)))
+        return ZooError(f"The worker process of env {envs} died ({how_it_ended(self.processes[worker].exitcode)}).")
+
+    def _send(self, method: str, calls: dict[int, tuple[Any, ...]], kwargs: dict[str, Any]) -> None:
+        """:param calls: the arguments for each env that is asked"""
+        self.asked = list(calls)
+        for worker in sorted({index % self.n_workers for index in calls}):
             try:
-                replies.append(self.pipes[index].recv())
+                self.pipes[worker].send((method, {i: calls[i] for i in self._envs_of(worker) if i in calls}, kwargs))
+            except ConnectionError:
+                raise self._died(worker) from None
+
+    def _receive(self) -> list[Any]:
+        results, errors = {}, []
+        for worker in sorted({index % self.n_workers for index in self.asked}):
+            try:
+                answers, error = self.pipes[worker].recv()
             except (EOFError, ConnectionError):
-                raise self._died(index) from None
-        for _, error in replies:
-            if error is not None:
-                raise error
-        return [result for result, _ in replies]
+                raise self._died(worker) from None
+            results.update(answers)
+            errors += [] if error is None else [error]
+        if errors:
+            raise errors[0]
+        return [results[index] for index in self.asked]
 
     def _call(self, indices: VecEnvIndices, method: str, *args: Any, **kwargs: Any) -> list[Any]:
-        for index in self._get_indices(indices):
-            self._send(index, method, *args, **kwargs)
-        return self._receive(indices)
+        self._send(method, {range(self.num_envs)[index]: args for index in self._get_indices(indices)}, kwargs)
+        return self._receive()
+
+    def _call_each(self, method: str, arguments: Iterable[tuple[Any, ...]]) -> list[Any]:
+        self._send(method, dict(enumerate(arguments)), {})
+        return self._receive()
 
     def step_async(self, actions: np.ndarray) -> None:
-        for index in range(self.num_envs):
-            self._send(index, "step_with_infos", actions[index : index + 1])
+        self._send("step_with_infos", {index: (actions[index : index + 1],) for index in range(self.num_envs)}, {})
 
     def step_wait(self) -> VecEnvStepReturn:
-        observations, rewards, dones, infos, reset_infos = zip(*self._receive(), strict=True)
-        self.reset_infos = [info for (info,) in reset_infos]
-        return _join(observations), _join(rewards), _join(dones), [info for (info,) in infos]
+        rewards, dones, infos, self.reset_infos = map(list, zip(*self._receive(), strict=True))
+        return self._observations(), np.array(rewards, np.float32), np.array(dones), infos
 
     def reset(self) -> VecEnvObs:
-        for index in range(self.num_envs):
-            self._send(index, "reset_with", [self._seeds[index]], [self._options[index]])
-        observations, reset_infos = zip(*self._receive(), strict=True)
-        self.reset_infos = [info for (info,) in reset_infos]
+        self.reset_infos = self._call_each("reset_with", zip(self._seeds, self._options, strict=True))
         self._reset_seeds()
         self._reset_options()
-        return _join(observations)
+        return self._observations()
+
+    def frames_per_step(self) -> int:
+        return int(self._call(0, "frames_per_step")[0])
 
     def close(self) -> None:
         for pipe in self.pipes:
             with contextlib.suppress(OSError):
-                pipe.send(("close", (), {}))
+                pipe.send(None)
         for pipe, process in zip(self.pipes, self.processes, strict=True):
             pipe.close()
             process.join(5)
@@ -160,9 +228,7 @@ class WorkerVecEnv(VecEnv):
         return [state for (state,) in self._call(None, "save_envs")]
 
     def load_envs(self, states: list[Any]) -> list[str | None]:
-        for index, state in enumerate(states):
-            self._send(index, "load_envs", [state])
-        return [problem for (problem,) in self._receive()]
+        return [problem for (problem,) in self._call_each("load_envs", [([state],) for state in states])]
 
     def get_images(self) -> Sequence[np.ndarray | None]:
         return [image for (image,) in self._call(None, "get_images")]

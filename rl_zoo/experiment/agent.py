@@ -17,7 +17,7 @@ from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.normalization import set_statistics
 from rl_zoo.envs.registry import plays_deterministically
 from rl_zoo.experiment.addon_context import make_addons
-from rl_zoo.experiment.algorithms import ALGORITHMS
+from rl_zoo.experiment.algorithms import ALGORITHMS, uses_masks
 from rl_zoo.experiment.archive import Archive
 from rl_zoo.experiment.evaluation import Evaluation, PlayedStep, evaluate, make_env, start_playing
 from rl_zoo.experiment.models import make_player
@@ -84,7 +84,7 @@ class Agent:
         config = with_env_resolved(config, note, upgrade=True)
         self.config = config if self.run.is_ours else self._archive.describe_policy(config)
         self.addons = make_addons(self.config, self.path, Agent)
-        self._masks = ALGORITHMS[config.algo].masks
+        self._masks = uses_masks(config)
         self._model: BaseAlgorithm | None = None
 
     def make_env(

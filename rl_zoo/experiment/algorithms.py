@@ -8,6 +8,7 @@ from gymnasium import Space, spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space
 
+from rl_zoo.core.config import RunConfig
 from rl_zoo.core.imports import import_object
 
 _ANY = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -17,6 +18,9 @@ _DISCRETE = (spaces.Discrete,)
 _SMALLEST_CNN_SIDE = 36
 # The harness sets these itself.
 _RESERVED = ("env", "seed", "device", "verbose", "tensorboard_log", "_init_setup_model", "action_noise")
+_PRIORITIES = ("prioritized_replay",)
+_Q_KEYS = (*_PRIORITIES, "action_masks")
+_DQN_KEYS = (*_Q_KEYS, "double_q", "dueling", "loss", "clip_reward", "max_grad_value", "exploration", "temperature")
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,9 @@ class AlgoSpec:
     stock: str
     actions: tuple[type, ...]
     compiled: str | None = None
+    # Settings that SB3's class does not take, and its subclass that honours them on torch.
+    extra_keys: tuple[str, ...] = ()
+    extended: str | None = None
     replays: bool = False
     masks: bool = False
     single_env: bool = False
@@ -54,13 +61,54 @@ ALGORITHMS = {
     "ppo_lstm": AlgoSpec(
         "sb3_contrib.RecurrentPPO", _ANY, policies=("MlpLstmPolicy", "CnnLstmPolicy", "MultiInputLstmPolicy")
     ),
-    "maskable_ppo": AlgoSpec("sb3_contrib.MaskablePPO", _ANY[1:], masks=True),
+    "maskable_ppo": AlgoSpec(
+        "sb3_contrib.MaskablePPO", _ANY[1:], compiled="rl_zoo.algos.compiled_maskable.CompiledMaskablePPO", masks=True
+    ),
     "ars": AlgoSpec("sb3_contrib.ARS", _ANY[:2], single_env=True, policies=("MlpPolicy",) * 3),
-    "dqn": AlgoSpec("stable_baselines3.DQN", _DISCRETE, replays=True),
-    "qrdqn": AlgoSpec("sb3_contrib.QRDQN", _DISCRETE, replays=True),
-    "ddpg": AlgoSpec("stable_baselines3.DDPG", _CONTINUOUS, replays=True),
-    "td3": AlgoSpec("stable_baselines3.TD3", _CONTINUOUS, replays=True),
-    "sac": AlgoSpec("stable_baselines3.SAC", _CONTINUOUS, replays=True),
-    "tqc": AlgoSpec("sb3_contrib.TQC", _CONTINUOUS, replays=True),
+    "dqn": AlgoSpec(
+        "stable_baselines3.DQN",
+        _DISCRETE,
+        compiled="rl_zoo.algos.compiled_q.CompiledDQN",
+        extra_keys=_DQN_KEYS,
+        extended="rl_zoo.algos.q_family.ExtendedDQN",
+        replays=True,
+    ),
+    "qrdqn": AlgoSpec(
+        "sb3_contrib.QRDQN",
+        _DISCRETE,
+        compiled="rl_zoo.algos.compiled_qrdqn.CompiledQRDQN",
+        extra_keys=_Q_KEYS,
+        extended="rl_zoo.algos.qrdqn.ExtendedQRDQN",
+        replays=True,
+    ),
+    "ddpg": AlgoSpec(
+        "stable_baselines3.DDPG",
+        _CONTINUOUS,
+        compiled="rl_zoo.algos.compiled_td3.CompiledDDPG",
+        extra_keys=_PRIORITIES,
+        extended="rl_zoo.algos.prioritized.PrioritizedDDPG",
+        replays=True,
+    ),
+    "td3": AlgoSpec(
+        "stable_baselines3.TD3",
+        _CONTINUOUS,
+        compiled="rl_zoo.algos.compiled_td3.CompiledTD3",
+        extra_keys=_PRIORITIES,
+        extended="rl_zoo.algos.prioritized.PrioritizedTD3",
+        replays=True,
+    ),
+    "sac": AlgoSpec(
+        "stable_baselines3.SAC",
+        _CONTINUOUS,
+        compiled="rl_zoo.algos.compiled_sac.CompiledSAC",
+        extra_keys=_PRIORITIES,
+        extended="rl_zoo.algos.prioritized.PrioritizedSAC",
+        replays=True,
+    ),
+    "tqc": AlgoSpec("sb3_contrib.TQC", _CONTINUOUS, compiled="rl_zoo.algos.compiled_tqc.CompiledTQC", replays=True),
     "crossq": AlgoSpec("sb3_contrib.CrossQ", _CONTINUOUS, replays=True, policies=("MlpPolicy",) * 3),
 }
+
+
+def uses_masks(config: RunConfig) -> bool:
+    return ALGORITHMS[config.algo].masks or bool(config.hyperparams.get("action_masks"))

@@ -20,7 +20,7 @@ from rl_zoo.envs.builder import blamed_on
 from rl_zoo.envs.normalization import get_statistics, set_statistics
 from rl_zoo.envs.registry import plays_deterministically
 from rl_zoo.envs.video import frame_rate, grab_frame, write_video
-from rl_zoo.experiment.algorithms import ALGORITHMS
+from rl_zoo.experiment.algorithms import uses_masks
 from rl_zoo.experiment.evaluation import make_env, start_playing
 from rl_zoo.experiment.training import Training
 
@@ -93,6 +93,7 @@ class VideoRecorder(BaseCallback):
             self.filmed = training.episodes.count // self.every
             with (
                 random_state_kept(),
+                training.control.stopwatch.timing("evaluation"),
                 contextlib.closing(
                     make_env(config, "evaluate", 1, config.seed, "rgb_array", addons=training.addons)
                 ) as env,
@@ -105,7 +106,7 @@ class VideoRecorder(BaseCallback):
     def _frames(self, env: Any) -> Iterator[np.ndarray]:
         config = self.training.config
         steps = start_playing(
-            self.model, env, deterministic=plays_deterministically(config.env), masks=ALGORITHMS[config.algo].masks
+            self.model, env, deterministic=plays_deterministically(config.env), masks=uses_masks(config)
         )
         yield grab_frame(env)
         for step in itertools.islice(steps, MAX_TRAINING_VIDEO_STEPS):

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import os
 import time
 from collections import deque
@@ -10,6 +11,8 @@ from collections.abc import Callable
 from typing import Any
 
 from rl_zoo.core.run_dir import RunDir
+
+WINDOW = 100
 
 
 class EpisodeLog:
@@ -23,7 +26,8 @@ class EpisodeLog:
         self.keys = ["r", "l", "t", *extra_keys]
         self.clock = clock
         self.count = 0
-        self.recent_returns: deque[float] = deque(maxlen=100)
+        self.recent_returns: deque[float] = deque(maxlen=WINDOW)
+        self.best_mean = -math.inf
 
     def start_anew(self) -> None:
         for index, file in enumerate(self.files):
@@ -41,8 +45,21 @@ class EpisodeLog:
         self._write(index, [episode.get(key) for key in self.keys])
         self.count += 1
         self.recent_returns.append(episode["r"])
+        # The mean of a few episodes would make a lucky start the best for ever.
+        mean = sum(self.recent_returns) / len(self.recent_returns)
+        self.best_mean = max(self.best_mean, mean) if self.count > WINDOW else mean
 
-    def mean_return(self, last: int = 100) -> float | None:
+    def scores(self) -> dict[str, float]:
+        """The env's own return, over whole games: the last, the mean of the last 100, and the best such mean."""
+        if (mean := self.mean_return()) is None:
+            return {}
+        return {
+            "score": self.recent_returns[-1],
+            "score_mean_100": mean,
+            "score_best_mean_100": max(self.best_mean, mean),
+        }
+
+    def mean_return(self, last: int = WINDOW) -> float | None:
         returns = list(self.recent_returns)[-last:]
         return sum(returns) / len(returns) if returns else None
 
@@ -50,7 +67,12 @@ class EpisodeLog:
         for file in self.files:
             os.fsync(file.fileno())
         sizes = [os.fstat(file.fileno()).st_size for file in self.files]
-        return {"sizes": sizes, "count": self.count, "recent_returns": list(self.recent_returns)}
+        return {
+            "sizes": sizes,
+            "count": self.count,
+            "recent_returns": list(self.recent_returns),
+            "best_mean": self.best_mean,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for index, (file, size) in enumerate(zip(self.files, state["sizes"], strict=True)):
@@ -58,7 +80,7 @@ class EpisodeLog:
             file.truncate(min(size, present))
             if present == 0:
                 self._write(index, self.keys, self.header)
-        self.count = state["count"]
+        self.count, self.best_mean = state["count"], state.get("best_mean", -math.inf)
         self.recent_returns.extend(state["recent_returns"])
 
     def close(self) -> None:

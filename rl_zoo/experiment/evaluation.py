@@ -15,7 +15,7 @@ from rl_zoo.addons import Addon
 from rl_zoo.core.config import RunConfig
 from rl_zoo.envs.builder import Role, build_env
 from rl_zoo.experiment.addon_table import wrap_env, wrap_vec
-from rl_zoo.experiment.algorithms import ALGORITHMS
+from rl_zoo.experiment.algorithms import ALGORITHMS, uses_masks
 
 
 def make_env(
@@ -34,7 +34,7 @@ def make_env(
         n_envs=n_envs,
         seed=seed,
         replays=spec.replays,
-        masks=spec.masks,
+        masks=uses_masks(config),
         render_mode=render_mode,
         monitor_dir=monitor_dir,
         wrap_env=partial(wrap_env, config, role) if config.hyperparams.get("addons") else None,

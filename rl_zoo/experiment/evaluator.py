@@ -13,7 +13,7 @@ from rl_zoo.core import files
 from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.normalization import get_statistics, set_statistics
 from rl_zoo.envs.registry import plays_deterministically
-from rl_zoo.experiment.algorithms import ALGORITHMS
+from rl_zoo.experiment.algorithms import uses_masks
 from rl_zoo.experiment.evaluation import Evaluation, evaluate
 from rl_zoo.experiment.training import Training
 
@@ -74,13 +74,13 @@ class Evaluator(BaseCallback):
         # DQN draws its exploring actions from the action space's generator.
         exploration = self.model.action_space.np_random.bit_generator
         exploration_state = exploration.state
-        with random_state_kept():
+        with random_state_kept(), training.control.stopwatch.timing("evaluation"):
             result = evaluate(
                 self.model,
                 training.eval_env,
                 config.eval_episodes,
                 deterministic=plays_deterministically(config.eval_env or config.env),
-                masks=ALGORITHMS[config.algo].masks,
+                masks=uses_masks(config),
                 poll=training.stopper.poll,
             )
         exploration.state = exploration_state

@@ -38,10 +38,10 @@ from rl_zoo.experiment.fine_tuning import start_from_parent
 from rl_zoo.experiment.metrics import RunLogger
 from rl_zoo.experiment.models import choose_engine, default_threads, make_model
 from rl_zoo.experiment.resume_points import ResumePoints, State
-from rl_zoo.experiment.run_state import RunState, reset_env
+from rl_zoo.experiment.run_state import RunState, has_plain_buffer, reset_env
 from rl_zoo.experiment.stopping import Stopper, TrainingOver
 from rl_zoo.experiment.training import Training
-from rl_zoo.experiment.validation import check_env, check_same_spaces, describe_spaces
+from rl_zoo.experiment.validation import check_env, check_masks, check_same_spaces, describe_spaces, offers_unused_masks
 
 # Far from the training envs' seeds, and from those of the next runs in a sweep.
 EVALUATION_SEED_OFFSET = 1_000_003
@@ -72,7 +72,7 @@ class ExperimentManager:
     def dry_run(self) -> tuple[RunConfig, str]:
         """Build everything and write nothing. Returns the completed config, with no seed drawn, and its engine."""
         with self._cleanup:
-            self._build(is_new=True)
+            self._build(None)
         return dataclasses.replace(self.config, seed=self.requested.seed), self.engine
 
     def train(self) -> RunDir:
@@ -84,7 +84,7 @@ class ExperimentManager:
                 files.remove_partial_files(self.run.path)
                 self.points = ResumePoints(self.run.resume_folder, self.config.resume_interval)
                 state = self.points.newest(warn=note) if self.run.is_ours else None
-            self._build(is_new=state is None)
+            self._build(state)
             self._cleanup.enter_context(handling_stop_signals(stopper.on_signal))
             if self.run is None:
                 self.run = RunDir.claim(self.config)
@@ -100,16 +100,26 @@ class ExperimentManager:
                 self._finish()
         return self.run
 
-    def _build(self, is_new: bool) -> None:
-        config, spec = self.config, ALGORITHMS[self.config.algo]
+    def _build(self, state: State | None) -> None:
+        parts, callbacks = self._cleanup.enter_context(contextlib.ExitStack()), self.callbacks
+        self._build_parts(state, parts)
+        # A mask in `info` shows only after a reset, and an extra reset would disturb the envs that have none.
+        if state is None and offers_unused_masks(self.config, self.env):
+            self._say(f"{self.config.env_name} says which actions are valid, so action_masks is on.")
+            parts.close()
+            self.config, self.callbacks = self.config.with_hyperparams(action_masks=True), callbacks
+            self._build_parts(state, parts)
+
+    def _build_parts(self, state: State | None, cleanup: contextlib.ExitStack) -> None:
+        config, spec, is_new = self.config, ALGORITHMS[self.config.algo], state is None
         if config.track:
             require("wandb", "wandb", "--track")
-        self._cleanup.callback(torch.set_num_threads, torch.get_num_threads())
+        cleanup.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)
         set_random_seed(config.seed)
         parent = Path(config.trained_agent) if is_new and config.trained_agent else None
         addons = self.addons = make_addons(config, parent, Agent)
-        self.env = self._cleanup.enter_context(
+        self.env = cleanup.enter_context(
             contextlib.closing(make_env(config, "train", config.n_envs, config.seed, addons=addons))
         )
         if "policy" not in config.hyperparams:
@@ -119,7 +129,7 @@ class ExperimentManager:
         if config.eval_freq >= 0:
             seed = (config.seed + EVALUATION_SEED_OFFSET) % 2**32
             self.eval_env = make_env(evaluation_config(config), "evaluate", config.n_eval_envs, seed, addons=addons)
-            self._cleanup.callback(self.eval_env.close)
+            cleanup.callback(self.eval_env.close)
             check_same_spaces(describe_spaces(self.env), self.eval_env, config.env_name, "the evaluation env")
         if config.video_every:
             with (
@@ -130,14 +140,15 @@ class ExperimentManager:
                 grab_frame(env)
         self.callbacks = [*make_user_callbacks(config), *self.callbacks]
 
-        self.model = make_model(config, self.env)
+        self.model = make_model(config, self.env, share_frames=not has_plain_buffer(state))
         if parent is not None:
             start_from_parent(config, self.model, self._say)
         torch.set_num_threads(config.num_threads if config.num_threads > 0 else default_threads(self.model))
         self.engine = choose_engine(config, self.model, self._say)
-        self.callbacks = [*start_addons(addons, config, self.model, self._cleanup), *self.callbacks]
+        self.callbacks = [*start_addons(addons, config, self.model, cleanup), *self.callbacks]
         if is_new:
             reset_env(self.model)
+            check_masks(config, self.env)
 
     def _assemble(self, run: RunDir, stopper: Stopper) -> None:
         config = self.config
@@ -151,7 +162,16 @@ class ExperimentManager:
         vec_layers(self.env)[-2].on_episode = episodes.add
         control = manage(self.model, config.n_timesteps)
         self.training = Training(
-            config, run, self.model, control, self.env, self.eval_env, episodes, stopper, self.addons
+            config,
+            run,
+            self.model,
+            control,
+            self.env,
+            self.eval_env,
+            episodes,
+            stopper,
+            self.addons,
+            frames_per_step=vec_layers(self.env)[-1].frames_per_step(),
         )
         control.batch_hooks = [addon.on_batch for addon in self.addons]
         for addon in self.addons:
@@ -166,6 +186,7 @@ class ExperimentManager:
         tables = config.verbose > 1 or (config.verbose == 1 and (not sys.stderr.isatty() or config.log_interval > 0))
         logger = RunLogger(config, training.run, ALGORITHMS[config.algo].title, tables, state and state["logger"])
         self._cleanup.callback(outcome.close_quietly, logger)
+        logger.extra_metrics = training.extra_metrics
         self.model.set_logger(logger)
         if state is None:
             training.episodes.start_anew()
@@ -216,7 +237,8 @@ class ExperimentManager:
         if stopper.reason:
             raise TrainingOver
         if stopper.signal_number or training.wants_resume_point or self.points.is_due():
-            self.points.save(self.state.capture)
+            with training.control.stopwatch.timing("saving"):
+                self.points.save(self.state.capture)
             training.wants_resume_point = False
             training.run.update(resume_steps=self.model.num_timesteps)
             if stopper.signal_number:
@@ -235,12 +257,13 @@ class ExperimentManager:
         self.evaluator.finish()
         if model.logger.name_to_value:
             model.logger.dump(model.num_timesteps)
-        if config.save_replay_buffer and hasattr(model, "save_replay_buffer"):
-            with files.replacing(run.replay_buffer) as scratch:
-                model.save_replay_buffer(Path(scratch))
-        # One last point stays, from which a larger budget can go on.
-        stopped_early = self.user_callbacks.asked_to_stop
-        self.points.save(
-            lambda: self.state.capture(with_replay=config.save_replay_buffer, mid_rollout=stopped_early), keep=1
-        )
+        with self.training.control.stopwatch.timing("saving"):
+            if config.save_replay_buffer and hasattr(model, "save_replay_buffer"):
+                with files.replacing(run.replay_buffer) as scratch:
+                    model.save_replay_buffer(Path(scratch))
+            # One last point stays, from which a larger budget can go on.
+            stopped_early = self.user_callbacks.asked_to_stop
+            self.points.save(
+                lambda: self.state.capture(with_replay=config.save_replay_buffer, mid_rollout=stopped_early), keep=1
+            )
         outcome.record_finish(self.training, self.evaluator)

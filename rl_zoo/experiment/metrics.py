@@ -5,6 +5,7 @@ import io
 import numbers
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -201,6 +202,7 @@ class RunLogger(Logger):
 
     def __init__(self, config: RunConfig, run: RunDir, title: str, tables: bool, state: Values | None) -> None:
         state = state or {}
+        self.extra_metrics: Callable[[], Values] = dict
         self.csv = CsvWriter(run.progress_csv)
         self.csv.load_state_dict(state.get("csv", {}))
         self.tensorboard = TensorBoardWriter(_tensorboard_folder(config, run, title), state.get("tensorboard", {}))
@@ -221,6 +223,11 @@ class RunLogger(Logger):
             self.tensorboard.write(
                 {"hparams": HParam(plain, {"eval/mean_reward": 0.0, "rollout/ep_rew_mean": 0.0})}, {}
             )
+
+    def dump(self, step: int = 0) -> None:
+        for key, value in self.extra_metrics().items():
+            self.record(key, value)
+        super().dump(step)
 
     def state_dict(self) -> Values:
         scalars = {key: value for key, value in self.name_to_value.items() if isinstance(value, numbers.Number | str)}

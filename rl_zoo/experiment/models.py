@@ -14,19 +14,20 @@ from stable_baselines3.common.utils import LinearSchedule, get_device
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.core.config import RunConfig
-from rl_zoo.core.console import size_text
 from rl_zoo.core.errors import ConfigError, describe
 from rl_zoo.core.imports import build_objects, import_object
-from rl_zoo.core.machine import free_memory, usable_cores
+from rl_zoo.core.machine import usable_cores
 from rl_zoo.core.settings import HARNESS_KEYS, SCHEDULE_KEYS
 from rl_zoo.core.startup import imports_done, skip_torch_compiler
 from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.builder import blamed_on
 from rl_zoo.experiment.algorithms import ALGORITHMS
+from rl_zoo.experiment.replay_setup import buffer_capacity, make_own_buffer, needs_own_buffer, stacked_frames
 from rl_zoo.experiment.validation import policy_class
-from rl_zoo.replay.buffers import grow_unreserved, transition_bytes
+from rl_zoo.replay.buffers import grow_unreserved
 
 _NOISES = {"normal": NormalActionNoise, "ornstein-uhlenbeck": OrnsteinUhlenbeckActionNoise}
+_ACTING_KEYS = ("policy", "policy_kwargs", "use_sde", "action_masks", "exploration", "temperature")
 # Below this many weights, a second thread costs more than it gives.
 _LARGE_NETWORK = 300_000
 _MAX_DEFAULT_THREADS = 8
@@ -62,7 +63,12 @@ def default_threads(model: BaseAlgorithm) -> int:
 def _arguments(config: RunConfig, env: VecEnv) -> dict[str, Any]:
     settings = config.hyperparams
     arguments = build_objects(
-        {key: value for key, value in settings.items() if key not in HARNESS_KEYS}, class_keys=True
+        {
+            key: value
+            for key, value in settings.items()
+            if key not in (*HARNESS_KEYS, *ALGORITHMS[config.algo].extra_keys)
+        },
+        class_keys=True,
     )
     arguments["policy"] = policy_class(config)
     for key in SCHEDULE_KEYS:
@@ -82,41 +88,49 @@ def _arguments(config: RunConfig, env: VecEnv) -> dict[str, Any]:
     return arguments
 
 
-def _buffer_capacity(config: RunConfig, env: VecEnv, wanted: int) -> int:
-    """Pages of a buffer take memory only once they are written, so what counts is how far this run fills it."""
-    copies = 1 if config.hyperparams.get("optimize_memory_usage") else 2
-    each, free = transition_bytes(env.observation_space, env.action_space, copies), free_memory()
-    filled = min(wanted, config.n_timesteps)
-    if filled * each > free and not config.ignore_memory_check:
-        raise config.error(
-            "buffer_size",
-            f"buffer_size: this run would fill {size_text(filled * each)} of replay buffer, "
-            f"and {size_text(free)} is free. "
-            f"Lower it (-params buffer_size:{int(0.8 * free / each)}), or go on anyway with --ignore-memory-check.",
-        )
-    # The system may refuse even to reserve more than it has. A buffer that never wraps behaves the same at any size.
-    return wanted if wanted * each <= free else min(wanted, max(free // each, filled + 10_000))
-
-
 def _construct(config: RunConfig, env: VecEnv, arguments: dict[str, Any]) -> BaseAlgorithm:
     spec = ALGORITHMS[config.algo]
     skip_torch_compiler()
     imports_done()
     with blamed_on(config, "policy_kwargs", f"{spec.title} refuses these settings"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="This system does not have apparently enough memory")
-        return spec.stock_class()(env=env, seed=config.seed, device=choose_device(config), verbose=0, **arguments)
+        model: Any = spec.stock_class()(env=env, seed=config.seed, device=choose_device(config), verbose=0, **arguments)
+    if spec.extended and config.hyperparams.keys() & spec.extra_keys:
+        model.__class__ = import_object(spec.extended)
+        model.extend(config.hyperparams)
+    return cast(BaseAlgorithm, model)
 
 
-def make_model(config: RunConfig, env: VecEnv) -> BaseAlgorithm:
-    """A new stock model. This seeds the global generators."""
+def _construct_with_own_buffer(config: RunConfig, env: VecEnv, arguments: dict[str, Any], n_stack: int) -> Any:
+    """The zip goes on naming a stock buffer, so that plain SB3 loads it."""
+    stock = {**arguments, "buffer_size": config.n_envs, **({} if env.observation_space.shape else {"n_steps": 1})}
+    model: Any = _construct(config, env, stock)
+    model.replay_buffer = make_own_buffer(config, model, arguments["buffer_size"], n_stack)
+    return model
+
+
+def make_model(config: RunConfig, env: VecEnv, *, share_frames: bool = True) -> BaseAlgorithm:
+    """A new model on torch. This seeds the global generators.
+
+    :param share_frames: whether a replay buffer may hold each frame of a stack only once
+    """
     spec, arguments = ALGORITHMS[config.algo], _arguments(config, env)
     if not spec.replays:
         return _construct(config, env, arguments)
-    wanted = arguments.get("buffer_size", spec.defaults()["buffer_size"])
-    capacity = _buffer_capacity(config, env, wanted)
+    wanted, n_stack = (
+        arguments.get("buffer_size", spec.defaults()["buffer_size"]),
+        stacked_frames(config, env) if share_frames else 1,
+    )
+    capacity = buffer_capacity(config, env, wanted, n_stack)
     can_grow = config.ignore_memory_check and sys.platform == "linux" and not arguments.get("replay_buffer_class")
+    arguments["buffer_size"] = config.n_envs if can_grow else capacity
     try:
-        model: Any = _construct(config, env, {**arguments, "buffer_size": config.n_envs if can_grow else capacity})
+        is_own = needs_own_buffer(config, env, n_stack)
+        model: Any = (
+            _construct_with_own_buffer(config, env, arguments, n_stack)
+            if is_own
+            else _construct(config, env, arguments)
+        )
         if can_grow:
             grow_unreserved(model.replay_buffer, max(capacity, config.n_envs))
     except (MemoryError, OSError) as error:
@@ -130,7 +144,7 @@ def make_model(config: RunConfig, env: VecEnv) -> BaseAlgorithm:
 def make_player(config: RunConfig, env: VecEnv) -> BaseAlgorithm:
     """A model that only acts, so that settings which matter only to training can't get in the way."""
     spec = ALGORITHMS[config.algo]
-    acting = {key: value for key, value in config.hyperparams.items() if key in ("policy", "policy_kwargs", "use_sde")}
+    acting = {key: value for key, value in config.hyperparams.items() if key in _ACTING_KEYS}
     acting["policy_kwargs"] = {
         key: value for key, value in acting.get("policy_kwargs", {}).items() if not key.startswith("optimizer_")
     }

@@ -85,6 +85,7 @@ def record_progress(training: Training, evaluator: Evaluator, **changes: Any) ->
         steps=training.model.num_timesteps,
         updates=training.model._n_updates,
         seconds=round(training.stopper.elapsed(), 3),
+        time_split={phase: round(seconds, 3) for phase, seconds in training.time_split().items()},
         train_return=training.episodes.mean_return(),
         evaluation=evaluator.history[-1][2].to_dict() if evaluator.history else None,
         **changes,
@@ -100,9 +101,11 @@ def record_finish(training: Training, evaluator: Evaluator) -> None:
     _draw_curve(training)
     record_progress(training, evaluator, status="finished", reason=reason, resume_steps=steps)
     seconds = training.stopper.elapsed()
-    training.say(
-        f"Finished {steps:,} steps in {seconds:.1f} s{f', as {reason}' if reason else ''}. Saved {run.final_model}"
-    )
+    frames = f" ({steps * training.frames_per_step:,} frames)" if training.frames_per_step > 1 else ""
+    cause = f", as {reason}" if reason else ""
+    training.say(f"Finished {steps:,} steps{frames} in {seconds:.1f} s{cause}. Saved {run.final_model}")
+    shares = (f"{phase} {part:.1f} s ({part / seconds:.0%})" for phase, part in training.time_split().items())
+    training.say(f"  Time:      {', '.join(shares)}")
     training.say(f"  Watch it:  {command('enjoy', run.path)}")
     training.say(f"  Train on:  {command('train', '--resume', run.path, '-n', 2 * training.config.n_timesteps)}")
     training.say(f"  Fine-tune: {command('train', '-i', run.final_model)}")

@@ -191,6 +191,9 @@ def resolve(request: Request, remark: Remark = note) -> RunConfig:
     if parent is None:
         config = _fit_wrappers_to_env(config, remark)
     check_settings(config)
+    unused = [key for key in config.hyperparams if key.startswith("exploration_")]
+    if unused and config.hyperparams.get("exploration", "linear") not in ("linear", "exponential"):
+        remark(f"With this `exploration`, these have no effect: {', '.join(unused)}.")
     return dataclasses.replace(config, import_paths=_folders_in_use(config.import_paths))
 
 

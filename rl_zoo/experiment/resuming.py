@@ -12,7 +12,7 @@ from rl_zoo.experiment.resolve import Request, resolve
 
 # Options that a run may change between two of its parts.
 CHANGEABLE = (
-    "verbose", "progress", "device", "gpu_memory_fraction", "num_threads", "engine", "ignore_memory_check",
+    "verbose", "progress", "device", "gpu_memory_fraction", "num_threads", "n_workers", "engine", "ignore_memory_check",
     "max_time", "max_updates", "resume_interval", "save_freq", "keep_checkpoints", "save_replay_buffer",
 )  # fmt: skip
 
@@ -76,6 +76,11 @@ def config_to_resume(run: RunDir, request: Request) -> RunConfig | None:
             hyperparams = dict(config.hyperparams)
             override(hyperparams, key, value, place)
             config = dataclasses.replace(config, hyperparams=hyperparams)
+    if config.has_workers != saved.has_workers or config.n_workers > config.n_envs:
+        allowed = (
+            f"from 1 to {config.n_envs}" if saved.has_workers else "at 0, as its envs share this process's generators"
+        )
+        raise ConfigError(f"--n-workers must stay {allowed} for {run.path}.")
     if config.n_timesteps < saved.n_timesteps:
         raise ConfigError(
             f"-n is the run's total, and can only go up from {saved.n_timesteps}. To stop sooner, use --max-time."

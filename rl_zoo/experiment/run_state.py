@@ -23,28 +23,43 @@ from rl_zoo.replay.store import ReplayStore
 _NOT_MODEL_STATE = (
     "env", "_vec_normalize_env", "_logger", "_custom_logger", "device", "verbose", "start_time", "control", "_compiled",
     "policy_class", "policy_kwargs", "rollout_buffer", "replay_buffer", "batch_norm_stats", "batch_norm_stats_target",
+    "options", "dueling_head", "actor_batch_norm_stats", "actor_batch_norm_stats_target", "critic_batch_norm_stats",
+    "critic_batch_norm_stats_target",
 )  # fmt: skip
 _NOT_CALLBACK_STATE = ("model", "locals", "globals", "parent")
 
 
+def _serialized(tensors: Any) -> bytes:
+    content = io.BytesIO()
+    torch.save(tensors, content)
+    return content.getvalue()
+
+
+def _deserialized(content: bytes) -> Any:
+    return torch.load(io.BytesIO(content), map_location="cpu", weights_only=False)
+
+
 def model_state(model: BaseAlgorithm) -> State:
     variable_names = model._get_torch_save_params()[1]
-    tensors = io.BytesIO()
-    torch.save((model.get_parameters(), {name: recursive_getattr(model, name) for name in variable_names}), tensors)
+    tensors = (model.get_parameters(), {name: recursive_getattr(model, name) for name in variable_names})
     torch_parts = [
         name for name, value in vars(model).items() if isinstance(value, torch.nn.Module | torch.optim.Optimizer)
     ]
+    head = getattr(model, "dueling_head", None)
     return {
-        "tensors": tensors.getvalue(),
+        "tensors": _serialized(tensors),
+        "dueling": head and _serialized(head.state_dict()),
         "attributes": capture({"model": model}, {}, (*_NOT_MODEL_STATE, *torch_parts, *variable_names)),
     }
 
 
 def load_model_state(model: BaseAlgorithm, state: State) -> None:
-    parameters, variables = torch.load(io.BytesIO(state["tensors"]), map_location="cpu", weights_only=False)
+    parameters, variables = _deserialized(state["tensors"])
     model.set_parameters(parameters, device=model.device)
     for name, value in variables.items():
         recursive_getattr(model, name).data.copy_(value.data)
+    if state.get("dueling"):
+        vars(model)["dueling_head"].load_state_dict(_deserialized(state["dueling"]))
     restore(state["attributes"], {"model": model}, {})
 
 
@@ -126,6 +141,7 @@ class RunState:
             "episodes": training.episodes.state_dict(),
             "logger": model.logger.state_dict(),
             "stopper": training.stopper.state_dict(),
+            "stopwatch": dict(control.stopwatch.seconds),
             "random": get_random_state(),
         }
 
@@ -135,6 +151,7 @@ class RunState:
         load_model_state(model, state["model"])
         control.budget, control.anchor_step, control.anchor_progress = state["schedule"]
         control.train_from = state["train_from"]
+        control.stopwatch.seconds.update(state.get("stopwatch", {}))
         self.evaluator.load_state_dict(state["evaluator"])
         training.episodes.load_state_dict(state["episodes"])
         training.stopper.load_state_dict(state["stopper"])
@@ -179,6 +196,11 @@ class RunState:
         """The last step, taken once every callback has started, as that is when they set up their state."""
         restore(state["callbacks"], {**_with_children(self.callbacks), **self.addons}, self._live())
         set_random_state(state["random"])
+
+
+def has_plain_buffer(state: State | None) -> bool:
+    """Whether a resume point holds whole observations, so that its run must go on with a buffer that does."""
+    return state is not None and state["replay"] is not None and "frames" not in state["replay"].chunks
 
 
 def reset_env(model: Any) -> None:

@@ -12,6 +12,7 @@ from rl_zoo.core import files
 from rl_zoo.core.config import RunConfig
 from rl_zoo.core.console import note
 from rl_zoo.core.run_dir import RunDir
+from rl_zoo.envs.vec_state import vec_layers
 from rl_zoo.experiment.archive import save_model
 from rl_zoo.experiment.episode_log import EpisodeLog
 from rl_zoo.experiment.stopping import Stopper
@@ -28,6 +29,7 @@ class Training:
     episodes: EpisodeLog
     stopper: Stopper
     addons: list[Addon]
+    frames_per_step: int = 0
     wants_resume_point: bool = False
 
     def say(self, message: str) -> None:
@@ -36,10 +38,22 @@ class Training:
 
     def save_model(self, path: Path) -> None:
         """Write the model, and the add-ons' files beside it."""
-        save_model(self.model, self.run, path)
-        for addon in self.addons:
-            for name, content in addon.files().items():
-                files.write_bytes(self.run.companion(path, name), content)
+        with self.control.stopwatch.timing("saving"):
+            save_model(self.model, self.run, path)
+            for addon in self.addons:
+                for name, content in addon.files().items():
+                    files.write_bytes(self.run.companion(path, name), content)
+
+    def time_split(self) -> dict[str, float]:
+        """Seconds spent on the env, acting, learning, evaluation and saving."""
+        return self.control.stopwatch.split(self.stopper.elapsed(), vec_layers(self.env)[-2].seconds)
+
+    def extra_metrics(self) -> dict[str, float]:
+        """What each dump of the logs holds, beside the algorithm's own metrics."""
+        metrics = {f"time/{phase}_seconds": round(seconds, 3) for phase, seconds in self.time_split().items()}
+        if self.frames_per_step:
+            metrics["time/total_frames"] = self.model.num_timesteps * self.frames_per_step
+        return {**metrics, **{f"rollout/{name}": score for name, score in self.episodes.scores().items()}}
 
     def is_due(self, frequency: int) -> bool:
         """Whether this step is a multiple of `frequency`, rounded down to whole steps of all the envs."""

@@ -3,6 +3,7 @@
 import inspect
 from typing import Any
 
+import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -14,6 +15,7 @@ from rl_zoo.core.settings import COMPONENT_KEYS, HARNESS_KEYS, components
 from rl_zoo.envs.builder import blamed_on
 from rl_zoo.experiment.addon_table import check_addons
 from rl_zoo.experiment.algorithms import ALGORITHMS
+from rl_zoo.experiment.replay_setup import BUFFER_KEYS
 
 # Keys of older releases, and what took their place.
 _RETIRED = {
@@ -26,10 +28,10 @@ _RETIRED = {
 
 def _check_keys(config: RunConfig) -> None:
     spec = ALGORITHMS[config.algo]
-    known = [*spec.defaults(), *HARNESS_KEYS]
+    known = [*spec.defaults(), *spec.extra_keys, *HARNESS_KEYS]
     for key in config.hyperparams:
         if key not in known:
-            owners = [name for name, other in ALGORITHMS.items() if key in other.defaults()]
+            owners = [name for name, other in ALGORITHMS.items() if key in (*other.defaults(), *other.extra_keys)]
             advice = f" It is a setting of {', '.join(owners)}." if owners else did_you_mean(key, [*known, *OPTIONS])
             if key in _RETIRED:
                 advice = f" Remove it: {_RETIRED[key]}."
@@ -56,12 +58,17 @@ def _check_combinations(config: RunConfig) -> None:
             "n_envs",
             "With several envs, train_freq must count steps. Add, for example: -params train_freq:1 gradient_steps:-1",
         )
-    if settings.get("vec_env_kwargs") and config.vec_env != "subproc":
+    if settings.get("vec_env_kwargs") and not config.has_workers:
         raise config.error(
-            "vec_env_kwargs", "vec_env_kwargs are for worker processes. Add --vec-env subproc, or remove them."
+            "vec_env_kwargs", "vec_env_kwargs are for worker processes. Add --n-workers N, or remove them."
         )
     for key in settings.get("vec_env_kwargs", {}).keys() - {"start_method"}:
         raise config.error("vec_env_kwargs", f"vec_env_kwargs has no '{key}'. It takes: start_method.")
+    if config.n_workers > config.n_envs:
+        raise config.error(
+            "n_workers",
+            f"--n-workers {config.n_workers} is more than n_envs, which is {config.n_envs}. Lower it, or raise n_envs.",
+        )
     if config.eval_freq < 0 and config.stop_reward is not None:
         raise ConfigError(
             "--stop-reward is confirmed by an evaluation, which a negative --eval-freq turns off. Use --eval-freq 0."
@@ -73,6 +80,26 @@ def _check_combinations(config: RunConfig) -> None:
     if config.engine == "compiled" and spec.compiled is None:
         compiled = [name for name, other in ALGORITHMS.items() if other.compiled]
         raise ConfigError(f"--engine compiled covers {', '.join(compiled)}, not {config.algo}. Use --engine auto.")
+
+
+def _check_replay_options(config: RunConfig) -> None:
+    settings = config.hyperparams
+    for key in [key for key in BUFFER_KEYS if settings.get(key)]:
+        for rival in ("replay_buffer_class", "optimize_memory_usage"):
+            if settings.get(rival):
+                raise config.error(
+                    key, f"{key} needs rl_zoo's own replay buffer, so it can't go with {rival}. Remove one."
+                )
+    if "temperature" in settings and settings.get("exploration") != "softmax":
+        raise config.error(
+            "temperature", "temperature is for softmax exploration. Add `exploration: softmax`, or remove it."
+        )
+    ends = (settings.get("exploration_initial_eps"), settings.get("exploration_final_eps"))
+    if settings.get("exploration") == "exponential" and 0 in ends:
+        raise config.error(
+            "exploration",
+            "An exponential schedule never reaches 0. Set exploration_initial_eps and exploration_final_eps above it.",
+        )
 
 
 def policy_class(config: RunConfig) -> Any:
@@ -104,6 +131,7 @@ def check_settings(config: RunConfig) -> None:
     """The checks that need no env."""
     _check_keys(config)
     _check_combinations(config)
+    _check_replay_options(config)
     _check_imports(config)
     check_addons(config)
 
@@ -147,6 +175,30 @@ def check_env(config: RunConfig, env: VecEnv) -> None:
                 "replay_buffer_class",
                 "HER needs a goal env: Dict observations with achieved_goal and desired_goal, and compute_reward().",
             )
+
+
+def _first_mask(env: VecEnv) -> Any:
+    if env.has_attr("action_masks"):
+        return env.env_method("action_masks", indices=0)[0]
+    return env.unwrapped.reset_infos[0].get("action_mask")
+
+
+def offers_unused_masks(config: RunConfig, env: VecEnv) -> bool:
+    """Whether an env that was just reset has masks that the algorithm could use, and the config is silent on them."""
+    keys = config.hyperparams.keys()
+    rivals = any(config.hyperparams.get(key) for key in ("replay_buffer_class", "optimize_memory_usage"))
+    if "action_masks" not in ALGORITHMS[config.algo].extra_keys or "action_masks" in keys or rivals:
+        return False
+    return np.shape(_first_mask(env)) == (env.action_space.n,)  # type: ignore[attr-defined]
+
+
+def check_masks(config: RunConfig, env: VecEnv) -> None:
+    """Of an env that was just reset."""
+    if config.hyperparams.get("action_masks") and (shape := np.shape(_first_mask(env))) != (env.action_space.n,):  # type: ignore[attr-defined]
+        raise config.error(
+            "action_masks",
+            f"action_masks: the mask has shape {shape}, and needs one entry for each of {env.action_space}.",
+        )
 
 
 def describe_spaces(env: VecEnv) -> dict[str, str]:
