@@ -8,8 +8,10 @@ from typing import Any, cast
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckActionNoise
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.utils import LinearSchedule, get_device
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -101,6 +103,22 @@ def _construct(config: RunConfig, env: VecEnv, arguments: dict[str, Any]) -> Bas
     return cast(BaseAlgorithm, model)
 
 
+def _as_floats(space: spaces.Space[Any]) -> spaces.Space[Any]:
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict({key: _as_floats(part) for key, part in space.items()})
+    is_whole = isinstance(space, spaces.Box) and not np.issubdtype(space.dtype, np.floating)
+    return spaces.Box(-np.inf, np.inf, space.shape) if is_whole and not is_image_space(space) else space
+
+
+def _keep_normalized_values(model: Any) -> BaseAlgorithm:
+    """VecNormalize leaves a space of integers as it is, and SB3's rollout buffer would cut its output down to them."""
+    buffer, normalizer = getattr(model, "rollout_buffer", None), model.get_vec_normalize_env()
+    if buffer is not None and normalizer is not None and normalizer.norm_obs:
+        buffer.observation_space = _as_floats(buffer.observation_space)
+        buffer.reset()
+    return cast(BaseAlgorithm, model)
+
+
 def _construct_with_own_buffer(config: RunConfig, env: VecEnv, arguments: dict[str, Any], n_stack: int) -> Any:
     """The zip goes on naming a stock buffer, so that plain SB3 loads it."""
     stock = {**arguments, "buffer_size": config.n_envs, **({} if env.observation_space.shape else {"n_steps": 1})}
@@ -116,11 +134,9 @@ def make_model(config: RunConfig, env: VecEnv, *, share_frames: bool = True) -> 
     """
     spec, arguments = ALGORITHMS[config.algo], _arguments(config, env)
     if not spec.replays:
-        return _construct(config, env, arguments)
-    wanted, n_stack = (
-        arguments.get("buffer_size", spec.defaults()["buffer_size"]),
-        stacked_frames(config, env) if share_frames else 1,
-    )
+        return _keep_normalized_values(_construct(config, env, arguments))
+    wanted = arguments.get("buffer_size", spec.defaults()["buffer_size"])
+    n_stack = stacked_frames(config, env) if share_frames else 1
     capacity = buffer_capacity(config, env, wanted, n_stack)
     can_grow = config.ignore_memory_check and sys.platform == "linux" and not arguments.get("replay_buffer_class")
     arguments["buffer_size"] = config.n_envs if can_grow else capacity
