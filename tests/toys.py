@@ -1,5 +1,6 @@
 """Small envs, wrappers and callbacks of the kind that users bring."""
 
+import copy
 import os
 import threading
 import time
@@ -124,6 +125,60 @@ class Camera(Walk):
     def observe(self):
         image = self.np_random.integers(256, size=(36, 40, 3), dtype=np.uint8)
         return {"image": image, "speed": self.np_random.uniform(2, 9, 2).astype(np.float32), "gear": self.steps % 4}
+
+
+class Noise(gym.Env):
+    """Random observations and rewards, with both terminations and time limits."""
+
+    def __init__(self, observations, actions):
+        self.observation_space, self.action_space = copy.deepcopy(observations), actions
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        if seed is not None:
+            self.observation_space.seed(seed)
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        end = self.np_random.random()
+        return self.observation_space.sample(), self.np_random.normal(), end < 0.15, end > 0.85, {}
+
+    def action_masks(self):
+        sizes = getattr(self.action_space, "nvec", None)
+        parts = [
+            self.np_random.permutation(size) <= size // 2
+            for size in ([self.action_space.n] if sizes is None else sizes)
+        ]
+        return np.concatenate(parts)
+
+
+OBSERVATION_SPACES = (
+    spaces.Box(-2, 2, (4,)),
+    spaces.Box(-2, 2, (2, 3), np.float64),
+    spaces.Discrete(5),
+    spaces.MultiDiscrete([2, 3]),
+    spaces.Box(0, 255, (1, 3, 3), np.uint8),
+    spaces.Dict(speed=spaces.Box(-2, 2, (2,)), gear=spaces.Discrete(3), lights=spaces.MultiBinary(2)),
+)
+
+
+class Goals(Walk):
+    """Dict observations of vectors."""
+
+    def __init__(self):
+        super().__init__()
+        self.observation_space = spaces.Dict(here=spaces.Box(0, 1, (2,)), there=spaces.Box(0, 1, (2,)))
+
+    def observe(self):
+        return {key: self.np_random.random(2, np.float32) for key in self.observation_space}
+
+
+class Lottery(Camera):
+    """Pays its action, so that a wrapper's noise shows in the weights."""
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, float(action.sum()), *rest
 
 
 class ScaleReward(gym.RewardWrapper):

@@ -2,42 +2,28 @@
 
 import copy
 
-import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sb3_contrib import MaskablePPO
 from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
+from stable_baselines3.common.torch_layers import NatureCNN
 from stable_baselines3.common.vec_env import DummyVecEnv
 
+from rl_zoo.algos.compiled_maskable import CompiledMaskablePPO
 from rl_zoo.algos.on_policy import CompiledA2C, CompiledOnPolicy, CompiledPPO
 from rl_zoo.core.run_dir import RunDir
 from rl_zoo.report.run_logs import logged_metrics
 from tests.helpers import QUICK, TOYS, record, weights
+from tests.toys import OBSERVATION_SPACES, Noise
 
-COMPILED = {PPO: CompiledPPO, A2C: CompiledA2C}
-
-
-class Noise(gym.Env):
-    """Random observations and rewards, with both terminations and time limits."""
-
-    def __init__(self, observations, actions):
-        self.observation_space, self.action_space = copy.deepcopy(observations), actions
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        if seed is not None:
-            self.observation_space.seed(seed)
-        return self.observation_space.sample(), {}
-
-    def step(self, action):
-        end = self.np_random.random()
-        return self.observation_space.sample(), self.np_random.normal(), end < 0.15, end > 0.85, {}
+COMPILED = {PPO: CompiledPPO, MaskablePPO: CompiledMaskablePPO, A2C: CompiledA2C}
 
 
 @st.composite
@@ -47,7 +33,7 @@ def setups(draw):
 
     widths = st.lists(st.integers(2, 40) | st.just(64), max_size=3)
     size = draw(st.integers(1, 5))
-    observations = pick(spaces.Box(-2, 2, (size,)), spaces.Box(-2, 2, (2, size), np.float64), spaces.Discrete(size + 1))
+    observations = pick(*OBSERVATION_SPACES)
     actions = pick(spaces.Discrete(size + 1), spaces.MultiDiscrete([2, size + 1]), *[spaces.Box(-1, 2, (size,))] * 3)
     optimizer, optimizer_kwargs = pick(
         (torch.optim.Adam, {}),
@@ -82,10 +68,14 @@ def setups(draw):
         # Wide noise saturates tanh, where float32 can't recover the action.
         policy["log_std_init"] = -2.0 if policy["squash_output"] else policy["log_std_init"]
         options["sde_sample_freq"] = pick(-1, 2)
-    algorithm = pick(PPO, PPO, A2C)
-    if algorithm is PPO:
+    algorithm = pick(PPO, PPO, A2C, PPO if isinstance(actions, spaces.Box) else MaskablePPO)
+    if algorithm is not A2C:
         options.update(batch_size=pick(3, 8, 64), n_epochs=pick(1, 3), clip_range=pick(0.002, 0.2))
         options.update(clip_range_vf=pick(None, 0.005), target_kl=pick(None, None, 1e-4))
+    if algorithm is MaskablePPO:
+        # It has no gSDE, and would divide by the spread of a minibatch of one.
+        del options["use_sde"], policy["log_std_init"]
+        options["batch_size"] = 64
     return algorithm, observations, actions, draw(st.integers(1, 3)), {**options, "policy_kwargs": policy}
 
 
@@ -94,7 +84,14 @@ def make_pair(setup):
     models = []
     for kind in (COMPILED[algorithm], algorithm):
         env = DummyVecEnv([lambda: Noise(observations, actions)] * n_envs)
-        models.append(kind("MlpPolicy", env, device="cpu", **copy.deepcopy(options)))
+        models.append(
+            kind(
+                "MultiInputPolicy" if isinstance(observations, spaces.Dict) else "MlpPolicy",
+                env,
+                device="cpu",
+                **copy.deepcopy(options),
+            )
+        )
         models[-1].set_logger(Logger(None, []))
     assert models[0].why_not_compiled() is None
     return models
@@ -127,6 +124,33 @@ def test_losses_gradients_and_weights_match(setup):
                 torch.testing.assert_close(ours.grad, theirs.grad, rtol=2e-3, atol=2e-5 * (1 + theirs.grad.abs().max()))
 
 
+@pytest.mark.parametrize(("algorithm", "threads"), [(PPO, 1), (PPO, 3), (A2C, 2), (MaskablePPO, 1)])
+def test_a_cnn_matches_on_any_number_of_threads(algorithm, threads, request):
+    request.addfinalizer(lambda: torch.set_num_threads(1))
+    policy = {"features_extractor_class": NatureCNN, "features_extractor_kwargs": {"features_dim": 40}}
+    policy |= {
+        "net_arch": [] if threads == 1 else [7],
+        "optimizer_kwargs": {"eps": 1e-3},
+        "optimizer_class": torch.optim.Adam,
+    }
+    options = {"n_steps": 7, "seed": 0, "policy_kwargs": policy} | (
+        {} if algorithm is A2C else {"batch_size": 7, "n_epochs": 2}
+    )
+    compiled, stock = make_pair((algorithm, spaces.Box(0, 255, (60, 45, 3), np.uint8), spaces.Discrete(3), 2, options))
+    torch.set_num_threads(threads)
+    compiled._bind()
+    torch.set_num_threads(1)
+    ours, theirs = collect(compiled), collect(stock)
+    np.testing.assert_allclose(ours.values, theirs.values, atol=1e-5)
+    compiled.rollout_buffer = copy.deepcopy(theirs)
+    for model in (compiled, stock):
+        np.random.seed(0)
+        model.train()
+    for ours, theirs in zip(compiled.policy.parameters(), stock.policy.parameters(), strict=True):
+        torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-5)
+        torch.testing.assert_close(ours.grad, theirs.grad, rtol=2e-3, atol=2e-5)
+
+
 class Spy(BaseCallback):
     def __init__(self):
         super().__init__()
@@ -134,7 +158,8 @@ class Spy(BaseCallback):
 
     def _on_step(self):
         names = ("new_obs", "rewards", "dones", "infos", "actions", "clipped_actions", "values", "log_probs")
-        self.steps.append(copy.deepcopy({name: self.locals[name] for name in (*names, "obs_tensor", "n_steps")}))
+        names = self.locals.keys() & {*names, "obs_tensor", "n_steps", "action_masks"}
+        self.steps.append(copy.deepcopy({name: self.locals[name] for name in names}))
         return True
 
 
@@ -146,11 +171,12 @@ def test_acting_and_advantages_match(setup):
     spies = Spy(), Spy()
     # The env ignores actions, so both see the same observations and rewards.
     ours, theirs = collect(compiled, spies[0]), collect(stock, spies[1])
-    for name in ("observations", "episode_starts", "rewards", "values", "advantages", "returns"):
+    np.testing.assert_equal(ours.observations, theirs.observations)
+    for name in ("episode_starts", "rewards", "values", "advantages", "returns"):
         np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-4, atol=2e-5)
     batch = next(ours.get())
     actions = batch.actions.long().flatten() if isinstance(stock.action_space, spaces.Discrete) else batch.actions
-    log_probs = stock.policy.evaluate_actions(batch.observations, actions)[1]
+    log_probs = stock.policy.evaluate_actions(batch.observations, actions, *batch[6:])[1]
     torch.testing.assert_close(batch.old_log_prob, log_probs, rtol=1e-3, atol=1e-3)
     for name, value in spies[1].steps[0].items():
         seen = spies[0].steps[0][name]

@@ -19,15 +19,25 @@ def test_matmul_with_either_blas(find_sgemm, sizes, transpose_a, transpose_b):
 
 
 @settings(max_examples=300)
-@given(st.tuples(*[st.integers(1, 70) | st.sampled_from([64, 128])] * 3), st.booleans(), st.booleans())
-def test_matmul_by_tiles_or_blas(sizes, transpose_a, transpose_b):
+@given(st.tuples(*[st.integers(1, 70) | st.sampled_from([64, 128, 450])] * 3), st.booleans(), st.booleans())
+def test_matmul_by_tiles(sizes, transpose_a, transpose_b):
     rng = np.random.default_rng(0)
     a, b = rng.random(sizes[:2], np.float32), rng.random(sizes[1:], np.float32)
     guarded = np.full((sizes[0] + 2, sizes[2]), np.nan, np.float32)
     operands = (a.T.copy() if transpose_a else a, transpose_a, b.T.copy() if transpose_b else b, transpose_b)
-    products.matmul(blas.sgemm_address(), *operands, guarded[1:-1])
+    products.matmul(0, *operands, guarded[1:-1])
     np.testing.assert_allclose(guarded[1:-1], a.astype(float) @ b, rtol=1e-5)
     assert np.isnan(guarded[[0, -1]]).all()
+
+
+@pytest.mark.parametrize("by_blas", [False, True])
+@given(st.tuples(*[st.integers(1, 40) | st.just(450)] * 3), st.sampled_from([0, -np.inf]))
+def test_a_linear_layer_adds_its_bias_before_the_floor_and_keeps_nan(by_blas, sizes, floor):
+    rng = np.random.default_rng(0)
+    x, weights, bias = (rng.standard_normal(shape, np.float32) for shape in (sizes[:2], sizes[:0:-1], sizes[2]))
+    x[0, 0], out = np.nan, np.empty((sizes[0], sizes[2]), np.float32)
+    products.linear(blas.sgemm_address() * by_blas, x, weights, bias, np.float32(floor), out)
+    np.testing.assert_allclose(out, np.maximum(x.astype(float) @ weights.T + bias, floor), atol=2e-4)
 
 
 def test_tanh_is_accurate_and_keeps_nan():
