@@ -6,12 +6,18 @@ import shutil
 import subprocess
 import sys
 import time
+import zipfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rl_zoo.core import machine
+from rl_zoo.core.run_dir import RunDir
+from rl_zoo.report.run_logs import training_episodes
 
 WORK = Path(os.environ.get("RL_ZOO_BENCHMARK_FOLDER", Path(__file__).parent / "work")).resolve()
 ZOO = [sys.executable, "-m", "rl_zoo"]
@@ -54,10 +60,46 @@ def measure(command: Sequence[object], log: Path, cores: int | None = None, **va
     return Usage(seconds, usage.ru_maxrss / 1000)
 
 
+@cache
+def _peer_settings() -> Path:
+    find = "import importlib.util; print(importlib.util.find_spec('rl_zoo3').origin)"
+    origin = subprocess.run([peer_python(), "-c", find], check=True, capture_output=True, text=True).stdout
+    return Path(origin.strip()).parent / "hyperparams"
+
+
+def timed_training(
+    start: Sequence[str], algo: str, env: str, flags: str, cores: int, **variables: str
+) -> tuple[Usage, RunDir, tuple[int, int]]:
+    """Train with the peer's YAML. Returns what it used, its run, and its numbers of updates and evaluations."""
+    folder = fresh_folder("speed/run")
+    command = [*start, "--algo", algo, "--env", env, "-conf", _peer_settings() / f"{algo}.yml", *flags.split()]
+    usage = measure(command, folder / "output.txt", cores, **variables)
+    run = RunDir(folder / "logs" / algo / f"{env}_1")
+    # Evaluations before the budget: rl_zoo always closes with one, and the peer only if one falls due.
+    steps = np.load(run.evaluations)["timesteps"] if run.evaluations.exists() else []
+    data = saved_data(run)
+    return usage, run, (data["_n_updates"], sum(step < data["_total_timesteps"] for step in steps))
+
+
+def saved_data(run: RunDir) -> dict[str, Any]:
+    with zipfile.ZipFile(run.final_model) as archive:
+        return dict(json.loads(archive.read("data")))
+
+
 def evaluate(run: Path, episodes: int, *flags: str) -> dict[str, Any]:
     """Score a run on episodes that its training never saw."""
     command = [*ZOO, "evaluate", str(run), "--episodes", str(episodes), "--seed", "987654", "--json", *flags]
     return dict(json.loads(subprocess.run(command, check=True, capture_output=True).stdout))
+
+
+def return_during_training(run: RunDir) -> float:
+    """The mean return of all training episodes, weighted by their length. It shows how soon a run learned."""
+    episodes = training_episodes(run)
+    return float(np.average(episodes["train/return"].values, weights=episodes["train/length"].values))
+
+
+def spread(values: Any) -> str:
+    return f"{np.mean(values):.1f} ± {np.std(values, ddof=1):.1f}"
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -20,6 +20,7 @@ _ON = f"n_envs:2 n_steps:16 {_NET}"
 _PPO = f"{_ON} batch_size:16 n_epochs:2"
 _OFF = f"learning_starts:40 batch_size:16 buffer_size:200 train_freq:8 gradient_steps:1 {_NET}"
 _PIXELS = "policy_kwargs:'dict(features_extractor_kwargs=dict(features_dim=16))'"
+_RAINBOW = "double_q:true dueling:true prioritized_replay:true n_steps:3"
 _SHORT = "--env-kwargs max_episode_steps:45"
 
 # The flags of each case, and a budget that spans several episodes.
@@ -42,10 +43,21 @@ _CASES = {
     "ars": (f"ars --env Pendulum-v1 {_SHORT} -params n_delta:2 n_top:1", 900),
     "dqn": (f"dqn --env CartPole-v1 -params {_OFF} normalize:true frame_stack:2 exploration_fraction:0.9", 400),
     "dqn-atari": (f"dqn --env BreakoutNoFrameskip-v4 -params {_OFF} batch_size:4 {_PIXELS}", 320),
+    "dqn-options": (f"dqn --env Taxi-v4 {_SHORT} -params {_OFF} {_RAINBOW} exploration:softmax", 400),
+    "dqn-options-stock": (f"dqn --env CartPole-v1 --engine sb3 -params {_OFF} {_RAINBOW} n_envs:2", 400),
+    "dqn-atari-workers": (
+        f"dqn --env BreakoutNoFrameskip-v4 --n-workers 2 --engine sb3 -params {_OFF} {_RAINBOW} {_PIXELS} "
+        "batch_size:4 n_envs:3 buffer_size:90",
+        384,
+    ),
     "qrdqn": (f"qrdqn --env LunarLander-v3 -params {_OFF} n_envs:2 n_steps:3", 400),
     "ddpg-ou-noise": (f"ddpg --env MountainCarContinuous-v0 {_SHORT} -params {_OFF}", 320),
     "td3-noise": (f"td3 --env Pendulum-v1 {_SHORT} -params {_OFF} n_envs:2 noise_type:ornstein-uhlenbeck", 320),
     "sac-sde": (f"sac --env MountainCarContinuous-v0 {_SHORT} -params {_OFF} ent_coef:auto", 320),
+    "sac-stock-priorities": (
+        f"sac --env Pendulum-v1 {_SHORT} --engine sb3 -params {_OFF} prioritized_replay:true",
+        320,
+    ),
     "sac-subproc-mujoco": (f"sac --env HalfCheetah-v5 {_SHORT} --vec-env subproc -params {_OFF} n_envs:2", 320),
     "tqc-her": (f"tqc --env PandaReach-v3 -params {_OFF} learning_starts:60", 320),
     "crossq": (f"crossq --env Pendulum-v1 {_SHORT} -params {_OFF}", 320),
@@ -65,7 +77,7 @@ def _digest(*arrays: Any) -> str:
 
 
 def _is_timing(name: str) -> bool:
-    return name in ("t", "time/fps", "time/time_elapsed")
+    return name in ("t", "time/fps", "time/time_elapsed") or name.endswith("_seconds")
 
 
 def _rows(path: Path, skip: int = 0) -> list[dict[str, str]]:

@@ -64,4 +64,4 @@ def batches(model: Any, count: int, size: int, numbers_per_observation: int) -> 
             continue
         for start in range(0, rows, size):
             cut = itemgetter(slice(start, start + size))
-            yield Batch(*(each_part(cut, field) for field in large[:5]), None, None)
+            yield Batch._make(None if field is None else each_part(cut, field) for field in large)

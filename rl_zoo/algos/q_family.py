@@ -84,7 +84,7 @@ class QLearner(OffPolicyAlgorithm):
             return float(
                 first * (last / first) ** min((1 - self._current_progress_remaining) / model.exploration_fraction, 1)
             )
-        return 0.0 if kind == "softmax" else float(np.interp(self.num_timesteps, *zip(*kind, strict=True)))
+        return 0.0 if kind == "softmax" else float(np.interp(self.num_timesteps, *np.transpose(kind)))
 
     def _update_target(self) -> None:
         model: Any = self

@@ -25,7 +25,7 @@ def stacked_frames(config: RunConfig, env: VecEnv) -> int:
         for path, arguments in components(settings, "env_wrapper")
         if path.endswith(".FrameStackObservation")
     ]
-    count = settings.get("frame_stack") or (sizes[-1] if sizes else 1)
+    count: Any = settings.get("frame_stack") or (sizes[-1] if sizes else 1)
     is_stack = isinstance(count, int) and is_image_space(space) and (space.shape or (1,))[0] % count == 0
     return count if is_stack and not settings.get("replay_buffer_class") else 1
 

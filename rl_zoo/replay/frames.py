@@ -63,7 +63,7 @@ class FrameReplayBuffer(ExtendedReplayBuffer):
             start = self.whole_before[(rows[i] - ages[i]) % size, envs[i]]
             kept = (self.ends[0][envs[i]] if start is None else self._unpacked(start))[ages[i] + after :]
             stacks[i, : len(kept)] = kept
-        for i, whole in enumerate(self.whole_after[rows, envs] if after else ()):
+        for index, whole in enumerate(self.whole_after[rows, envs] if after else ()):
             if whole is not None:
-                stacks[i] = self._unpacked(whole)
+                stacks[index] = self._unpacked(whole)
         return stacks.reshape(len(rows), *self.obs_shape)

@@ -225,7 +225,7 @@ def test_bad_options_are_refused_before_the_run(zoo, tmp_path, flags, words):
 
 
 def test_all_options_together_learn(zoo):
-    line = f"--algo dqn --env {TOYS}:Bandit {QUICK_REPLAY} train_freq:1 learning_rate:3e-3 gamma:0.5 -n 800 --eval-episodes 10"
+    line = f"--algo dqn --env {TOYS}:Bandit {QUICK_REPLAY} train_freq:1 learning_rate:3e-3 gamma:0.5 -n 800"
     options = "double_q:true dueling:true prioritized_replay:true n_steps:2 loss:mse tau:0.1 target_update_interval:1"
     assert record(zoo.train(f"{line} -params {options}"))["evaluation"]["mean_return"] == 10
     assert record(zoo.train(f"{line} -params learning_rate:0"))["evaluation"]["mean_return"] < 9

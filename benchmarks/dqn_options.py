@@ -1,0 +1,27 @@
+"""What each DQN option does on two small envs, over five seeds. Finished runs are kept, and stopped ones go on.
+
+Usage: python benchmarks/dqn_options.py
+"""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from common import WORK, ZOO, measure, print_table, return_during_training, spread
+
+from rl_zoo.core.run_dir import find_runs
+
+ENVS = ("CartPole-v1", "Acrobot-v1")
+
+if __name__ == "__main__":
+    folder = WORK / "dqn_options"
+    measure([*ZOO, "sweep", Path(__file__).resolve().with_suffix(".yml")], folder / "output.txt")
+    scores = defaultdict(lambda: defaultdict(list))
+    for run in find_runs(folder):
+        pair = (run.record()["evaluation"]["mean_return"], return_during_training(run))
+        scores[run.config().label][run.config().env].append(pair)
+    rows = [
+        [label, *(spread(column) for env in ENVS for column in np.transpose(by_env[env]))]
+        for label, by_env in scores.items()
+    ]
+    print_table(["option", *(f"{env} {name}" for env in ENVS for name in ("final", "during training"))], rows)
