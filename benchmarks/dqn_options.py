@@ -11,11 +11,14 @@ from common import WORK, ZOO, measure, print_table, return_during_training, spre
 
 from rl_zoo.core.run_dir import find_runs
 
-ENVS = ("CartPole-v1", "Acrobot-v1")
+# What differs from the shipped settings, beside what the grid sets.
+ENVS = {"CartPole-v1": [], "Acrobot-v1": ["-params", "gradient_steps:2"]}
 
 if __name__ == "__main__":
     folder = WORK / "dqn_options"
-    measure([*ZOO, "sweep", Path(__file__).resolve().with_suffix(".yml")], folder / "output.txt")
+    for env, changes in ENVS.items():
+        grid = Path(__file__).resolve().with_suffix(".yml")
+        measure([*ZOO, "sweep", grid, "--env", env, *changes], folder / "output.txt")
     scores = defaultdict(lambda: defaultdict(list))
     for run in find_runs(folder):
         pair = (run.record()["evaluation"]["mean_return"], return_during_training(run))

@@ -1,6 +1,5 @@
 # Each DQN option alone, and the four best-known ones together. benchmarks/dqn_options.py runs it.
 algo: dqn
-env: [CartPole-v1, Acrobot-v1]
 seeds: 0-4
 n_timesteps: 50_000
 policy_kwargs: {net_arch: [64, 64]}
