@@ -1,6 +1,6 @@
 """Breakout on two cores, beside RL Baselines3 Zoo with its own YAML: steps a second, and the memory of a transition.
 
-Usage: PEER_PYTHON=... python benchmarks/atari.py
+Usage: PEER_PYTHON=... python benchmarks/atari.py [speed] [memory]
 """
 
 import sys
@@ -14,7 +14,7 @@ ENV = "BreakoutNoFrameskip-v4"
 TASKS = {"a2c": (8000, ""), "ppo": (4096, ""), "dqn": (2100, "-params learning_starts:100")}
 SEEDS = range(3)
 # Two runs of random play that differ only in how much of the buffer they fill.
-FILLS = (2000, 22_000)
+FILLS = (2000, 32_000)
 
 
 def seconds_of_training(run: RunDir) -> float:
@@ -22,8 +22,7 @@ def seconds_of_training(run: RunDir) -> float:
     return run.final_model.stat().st_mtime - saved_data(run)["start_time"] / 1e9
 
 
-if __name__ == "__main__":
-    ours, peer = [*ZOO, "train"], [peer_python(), "-m", "rl_zoo3.train"]
+def speed(ours: list[str], peer: list[str]) -> None:
     rows = []
     for algo, (steps, changes) in TASKS.items():
         measure([*ours, "--algo", algo, "--env", ENV, "--dry-run"], fresh_folder("speed/run") / "output.txt")
@@ -46,6 +45,8 @@ if __name__ == "__main__":
             print(rows[-1], file=sys.stderr)
     print_table(["work", "steps", "updates", "steps/s", "peer's", "times as fast", "as a whole command"], rows)
 
+
+def memory(ours: list[str], peer: list[str]) -> None:
     rows = []
     for name, start in (("ours", ours), ("peer", peer)):
         peaks = [
@@ -53,3 +54,9 @@ if __name__ == "__main__":
         ]
         rows.append([name, f"{1024 * (peaks[1] - peaks[0]) / (FILLS[1] - FILLS[0]):.2f}"])
     print_table(["buffer", "kB of peak memory for each further transition"], rows)
+
+
+if __name__ == "__main__":
+    for part in (speed, memory):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part([*ZOO, "train"], [peer_python(), "-m", "rl_zoo3.train"])

@@ -1,5 +1,6 @@
 """What the benchmarks share: running a command as a user would, measuring it, and printing a table."""
 
+import itertools
 import json
 import os
 import shutil
@@ -103,6 +104,6 @@ def spread(values: Any) -> str:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print(f"\n{machine.cpu_name()}, {machine.usable_cores()} cores; {machine.versions()}")

@@ -3,12 +3,13 @@
 Usage: PEER_PYTHON=... SBX_PYTHON=... python benchmarks/speed.py [ALGO:ENV ...]
 """
 
+import itertools
 import os
 import sys
-import time
-from itertools import pairwise
+import timeit
 from statistics import median
 
+import numpy as np
 import torch
 from common import ONE_THREAD, ZOO, fresh_folder, measure, peer_python, print_table, timed_training
 
@@ -37,21 +38,44 @@ PASSES = {"dqn": (4, 0), "sac": (4, 12), "td3": (2.5, 9)}
 
 
 def gemm_rate() -> float:
-    """The best rate, in operations a second, at which torch multiplies two 256 by 256 matrices on one core."""
+    """The operations a second at which torch multiplies two 256 by 256 matrices on one core."""
     torch.set_num_threads(1)
     a, b, out = torch.rand(3, 256, 256)
-    times = [time.perf_counter() for _ in range(1000) if torch.mm(a, b, out=out) is out]
-    return 2 * 256**3 / median(later - earlier for earlier, later in pairwise(times))
+    return 2 * 256**3 / median(timeit.repeat(lambda: torch.mm(a, b, out=out), number=1, repeat=1000))
 
 
-def learning_rate_reached(algo: str, run: RunDir) -> float:
-    """The operations of matrix products that the run's learning phase did each second."""
+def operations(algo: str, run: RunDir) -> float:
+    """Those of the matrix products in all the run's updates."""
     archive = Archive(run.final_model)
     matrices = {name: tensor.numel() for name, tensor in archive.tensors("policy", False).items() if tensor.ndim == 2}
     prefixes = (("actor.", "q_net."), "critic.qf0.")
     sizes = [sum(size for name, size in matrices.items() if name.startswith(start)) for start in prefixes]
-    per_step = 2 * archive.data["batch_size"] * sum(map(float.__mul__, map(float, PASSES[algo]), sizes))
-    return per_step * archive.data["_n_updates"] / run.record()["time_split"]["learning"]
+    return 2 * archive.data["batch_size"] * archive.data["_n_updates"] * float(np.dot(PASSES[algo], sizes))
+
+
+def compare(task: str, sides: dict[str, list[str]], variables: dict[str, str]) -> list[object]:
+    algo, env = task.split(":")
+    dry_run = [*sides["ours"], "--algo", algo, "--env", env, "--dry-run"]
+    cold = measure(dry_run, fresh_folder("speed/run") / "output.txt", 1, **variables)
+    usages, work, limits = {name: [] for name in sides if name != "SBX" or algo != "a2c"}, set(), []
+    for seed, name in itertools.product(SEEDS, usages):
+        usage, run, counts = timed_training(sides[name], algo, env, f"--seed {seed} {TASKS[task]}", 1, **variables)
+        usages[name].append(usage)
+        work.add(counts)
+        if name == "ours" and algo in PASSES:
+            rate = gemm_rate()
+            floor = operations(algo, run) / rate
+            limits.append((rate, floor / run.record()["time_split"]["learning"], floor / usage.seconds))
+        print(task, name, seed, usage, counts, file=sys.stderr)
+    if len(work) != 1:
+        sys.exit(f"{task}: the numbers of updates and evaluations differ: {work}")
+    seconds = {name: median(usage.seconds for usage in found) for name, found in usages.items()}
+    memory = [median(usage.peak_megabytes for usage in usages[name]) for name in ("ours", "peer")]
+    times = [f"{seconds[name]:.1f}" if name in seconds else "" for name in sides]
+    ratios = [f"{seconds[name] / seconds['ours']:.1f}" if name in seconds else "" for name in ("peer", "SBX")]
+    rate, learning, whole = np.median(limits, axis=0) if limits else (0, 0, 0)
+    gemm = f"{learning:.0%}, {whole:.0%} of {rate / 1e9:.0f}" if limits else ""
+    return [task, *work.pop(), *times, *ratios, f"{memory[0] / memory[1]:.2f}", gemm, f"{cold.seconds:.0f}"]
 
 
 if __name__ == "__main__":
@@ -61,31 +85,6 @@ if __name__ == "__main__":
     for start in sides.values():
         # Every side starts with its files read once and its bytecode cached.
         measure([*start, "--help"], fresh_folder("speed/run") / "output.txt", PYTHONDONTWRITEBYTECODE="")
-    rows = []
-    for task in sys.argv[1:] or TASKS:
-        algo, env = task.split(":")
-        dry_run = [*sides["ours"], "--algo", algo, "--env", env, "--dry-run"]
-        cold = measure(dry_run, fresh_folder("speed/run") / "output.txt", 1, **variables)
-        results = {name: [] for name in sides if name != "SBX" or algo != "a2c"}
-        shares = []
-        for seed in SEEDS:
-            for name, found in results.items():
-                usage, run, work = timed_training(
-                    sides[name], algo, env, f"--seed {seed} {TASKS[task]}", 1, **variables
-                )
-                found.append((usage.seconds, usage.peak_megabytes, work))
-                if name == "ours" and algo in PASSES:
-                    shares.append((learning_rate_reached(algo, run), gemm_rate()))
-        work = {counts for found in results.values() for *_, counts in found}
-        if len(work) != 1:
-            sys.exit(f"{task}: the numbers of updates and evaluations differ: {results}")
-        seconds, memory = ({name: median(one[i] for one in found) for name, found in results.items()} for i in (0, 1))
-        ratios = [f"{seconds[name] / seconds['ours']:.1f}" if name in seconds else "" for name in ("peer", "SBX")]
-        gemm = f"{median(a / b for a, b in shares):.0%} of {median(b for _, b in shares) / 1e9:.0f}" if shares else ""
-        times = [f"{seconds[name]:.1f}" if name in seconds else "" for name in sides]
-        rows.append(
-            [task, *work.pop(), *times, *ratios, f"{memory['ours'] / memory['peer']:.2f}", gemm, f"{cold.seconds:.0f}"]
-        )
-        print(rows[-1], file=sys.stderr)
     header = ["work", "updates", "evaluations", "seconds", "peer's", "SBX's", "times the peer", "times SBX"]
-    print_table([*header, "memory, of the peer's", "GFLOPS, of GEMM's", "first dry run, seconds"], rows)
+    header += ["memory, of the peer's", "share of GEMM's GFLOPS: learning, whole", "seconds of the first dry run"]
+    print_table(header, (compare(task, sides, variables) for task in sys.argv[1:] or TASKS))
