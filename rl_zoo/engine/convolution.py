@@ -40,7 +40,8 @@ def make_layers(
     :param image: channels, height and width
     :param shapes: for each layer its filters, kernel side and stride
     """
-    (channels, height, width), layers, start, end, gradient_start = image, [], 0, 0, 0
+    layers: list[Convolution] = []
+    (channels, height, width), start, end, gradient_start = image, 0, 0, 0
     for (n_filters, side, stride), bias in zip(shapes, biases, strict=True):
         places = np.arange(channels * height * width)
         grid = places.reshape(height, width, channels) if layers else places.reshape(image).transpose(1, 2, 0)
