@@ -1,4 +1,4 @@
-"""A2C on Breakout with the shipped settings, beside random play. It goes on from where it was if stopped.
+"""A2C on Breakout beside random play. It goes on from where it was if stopped.
 
 Usage: python benchmarks/breakout.py
 """
@@ -10,7 +10,9 @@ from stable_baselines3.common.atari_wrappers import AtariWrapper
 
 from rl_zoo.envs.registry import find_spec
 
-ENV, STEPS, GAMES = "BreakoutNoFrameskip-v4", 600_000, 30
+ENV, STEPS, GAMES = "BreakoutNoFrameskip-v4", 400_000, 30
+# The shipped RMSprop is tuned for ten million steps, and starts slowly.
+ADAM = ["policy_kwargs.optimizer_class:torch.optim.Adam", "learning_rate:5e-4"]
 
 
 def random_scores() -> list[float]:
@@ -27,7 +29,7 @@ def random_scores() -> list[float]:
 if __name__ == "__main__":
     folder = WORK / "breakout"
     flags = ["--algo", "a2c", "--env", ENV, "-n", STEPS, "--seed", 0, "--eval-freq", -1, "--num-threads", 1]
-    measure([*ZOO, "train", *flags, "--resume", "auto"], folder / "output.txt")
+    measure([*ZOO, "train", *flags, "-params", *ADAM, "--resume", "auto"], folder / "output.txt")
     run = folder / "logs" / "a2c" / f"{ENV}_1"
     trained, random = evaluate(run, GAMES), random_scores()
     rows = [
