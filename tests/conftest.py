@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from tests.desktop import desktop  # noqa: F401
 from tests.helpers import Zoo
 
 settings.register_profile(
