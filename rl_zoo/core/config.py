@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
@@ -53,7 +54,7 @@ class RunConfig:
     """A fully resolved run. `hyperparams` is its YAML section; the other fields are its options."""
 
     algo: str = _option("ppo", algorithm_name, f"the algorithm: {', '.join(ALGORITHM_NAMES)}", shapes=True)
-    env: str = _option("CartPole-v1", text, "an env id, module:Id-v0, or path/to/file.py:Class", shapes=True)
+    env: str = _option("CartPole-v1", text, "an env id, module:Id-v0, path/to/file.py:Class or game.yml", shapes=True)
     hyperparams: Settings = field(default_factory=dict)
     seed: int = _option(-1, integer(-1, 2**32 - 1), "the random seed; -1 draws one")
     gym_packages: tuple[str, ...] = _option((), words, "modules to import, which register envs")
@@ -206,9 +207,13 @@ def read_option(name: str, value: Any, place: str = "") -> Any:
         raise ConfigError(f"{place}: {name}: {error}".removeprefix(": ")) from None
 
 
+def is_game_file(env: str) -> bool:
+    return env.lower().endswith((".yml", ".yaml"))
+
+
 def env_folder_name(env: str) -> str:
-    """`ALE/Pong-v5` as `ALE-Pong-v5`, and `file.py:Maze` as `Maze`."""
-    return re.sub(r"[^\w.+-]", "-", env.rpartition(":")[2])
+    """`ALE/Pong-v5` as `ALE-Pong-v5`, `file.py:Maze` as `Maze`, and `games/catch.yml` as `catch`."""
+    return re.sub(r"[^\w.+-]", "-", Path(env).stem if is_game_file(env) else env.rpartition(":")[2])
 
 
 def without_version(env: str) -> str:
