@@ -66,9 +66,13 @@ def has_desktop() -> bool:
     return sys.platform != "linux" or bool(os.environ.get("DISPLAY"))
 
 
-def _pynput(purpose: str) -> Any:
+def need_desktop(purpose: str) -> None:
     if not has_desktop():
         raise ZooError(f"{purpose} needs a desktop, and DISPLAY is not set. Use an X11 session, or start Xvfb.")
+
+
+def _pynput(purpose: str) -> Any:
+    need_desktop(purpose)
     try:
         return require("pynput.keyboard", "games", purpose)
     except ZooError as error:

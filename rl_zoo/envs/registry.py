@@ -13,8 +13,8 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from rl_zoo.core.config import without_version
-from rl_zoo.core.errors import BadValue, did_you_mean, install_hint, require
+from rl_zoo.core.config import is_game_file, without_version
+from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean, install_hint, require
 from rl_zoo.core.imports import canonical_path, import_module, import_object
 from rl_zoo.envs.wrappers import VELOCITY_INDICES, MaskVelocityWrapper
 
@@ -109,6 +109,10 @@ def resolve_env(name: str, remark: Callable[[str], None], *, upgrade: bool = Fal
 
     :param upgrade: whether a retired version may be replaced by the latest, as when an old agent is played
     """
+    if is_game_file(name):
+        path = str(Path(name).expanduser().resolve())
+        find_spec(path)
+        return path, ()
     module, _, target = name.rpartition(":")
     if name.endswith(".py"):
         raise BadValue(f"Name the env in that file too: {name}:MyEnv")
@@ -126,6 +130,10 @@ def resolve_env(name: str, remark: Callable[[str], None], *, upgrade: bool = Fal
 
 def find_spec(env: str) -> EnvSpec:
     """The spec of a canonical env name."""
+    if is_game_file(env):
+        from rl_zoo.envs.games.env import game_spec
+
+        return game_spec(env)
     if ":" in env:
         return EnvSpec(env.rpartition(":")[2], entry_point=import_object(env))
     spec = gym.registry[_find_registered(env, lambda _: None, upgrade=False)]
@@ -137,7 +145,9 @@ def find_spec(env: str) -> EnvSpec:
 
 
 def family_of(env: str) -> str | None:
-    """One of atari, minigrid, panda and bullet, or None."""
+    """One of atari, minigrid, panda, bullet and game, or None."""
+    if is_game_file(env):
+        return "game"
     entry_point = find_spec(env).entry_point
     module = entry_point if isinstance(entry_point, str) else getattr(entry_point, "__module__", "")
     return _FAMILIES.get(re.split("[.:]", module)[0])
@@ -145,4 +155,21 @@ def family_of(env: str) -> str | None:
 
 def plays_deterministically(env: str) -> bool:
     """False where a greedy policy tends to repeat one move until the time limit."""
-    return family_of(env) not in ("atari", "minigrid")
+    return family_of(env) not in ("atari", "minigrid", "game")
+
+
+def has_own_window(env: str) -> bool:
+    """Whether it is a game on the screen, which a window of ours would cover and take the keyboard from."""
+    if not is_game_file(env):
+        return False
+    from rl_zoo.envs.games.game_file import read_game_file
+
+    return read_game_file(env).is_on_screen
+
+
+def check_instances(env: str, n_envs: int, in_workers: bool) -> None:
+    if is_game_file(env) and (n_envs > 1 or in_workers):
+        raise ConfigError(
+            f"{Path(env).name} is one running game, which training and evaluation share in one process. "
+            + (f"It can't be {n_envs} envs: ask for 1." if n_envs > 1 else "Leave out worker processes.")
+        )
