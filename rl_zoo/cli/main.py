@@ -18,6 +18,7 @@ COMMANDS = {
     "record-video": "Record a trained agent as MP4 or GIF.",
     "evaluate": "Score a trained agent over whole episodes.",
     "export": "Export a trained agent as one ONNX file.",
+    "game": "Check how a game file reads the screen, and cut its templates: game check GAME.yml",
     "tune": "Search for good settings.",
     "sweep": "Train each combination of algorithms, envs, variants and seeds.",
     "report": "Compare runs: an HTML page, figures and tables.",

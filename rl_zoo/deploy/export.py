@@ -14,6 +14,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from rl_zoo.core import files
+from rl_zoo.core.config import is_game_file
 from rl_zoo.core.errors import ZooError, describe
 from rl_zoo.core.settings import components
 from rl_zoo.deploy.graph import PolicyGraph, input_name, parts_of
@@ -73,12 +74,12 @@ def _check(model: onnx.ModelProto, graph: PolicyGraph, agent: Agent, env: VecEnv
         tap = graph.layers[0].venv = _Tap(graph.layers[0].venv)
     else:
         tap = env = _Tap(env)
-    state = {name: zeros.repeat(CHECK_ENVS, axis=0) for name, zeros in graph.states.items()}
+    state = {name: zeros.repeat(env.num_envs, axis=0) for name, zeros in graph.states.items()}
     steps, ours, theirs = agent.play(env, deterministic=True), [], []
     for _ in range(CHECK_STEPS):
         feed = {input_name("observation", key): part.copy() for key, part in parts_of(tap.observation).items()}
         if "action_mask" in graph.examples:
-            feed["action_mask"] = np.stack(env.env_method("action_masks")).astype(bool).reshape(CHECK_ENVS, -1)
+            feed["action_mask"] = np.stack(env.env_method("action_masks")).astype(bool).reshape(env.num_envs, -1)
         step = next(steps)
         for value in state.values():
             value[step.starts] = 0
@@ -87,7 +88,7 @@ def _check(model: onnx.ModelProto, graph: PolicyGraph, agent: Agent, env: VecEnv
         state = dict(zip(state, next_state, strict=True))
         ours.append(action)
         theirs.append(step.actions)
-    gaps = np.abs(np.array(ours, float) - theirs).reshape(CHECK_ENVS * CHECK_STEPS, -1).max(axis=1)
+    gaps = np.abs(np.array(ours, float) - theirs).reshape(env.num_envs * CHECK_STEPS, -1).max(axis=1)
     if isinstance(env.action_space, spaces.Box):
         result, is_right = (
             f"the largest difference was {gaps.max():.1g}",
@@ -124,7 +125,7 @@ def _instructions(model: onnx.ModelProto, graph: PolicyGraph, agent: Agent) -> l
 
 def export(agent: Agent, path: Path) -> str:
     """Write the file. Returns how to use it, which is also its doc string."""
-    with contextlib.closing(agent.make_env(CHECK_ENVS)) as env:
+    with contextlib.closing(agent.make_env(1 if is_game_file(agent.config.env) else CHECK_ENVS)) as env:
         graph = PolicyGraph(agent.model.policy, env, uses_masks(agent.config))
         model = _trace(graph)
         verdict = _check(model, graph, agent, env)

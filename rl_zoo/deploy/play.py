@@ -13,6 +13,7 @@ from rl_zoo.core.console import command, note
 from rl_zoo.core.errors import ZooError
 from rl_zoo.deploy.values import ValueEstimator
 from rl_zoo.deploy.window import NoDisplay, Window
+from rl_zoo.envs.registry import has_own_window
 from rl_zoo.envs.video import frame_rate, grab_frame
 from rl_zoo.experiment.agent import Agent
 from rl_zoo.experiment.evaluation import Evaluation, PlayedStep
@@ -58,7 +59,7 @@ def enjoy(
 ) -> None:
     """Play for a number of steps or of episodes, or until Ctrl-C or the closing of the window."""
     draws_itself = agent.config.hyperparams.get("env_kwargs", {}).get("render_mode") == "human"
-    window = _open_window(agent) if show.window else None
+    window = _open_window(agent) if show.window and not has_own_window(agent.config.env) else None
     result, totals = Evaluation(), np.zeros(n_envs)
     with contextlib.ExitStack() as cleanup:
         if window is not None:

@@ -30,7 +30,7 @@ from rl_zoo.core.settings import components
 from rl_zoo.envs.adapters import EpisodeReporter, MaskFromInfo, MaskToInfo, SeedEveryReset
 from rl_zoo.envs.atari import keep_stack_in_planes, skip_unseen_frames
 from rl_zoo.envs.local import LocalVecEnv
-from rl_zoo.envs.registry import family_of, find_spec, stdout_to_stderr
+from rl_zoo.envs.registry import check_instances, family_of, find_spec, stdout_to_stderr
 from rl_zoo.envs.snapshot import make_restorable
 from rl_zoo.envs.watch import VecWatch
 from rl_zoo.envs.workers import EnvWorkerError, WorkerVecEnv
@@ -203,6 +203,7 @@ def build_env(
     if render_mode == "rgb_array":
         _prepare_offscreen_rendering(spec)
     workers = {**config.hyperparams.get("vec_env_kwargs", {}), "seed": seed, "n_workers": config.n_workers or n_envs}
+    check_instances(config.env, n_envs, config.has_workers)
     monitor_arguments = dict(config.hyperparams.get("monitor_kwargs", {}))
     monitor_arguments.update(
         {key: tuple(value) for key, value in monitor_arguments.items() if key.endswith("_keywords")}

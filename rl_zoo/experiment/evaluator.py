@@ -10,6 +10,7 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rl_zoo.core import files
+from rl_zoo.core.config import is_game_file
 from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.normalization import get_statistics, set_statistics
 from rl_zoo.envs.registry import plays_deterministically
@@ -34,15 +35,25 @@ class Evaluator(BaseCallback):
         self.best_training = -math.inf
         self.since_best = 0
         self.episodes_at_last_check = 0
+        self._borrows = is_game_file(training.config.env)
+        self._episodes_when_due: int | None = None
+
+    def _is_due(self) -> bool:
+        """A game has one instance, so its evaluation waits for the end of the training episode."""
+        training = self.training
+        if not self._borrows:
+            return training.is_due(training.config.eval_freq)
+        if self._episodes_when_due is None and training.is_due(training.config.eval_freq):
+            self._episodes_when_due = training.episodes.count
+        if self._episodes_when_due in (None, training.episodes.count):
+            return False
+        self._episodes_when_due = None
+        return True
 
     def _on_step(self) -> bool:
         training, config = self.training, self.training.config
         # At the budget, the closing evaluation is about to follow.
-        if (
-            training.is_due(config.eval_freq)
-            and self.num_timesteps < config.n_timesteps
-            and not training.stopper.reason
-        ):
+        if self._is_due() and self.num_timesteps < config.n_timesteps and not training.stopper.reason:
             self._periodic_evaluation()
         elif config.stop_reward is not None and self._looks_solved(config.stop_reward):
             self._evaluate()

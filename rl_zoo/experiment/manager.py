@@ -17,7 +17,7 @@ from stable_baselines3.common.utils import set_random_seed
 
 from rl_zoo.algos.managed import manage
 from rl_zoo.core import files
-from rl_zoo.core.config import RunConfig
+from rl_zoo.core.config import RunConfig, is_game_file
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import require
 from rl_zoo.core.processes import handling_stop_signals
@@ -35,6 +35,7 @@ from rl_zoo.experiment.episode_log import EpisodeLog
 from rl_zoo.experiment.evaluation import evaluation_config, make_env
 from rl_zoo.experiment.evaluator import EvaluationHook, Evaluator
 from rl_zoo.experiment.fine_tuning import start_from_parent
+from rl_zoo.experiment.game_keeper import GameKeeper
 from rl_zoo.experiment.metrics import RunLogger
 from rl_zoo.experiment.models import choose_engine, default_threads, make_model
 from rl_zoo.experiment.resume_points import ResumePoints, State
@@ -93,7 +94,7 @@ class ExperimentManager:
             was_started = self.run.is_ours
             changes = outcome.record_start(self.run, self.requested, self.config, self.model, self.engine)
             self._assemble(self.run, stopper)
-            with outcome.stops_recorded(self.training, self.evaluator):
+            with outcome.stops_recorded(self.training, self.evaluator), self._game_kept():
                 problems = self._open(state)
                 outcome.announce(self.training, self.engine, changes + problems if was_started else None)
                 self._learn(state)
@@ -180,6 +181,12 @@ class ExperimentManager:
         self.state = RunState(self.training, self.evaluator, self.callbacks, self.points.replay)
         self.has_bar = config.progress or (config.verbose > 0 and sys.stderr.isatty())
 
+    def _game_kept(self) -> contextlib.AbstractContextManager[None]:
+        self.keeper = GameKeeper(self.training) if is_game_file(self.config.env) else None
+        if self.keeper is None:
+            return contextlib.nullcontext()
+        return self.keeper.saving_on_stop(lambda: self.points.save(lambda: self.state.capture(mid_rollout=True)))
+
     def _open(self, state: State | None) -> list[str]:
         """Start the logs, or go back to a resume point. Returns the reasons why the run won't be exact."""
         config, training = self.config, self.training
@@ -204,6 +211,7 @@ class ExperimentManager:
         callbacks: list[BaseCallback] = [self.user_callbacks, self.evaluator]
         callbacks += [Checkpointer(training)] if config.save_freq > 0 else []
         callbacks += [VideoRecorder(training, config.video_every)] if config.video_every else []
+        callbacks += [self.keeper] if self.keeper else []
         bar = [ProgressBar(training)] if self.has_bar else []
         callback = CallbackList([*callbacks, *bar])
 

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.core.arguments import check_arguments
-from rl_zoo.core.config import OPTIONS, RunConfig
+from rl_zoo.core.config import OPTIONS, RunConfig, is_game_file
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
 from rl_zoo.core.imports import build_objects, import_object
 from rl_zoo.core.settings import COMPONENT_KEYS, HARNESS_KEYS, components
@@ -69,6 +69,8 @@ def _check_combinations(config: RunConfig) -> None:
             "n_workers",
             f"--n-workers {config.n_workers} is more than n_envs, which is {config.n_envs}. Lower it, or raise n_envs.",
         )
+    if config.eval_env not in ("", config.env) and (is_game_file(config.env) or is_game_file(config.eval_env)):
+        raise ConfigError("--eval-env can't be used with a game file. After training, use: evaluate RUN --env OTHER")
     if config.eval_freq < 0 and config.stop_reward is not None:
         raise ConfigError(
             "--stop-reward is confirmed by an evaluation, which a negative --eval-freq turns off. Use --eval-freq 0."
