@@ -24,6 +24,7 @@ _PROVIDERS = {
     "pybullet_envs_gymnasium": (r"bullet", None),
     "minigrid": (r"^(minigrid|babyai)", "minigrid"),
     "panda_gym": (r"^panda", "panda"),
+    "vizdoom.gymnasium_wrapper": (r"^vizdoom", "vizdoom"),
     # RL Baselines3 Zoo imports these when they are there, so its users name no package for them.
     **dict.fromkeys(("highway_env", "custom_envs", "gym_donkeycar", "rocket_lander_gym"), (r"^$", None)),
 }
