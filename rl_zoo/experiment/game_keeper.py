@@ -31,7 +31,7 @@ class GameKeeper(BaseCallback):
         if not self.env.has_game and "new_obs" in self.locals and self.locals["dones"][0]:
             # The episode that began as the last one ended was the borrower's. Start another in its place.
             observation, stale = self.training.env.reset(), self.locals["new_obs"]
-            if isinstance(stale, dict):
+            if isinstance(observation, dict):
                 stale.update(observation)
             else:
                 stale[...] = observation

@@ -1,4 +1,4 @@
-"""Catch: a small game that knows nothing of rl_zoo. Left and Right move, Enter starts, P pauses, Esc gives up."""
+"""Catch: a game that knows nothing of rl_zoo. Left and Right move, Enter starts, P pauses, Esc gives up, Q quits."""
 
 import argparse
 import os
@@ -77,7 +77,7 @@ def main() -> None:
     while True:
         seconds = min(clock.tick(60) / 1000, 0.05)
         for event in pygame.event.get():
-            if event.type == pygame.QUIT:
+            if event.type == pygame.QUIT or (event.type == pygame.KEYDOWN and event.key == pygame.K_q):
                 return
             if event.type == pygame.KEYDOWN:
                 game.press(event.key)

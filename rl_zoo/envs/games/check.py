@@ -80,7 +80,7 @@ def cut_picture(file: GameFile, name: str, frame: Frame) -> str:
         # The first icon of the row, with a pixel of background around it.
         ink = ink_of(pixels)
         across = 0 if part.region.width >= part.region.height else 1
-        inked = ink.any(axis=across)
+        inked = ink.max(axis=across)
         end = int(inked.argmax() + np.append(inked[inked.argmax() :], False).argmin())
         left, top, width, height = cv2.boundingRect((ink[:end] if across else ink[:, :end]).astype(np.uint8))
         pixels = pixels[max(top - 1, 0) : top + height + 1, max(left - 1, 0) : left + width + 1]

@@ -19,7 +19,7 @@ from rl_zoo.envs.games.source import NO_KEYS
 _open_envs: dict[Path, list["GameEnv"]] = {}
 
 
-class GameEnv(gym.Env[np.ndarray, int]):
+class GameEnv(gym.Env[np.ndarray, Any]):
     """Nothing is connected or pressed before the first reset."""
 
     metadata = {"render_modes": ["rgb_array"], "replayable": False}  # noqa: RUF012

@@ -82,6 +82,7 @@ def test_a_mistake_is_explained_before_any_folder_is_made(zoo, edit, tmp_path, o
         ("-params n_envs:2", "can't be 2 envs"),
         ("--n-eval-envs 3", "can't be 3 envs"),
         ("--vec-env subproc", "worker processes"),
+        ("--n-workers 1", "worker processes"),
         ("--eval-env CartPole-v1", "--eval-env can't be used with a game"),
         ("--algo sac", "can't choose the Discrete actions"),
         ("--env missing.yml", "Can't read"),

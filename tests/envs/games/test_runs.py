@@ -1,6 +1,5 @@
 """Whole runs on a game, of which there is one instance."""
 
-import contextlib
 import pickle
 from pathlib import Path
 
@@ -8,15 +7,9 @@ import numpy as np
 import pytest
 
 from tests.helpers import record
-from tests.toy_emulator import LENGTH, ToyEmulator
+from tests.toy_emulator import LENGTH
 
 DQN = "--algo dqn --seed 0 --eval-episodes 2 -params learning_starts:20 batch_size:8 train_freq:16 buffer_size:1000"
-
-
-@pytest.fixture
-def emulator(tmp_path):
-    with contextlib.closing(ToyEmulator(tmp_path)) as emulator:
-        yield emulator
 
 
 def test_evaluation_borrows_the_game_between_episodes_and_stores_nothing(zoo, emulator):
