@@ -208,7 +208,7 @@ def load_env(env: Env, state: EnvState) -> str | None:
         _set_small_attributes(base, state.small_attributes)
     _set_emulator_state(base, state.emulator)
     restore(state.attributes, {**wrappers, "base": base}, {"recorder": recorder})
-    if not is_exact and "real_keys" in base.metadata:
+    if not is_exact and base.metadata.get("is_game"):
         return "a running game can't be wound back"
     if not is_exact:
         return f"{name} can't be pickled or replayed (give it state_dict and load_state_dict methods)"

@@ -22,7 +22,7 @@ _open_envs: dict[Path, list["GameEnv"]] = {}
 class GameEnv(gym.Env[np.ndarray, Any]):
     """Nothing is connected or pressed before the first reset."""
 
-    metadata = {"render_modes": ["rgb_array"], "replayable": False}  # noqa: RUF012
+    metadata = {"render_modes": ["rgb_array"], "replayable": False, "is_game": True}  # noqa: RUF012
 
     def __init__(self, path: str | Path, render_mode: str | None = None) -> None:
         self._path = Path(path).expanduser().resolve()
@@ -34,8 +34,7 @@ class GameEnv(gym.Env[np.ndarray, Any]):
         self.observation_space = spaces.Box(0, 255, (height, width, 1 if file.observation.gray else 3), np.uint8)
         self.action_space = spaces.Discrete(len(file.actions))
         self.render_mode = render_mode
-        rate = file.frame_rate / file.frame_skip
-        self.metadata = {**self.metadata, "render_fps": rate, "real_keys": file.is_on_screen}
+        self.metadata = {**self.metadata, "render_fps": file.frame_rate / file.frame_skip}
         # False while a person plays a game on the screen, whose keys reach it directly.
         self.presses_keys = True
         # Whether the game's open episode is the one that this env started.

@@ -80,7 +80,8 @@ def test_a_game_that_stays_away_leaves_a_run_that_resumes(zoo, emulator):
     run = Path("logs/dqn/toy_1")
     zoo.refuses(f"train --resume {run}", "go on from step 37")
     emulator.fault = lambda request: None
-    assert "from step 37" in zoo(f"train --resume {run}").err
+    said = zoo(f"train --resume {run}").err
+    assert "from step 37" in said and "can't be wound back" in said
     assert record(run)["status"] == "finished"
     buffer = pickle.loads((run / "replay_buffer.pkl").read_bytes())
     assert buffer.pos == record(run)["steps"]
