@@ -3,6 +3,7 @@
 from sb3_contrib.common.wrappers import TimeFeatureWrapper
 
 from rl_zoo.envs.consoles import ActionSubset, ButtonCombinations, Crop, Grey, Resize, SelectObservation
+from rl_zoo.envs.extra_observations import ElapsedTimeWrapper, NoisyTVWrapper
 from rl_zoo.envs.wrappers import (
     ActionNoiseWrapper,
     ActionSmoothingWrapper,
@@ -22,11 +23,13 @@ __all__ = [
     "ButtonCombinations",
     "Crop",
     "DelayedRewardWrapper",
+    "ElapsedTimeWrapper",
     "FrameSkip",
     "Grey",
     "HistoryWrapper",
     "HistoryWrapperObsDict",
     "MaskVelocityWrapper",
+    "NoisyTVWrapper",
     "Resize",
     "SelectObservation",
     "TimeFeatureWrapper",

@@ -22,7 +22,7 @@ VELOCITY_INDICES = {
 }
 
 
-def _box(space: gym.Space[Any], what: str) -> spaces.Box:
+def box_space(space: gym.Space[Any], what: str) -> spaces.Box:
     if not isinstance(space, spaces.Box):
         raise ValueError(f"it needs Box {what}, not {space}")
     return space
@@ -95,7 +95,7 @@ class ActionNoiseWrapper(gym.ActionWrapper[Any, Any, Any]):
 
     def __init__(self, env: Env, noise_std: float = 0.1) -> None:
         super().__init__(env)
-        self.bounds = _box(env.action_space, "actions")
+        self.bounds = box_space(env.action_space, "actions")
         self.noise_std = noise_std
 
     def action(self, action: np.ndarray) -> np.ndarray:
@@ -154,7 +154,7 @@ class HistoryWrapper(Wrapper):
 
     def __init__(self, env: Env, horizon: int = 2) -> None:
         super().__init__(env)
-        parts = (_box(self._inner(env.observation_space), "observations"), _box(env.action_space, "actions"))
+        parts = (box_space(self._inner(env.observation_space), "observations"), box_space(env.action_space, "actions"))
         self.histories = [np.zeros((horizon, *part.shape), part.dtype) for part in parts]
         low, high = (
             np.concatenate([np.tile(getattr(part, end), horizon) for part in parts]) for end in ("low", "high")
