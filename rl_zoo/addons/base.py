@@ -29,6 +29,10 @@ class Context:
     config: RunConfig
     # The zip that is being played or fine-tuned, if any. The add-on's saved files lie beside it.
     source: Path | None
+    # Whether a resume point is about to be put back.
+    is_resumed: bool
+    # All those of the run, in the order in which their hooks are called.
+    addons: list["Addon"]
     # (config, role, n_envs, seed, addons=()): a vec env. The add-ons in the config wrap its envs; `addons` wrap it.
     make_env: Callable[..., VecEnv]
     # (config, env): one more model, on the engine that the config asks for. The global generators do not move.
@@ -57,6 +61,8 @@ class Addon:
 
     # How settings are read and checked, by name, before the constructor gets them.
     readers: ClassVar[Mapping[str, Reader]] = {}
+    # Whether its hooks follow those of the others, wherever the config lists it.
+    goes_last: ClassVar[bool] = False
     # Set before `wrap_vec`.
     context: Context
 

@@ -25,9 +25,13 @@ def _make_another_model(config: RunConfig, env: VecEnv) -> BaseAlgorithm:
     return model
 
 
-def make_addons(config: RunConfig, source: Path | None, load_agent: Callable[..., Any]) -> list[Addon]:
+def make_addons(
+    config: RunConfig, source: Path | None, load_agent: Callable[..., Any], is_resumed: bool = False
+) -> list[Addon]:
     addons = build_addons(config)
-    context = Context(config, source, make_env, _make_another_model, load_agent, model_state, load_model_state)
+    context = Context(
+        config, source, is_resumed, addons, make_env, _make_another_model, load_agent, model_state, load_model_state
+    )
     for addon in addons:
         addon.context = context
     return addons

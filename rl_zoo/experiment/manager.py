@@ -119,7 +119,7 @@ class ExperimentManager:
         torch.set_num_threads(1)
         set_random_seed(config.seed)
         parent = Path(config.trained_agent) if is_new and config.trained_agent else None
-        addons = self.addons = make_addons(config, parent, Agent)
+        addons = self.addons = make_addons(config, parent, Agent, is_resumed=not is_new)
         self.env = cleanup.enter_context(
             contextlib.closing(make_env(config, "train", config.n_envs, config.seed, addons=addons))
         )
