@@ -16,7 +16,12 @@ from rl_zoo.envs.builder import Role, blamed_on, import_user_modules
 from rl_zoo.envs.wrappers import Env
 from rl_zoo.experiment.algorithms import ALGORITHMS
 
-ADDONS: dict[str, str] = {}
+ADDONS: dict[str, str] = {
+    "icm": "rl_zoo.addons.icm.Icm",
+    "rnd": "rl_zoo.addons.rnd.Rnd",
+    "episodic_curiosity": "rl_zoo.addons.episodic_curiosity.EpisodicCuriosity",
+    "normalize_advantages": "rl_zoo.addons.advantages.NormalizeAdvantages",
+}
 
 
 def blamed_on_addon(config: RunConfig, addon: Addon) -> contextlib.AbstractContextManager[None]:
@@ -47,7 +52,7 @@ def build_addons(config: RunConfig) -> list[Addon]:
         import_user_modules(config)
         with blamed_on(config, "addons", f"addons: {name}"):
             addons.append(_build(name, arguments))
-    return addons
+    return sorted(addons, key=lambda addon: addon.goes_last)
 
 
 def check_addons(config: RunConfig) -> None:

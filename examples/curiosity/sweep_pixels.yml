@@ -1,0 +1,21 @@
+# A short run of each method from pixels, with a clock: rl-zoo sweep examples/curiosity/sweep_pixels.yml -f logs/pixels
+env: MiniGrid-Empty-5x5-v0
+seeds: 0
+eval_freq: 0
+eval_episodes: 20
+env_kwargs: {agent_view_size: 5}
+env_wrapper:
+  - minigrid.wrappers.RGBImgPartialObsWrapper
+  - minigrid.wrappers.ImgObsWrapper
+  - rl_zoo.wrappers.ElapsedTimeWrapper
+policy: CnnPolicy
+normalize: false
+n_timesteps: 12k
+n_steps: 64
+n_epochs: 4
+learning_rate: 5e-4
+variants:
+  plain:
+  icm: {addons: icm}
+  rnd: {addons: rnd}
+  episodic: {addons: episodic_curiosity}

@@ -1,0 +1,58 @@
+"""Running normalisation of advantages, for rollouts too short to be normalised by their own statistics."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+
+from rl_zoo.addons.base import Addon, Refusal
+from rl_zoo.core.config import RunConfig
+from rl_zoo.core.values import Reader, number
+
+
+class _Normalizer(BaseCallback):
+    def __init__(self, momentum: float, clip: float) -> None:
+        super().__init__()
+        self.momentum, self.clip = momentum, clip
+        # Decayed sums of 1, of each rollout's mean and of its mean square. The first makes early averages unbiased.
+        self.sums = np.zeros(3)
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _on_rollout_end(self) -> None:
+        model: Any = self.model
+        # The value function's targets were taken from the advantages already, and stay as they are.
+        advantages = model.rollout_buffer.advantages
+        exact = advantages.astype(np.float64)
+        self.sums = self.momentum * self.sums + (1, exact.mean(), np.square(exact).mean())
+        mean, square = self.sums[1:] / self.sums[0]
+        deviation = math.sqrt(max(square - mean**2, 0))
+        advantages[:] = ((exact - mean) / (deviation + 1e-8)).clip(-self.clip, self.clip)
+        self.logger.record("train/advantage_std", deviation)
+
+
+class NormalizeAdvantages(Addon):
+    # Bonuses change the advantages, and must come first.
+    goes_last = True
+    readers: ClassVar[Mapping[str, Reader]] = {"momentum": number(0, 1), "clip": number(0, above=True, infinite=True)}
+
+    def __init__(self, momentum: float = 0.99, clip: float = 5.0) -> None:
+        self.momentum, self.clip = momentum, clip
+
+    def check(self, config: RunConfig, algorithm: type[BaseAlgorithm]) -> None:
+        if not issubclass(algorithm, OnPolicyAlgorithm):
+            raise Refusal(f"{config.algo} has no advantages. Use a2c.")
+
+    def start(self) -> None:
+        if self.context.model.normalize_advantage:
+            raise Refusal(
+                "the algorithm's own normalisation of each batch would undo it. Set normalize_advantage: false."
+            )
+
+    def callbacks(self) -> list[BaseCallback]:
+        return [_Normalizer(self.momentum, self.clip)]
