@@ -68,7 +68,7 @@ class Addon:
 
     def check(self, config: RunConfig, algorithm: type[BaseAlgorithm]) -> None:
         """Raise Refusal if training can't work. No env exists yet: refuse one in `wrap_vec` or `start`."""
-        if type(self).on_batch is not Addon.on_batch and not issubclass(algorithm, OffPolicyAlgorithm):
+        if changes_batches(self) and not issubclass(algorithm, OffPolicyAlgorithm):
             raise Refusal(f"it changes replayed batches, and {config.algo} has no replay buffer. Use dqn, sac or td3.")
 
     def wrap_env(self, env: Env, role: Role) -> Env:
@@ -102,3 +102,7 @@ class Addon:
 
     def close(self) -> None:
         """Release what `start` opened, however training ends."""
+
+
+def changes_batches(addon: Addon) -> bool:
+    return type(addon).on_batch is not Addon.on_batch

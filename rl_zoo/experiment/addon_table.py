@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.addons import Addon
+from rl_zoo.addons.base import changes_batches
 from rl_zoo.core.arguments import arguments_for, check_arguments
 from rl_zoo.core.config import RunConfig
 from rl_zoo.core.errors import BadValue, did_you_mean
@@ -56,9 +57,12 @@ def build_addons(config: RunConfig) -> list[Addon]:
 
 
 def check_addons(config: RunConfig) -> None:
+    has_thread = any(path.endswith("ParallelTrainCallback") for path, _ in components(config.hyperparams, "callback"))
     for addon in build_addons(config):
         with blamed_on_addon(config, addon):
             addon.check(config, ALGORITHMS[config.algo].stock_class())
+            if has_thread and changes_batches(addon):
+                raise BadValue("it can't change batches in ParallelTrainCallback's thread. Remove one of the two.")
 
 
 def wrap_env(config: RunConfig, role: Role, env: Env) -> Env:

@@ -15,6 +15,7 @@ from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 from stable_baselines3.common.utils import set_random_seed
 
+from rl_zoo.addons.base import changes_batches
 from rl_zoo.algos.managed import manage
 from rl_zoo.core import files
 from rl_zoo.core.config import RunConfig, is_game_file
@@ -174,7 +175,7 @@ class ExperimentManager:
             self.addons,
             frames_per_step=vec_layers(self.env)[-1].frames_per_step(),
         )
-        control.batch_hooks = [addon.on_batch for addon in self.addons]
+        control.batch_hooks = [addon.on_batch for addon in self.addons if changes_batches(addon)]
         for addon in self.addons:
             addon.context.run = run
         self.evaluator = Evaluator(self.training, self.on_evaluation)

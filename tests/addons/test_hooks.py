@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -5,7 +6,7 @@ import torch
 
 import rl_zoo
 from rl_zoo.core.settings import read_setting
-from tests.helpers import QUICK, QUICK_REPLAY, record, weights
+from tests.helpers import QUICK, QUICK_REPLAY, ROOT, record, weights
 
 TOYS = "tests.addons.toy_addons"
 
@@ -48,6 +49,16 @@ def test_batches_pass_through_the_hook(zoo):
     assert rl_zoo.load(run).model.q_net(torch.zeros(1, 4)).max() < -1
 
 
+def test_the_manuals_own_add_on(zoo):
+    manual = (ROOT / "docs" / "addons.md").read_text()
+    Path("visits.py").write_text(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1])
+    flags = f"--env FrozenLake-v1 {QUICK}"
+    plain, counted = zoo.train(flags), zoo.train(f"{flags} addons:visits.py:VisitBonus addons.VisitBonus.scale:2")
+    assert not torch.equal(weights(plain / "FrozenLake-v1.zip"), weights(counted / "FrozenLake-v1.zip"))
+    assert record(counted)["train_return"] <= 1
+    zoo.refuses("train -params addons:visits.py:VisitBonus", "Discrete observations")
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
@@ -56,6 +67,7 @@ def test_batches_pass_through_the_hook(zoo):
         (f"addons:{TOYS}.Wobble addons.Wobble.scal:2", "Did you mean 'scale'"),
         (f"addons:{TOYS}.Wobble,{TOYS}.Wobble", "twice"),
         (f"addons:{TOYS}.Punish", "ppo has no replay buffer"),
+        (f"addons:{TOYS}.Punish callback:rl_zoo.callbacks.ParallelTrainCallback --algo dqn", "thread"),
         (f"addons:{TOYS}.Brief --env Pendulum-v1", "addons: Brief: it needs discrete actions"),
     ],
 )
