@@ -18,7 +18,7 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from torch import Tensor, nn
 
 from rl_zoo.addons.base import Addon, Refusal
-from rl_zoo.addons.encoders import parts_of
+from rl_zoo.addons.encoders import ordered_parts
 from rl_zoo.addons.rollouts import RolloutReader, Transitions
 from rl_zoo.core.config import RunConfig
 from rl_zoo.core.errors import NotFinite
@@ -75,11 +75,11 @@ class Curiosity(Addon, ABC):
     def check(self, config: RunConfig, algorithm: type[BaseAlgorithm]) -> None:
         if not issubclass(algorithm, OnPolicyAlgorithm | OffPolicyAlgorithm):
             raise Refusal(f"{config.algo} scores whole episodes, and has no use for a bonus at each step. Use ppo.")
+        if issubclass(algorithm, OffPolicyAlgorithm) and config.hyperparams.get("n_steps", 1) > 1:
+            raise Refusal("it needs single steps, and an n-step replay buffer joins several. Set n_steps: 1.")
 
     def start(self) -> None:
         model = self.context.model
-        if isinstance(model, OffPolicyAlgorithm) and model.n_steps > 1:
-            raise Refusal("it needs single steps, and an n-step replay buffer joins several. Set n_steps: 1.")
         # Generators of its own, so that with a scale of 0 the run is the plain one.
         self.generator = np.random.default_rng([self.context.config.seed, zlib.crc32(self.name.encode())])
         with random_state_kept():
@@ -95,13 +95,19 @@ class Curiosity(Addon, ABC):
 
     def callbacks(self) -> list[BaseCallback]:
         is_on_policy = isinstance(self.context.model, OnPolicyAlgorithm)
-        return [RolloutReader(self._reward, self._on_extrinsic)] if is_on_policy else []
+        return [RolloutReader(self._on_rollout, self._on_extrinsic)] if is_on_policy else []
+
+    def _on_rollout(self, transitions: Transitions, episode_starts: np.ndarray) -> np.ndarray:
+        with self.context.model.control.stopwatch.timing("learning"):
+            return self._reward(transitions, episode_starts)
 
     def on_batch(self, batch: Any) -> Any:
         # The bonus is worked out now, as one stored with the step would soon be stale.
         rewards = batch.rewards.cpu().numpy().copy()
         self._on_extrinsic(rewards)
-        transitions = Transitions(parts_of(batch.observations), batch.actions, parts_of(batch.next_observations))
+        transitions = Transitions(
+            ordered_parts(batch.observations), batch.actions, ordered_parts(batch.next_observations)
+        )
         rewards += self._reward(transitions, None).reshape(rewards.shape)
         return batch._replace(rewards=torch.as_tensor(rewards, device=batch.rewards.device))
 

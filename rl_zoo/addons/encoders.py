@@ -15,7 +15,7 @@ Parts = list[Tensor]
 CLIP = 5.0
 
 
-def parts_of(value: Any) -> list[Any]:
+def ordered_parts(value: Any) -> list[Any]:
     """The entries of a Dict space or observation in a fixed order, or else the value alone."""
     return [value[key] for key in sorted(value.keys())] if isinstance(value, dict | spaces.Dict) else [value]
 
@@ -66,7 +66,7 @@ class Inputs(nn.Module):
 
     def __init__(self, space: Space[Any]) -> None:
         super().__init__()
-        self.parts: Any = nn.ModuleList(Standardizer(part) for part in parts_of(space))
+        self.parts: Any = nn.ModuleList(Standardizer(part) for part in ordered_parts(space))
 
     def update(self, observations: Parts) -> None:
         for standardizer, part in zip(self.parts, observations, strict=True):

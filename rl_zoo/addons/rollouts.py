@@ -10,7 +10,7 @@ from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from torch import Tensor
 
-from rl_zoo.addons.encoders import Parts, parts_of, rows
+from rl_zoo.addons.encoders import Parts, ordered_parts, rows
 
 
 class Transitions(NamedTuple):
@@ -74,13 +74,13 @@ class RolloutReader(BaseCallback):
     def _on_rollout_end(self) -> None:
         model: Any = self.model
         buffer = model.rollout_buffer
-        before = parts_of(buffer.observations)
+        before = ordered_parts(buffer.observations)
         after = [
             np.concatenate([part[1:], last.reshape(part[:1].shape)], dtype=part.dtype)
-            for part, last in zip(before, parts_of(model._last_obs), strict=True)
+            for part, last in zip(before, ordered_parts(model._last_obs), strict=True)
         ]
         for step, index, observation in self.endings:
-            for part, last in zip(after, parts_of(observation), strict=True):
+            for part, last in zip(after, ordered_parts(observation), strict=True):
                 part[step, index] = last
 
         def flat(array: np.ndarray) -> Tensor:

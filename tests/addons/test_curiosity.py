@@ -1,7 +1,6 @@
 """The curiosity add-ons in whole runs."""
 
 import csv
-import json
 import shutil
 from pathlib import Path
 
@@ -63,8 +62,8 @@ def test_bonus_only_learns_the_same_whatever_the_env_pays(zoo, flags):
 RESUMED = {
     "ppo": f"{QUICK} normalize:true {params('icm', 'rnd', EPISODIC)}",
     "a2c-sb3": f"--algo a2c --engine sb3 {SHORT} {params('normalize_advantages', 'icm')}",
-    "dict": f"--env {TOYS}:Camera {QUICK} {params('icm', EPISODIC)}",
-    "dqn": f"--algo dqn {QUICK_REPLAY} learning_starts:16 {params('icm', 'rnd')}",
+    "dict": f"--env {TOYS}:Camera --num-threads 1 {QUICK} {params('icm', EPISODIC)}",
+    "dqn": f"--algo dqn {QUICK_REPLAY} learning_starts:16 prioritized_replay:true {params('icm', 'rnd')}",
     "sac": f"--algo sac --env Pendulum-v1 {QUICK_REPLAY} learning_starts:16 policy_kwargs.net_arch:[8] {params('icm')}"
     " env_wrapper:[rl_zoo.wrappers.NoisyTVWrapper,rl_zoo.wrappers.ElapsedTimeWrapper]",
 }
@@ -90,7 +89,7 @@ def test_resume_is_exact(zoo, case):
         f"--algo maskable_ppo --env {TOYS}:Masked {QUICK}",
         f"--algo trpo --env Pendulum-v1 {SHORT} batch_size:16",
         f"--env FrozenLake-v1 {QUICK}",
-        f"--algo td3 --env {TOYS}:Camera {QUICK_REPLAY} buffer_size:200 policy_kwargs.net_arch:[8] --num-threads 1",
+        f"--algo td3 --num-threads 1 --env {TOYS}:Camera {QUICK_REPLAY} buffer_size:200 policy_kwargs.net_arch:[8]",
     ],
 )
 def test_other_algorithms_and_spaces(zoo, flags):
@@ -126,12 +125,16 @@ def test_a_reachability_network_goes_from_run_to_run(zoo):
     assert torch.equal(network(zoo.train(f"-i {run}") / name), trained)
 
 
-def test_a_search_over_the_scale(zoo):
-    Path("space.yml").write_text("addons.icm.scale: {low: 1e-3, high: 1e-1, log: true}\n")
-    Path("conf.yml").write_text("addons: [icm, rnd]\n")
-    zoo(f"tune -conf conf.yml --search-space space.yml --n-trials 2 {QUICK}")
-    found = [json.loads(path.read_text())["config"]["hyperparams"]["addons"] for path in Path().rglob("run.json")]
-    assert len({icm["icm"]["scale"] for icm, rnd in found if rnd == "rnd" and icm != "icm"}) >= 2
+def test_a_search_space_reaches_the_settings(zoo):
+    Path("conf.yml").write_text("addons: [icm, rnd]
+")
+    line = "tune -conf conf.yml --search-space space.yml --dry-run"
+    Path("space.yml").write_text("addons.icm.scale: {low: 1e-3, high: 1.0, log: true}
+")
+    assert "addons.icm.scale: 0.001 to 1" in zoo(line).out
+    Path("space.yml").write_text("addons.rnd.scale: [-1, 1]
+")
+    zoo.refuses(line, "addons: rnd: scale: must be at least 0")
 
 
 @pytest.mark.parametrize(
