@@ -126,14 +126,11 @@ def test_a_reachability_network_goes_from_run_to_run(zoo):
 
 
 def test_a_search_space_reaches_the_settings(zoo):
-    Path("conf.yml").write_text("addons: [icm, rnd]
-")
+    Path("conf.yml").write_text("addons: [icm, rnd]\n")
     line = "tune -conf conf.yml --search-space space.yml --dry-run"
-    Path("space.yml").write_text("addons.icm.scale: {low: 1e-3, high: 1.0, log: true}
-")
+    Path("space.yml").write_text("addons.icm.scale: {low: 1e-3, high: 1.0, log: true}\n")
     assert "addons.icm.scale: 0.001 to 1" in zoo(line).out
-    Path("space.yml").write_text("addons.rnd.scale: [-1, 1]
-")
+    Path("space.yml").write_text("addons.rnd.scale: [-1, 1]\n")
     zoo.refuses(line, "addons: rnd: scale: must be at least 0")
 
 
