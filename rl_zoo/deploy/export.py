@@ -17,7 +17,8 @@ from rl_zoo.core import files
 from rl_zoo.core.config import is_game_file
 from rl_zoo.core.errors import ZooError, describe
 from rl_zoo.core.settings import components
-from rl_zoo.deploy.graph import PolicyGraph, input_name, parts_of
+from rl_zoo.core.spaces import parts_of
+from rl_zoo.deploy.graph import PolicyGraph, input_name
 from rl_zoo.envs.registry import plays_deterministically
 from rl_zoo.experiment.agent import Agent
 from rl_zoo.experiment.algorithms import uses_masks

@@ -5,31 +5,15 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
-from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize, VecTransposeImage
+from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 
 from rl_zoo.algos.q_family import allowed_or_all
-from rl_zoo.envs.vec_state import vec_layers
-
-# The tensors of an observation by their Dict key. Any other observation has the one key None.
-Parts = dict[str | None, Any]
-
-
-def parts_of(observation: Any) -> Parts:
-    return dict(observation.items()) if isinstance(observation, dict | spaces.Dict) else {None: observation}
+from rl_zoo.core.spaces import parts_of
+from rl_zoo.envs.vec_state import built_in_layers, vec_layers
 
 
 def input_name(stem: str, key: str | None) -> str:
     return stem if key is None else f"{stem}.{key}"
-
-
-def built_in_layers(env: VecEnv) -> list[Any]:
-    """The outermost vec wrappers whose work the graph can do, from the inside out."""
-    layers: list[Any] = []
-    for layer in vec_layers(env):
-        if type(layer) not in {VecNormalize, VecFrameStack, VecTransposeImage} - set(map(type, layers)):
-            break
-        layers.insert(0, layer)
-    return layers
 
 
 def _normalized(layer: Any, key: str | None, value: torch.Tensor) -> torch.Tensor:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize, VecTransposeImage
 
 from rl_zoo.core.state import capture, restore
 from rl_zoo.envs.atari import keep_stack_in_planes
@@ -16,6 +16,16 @@ def vec_layers(env: VecEnv) -> list[Any]:
     layers = [env]
     while isinstance(layers[-1], VecEnvWrapper):
         layers.append(layers[-1].venv)
+    return layers
+
+
+def built_in_layers(env: VecEnv) -> list[Any]:
+    """The outermost vec wrappers that normalise, stack and transpose, from the inside out."""
+    layers: list[Any] = []
+    for layer in vec_layers(env):
+        if type(layer) not in {VecNormalize, VecFrameStack, VecTransposeImage} - set(map(type, layers)):
+            break
+        layers.insert(0, layer)
     return layers
 
 

@@ -13,6 +13,7 @@ from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.run_dir import RunDir
 from rl_zoo.core.settings import Settings, override
+from rl_zoo.core.spaces import check_same_spaces
 from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.normalization import set_statistics
 from rl_zoo.envs.registry import plays_deterministically
@@ -22,7 +23,6 @@ from rl_zoo.experiment.archive import Archive
 from rl_zoo.experiment.evaluation import Evaluation, PlayedStep, evaluate, make_env, start_playing
 from rl_zoo.experiment.models import make_player
 from rl_zoo.experiment.resolve import with_env_resolved
-from rl_zoo.experiment.validation import check_same_spaces
 
 
 def choose_model(run: RunDir, which: str | int | None) -> Path:

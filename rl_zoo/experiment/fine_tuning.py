@@ -8,9 +8,9 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from rl_zoo.core.config import RunConfig
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.core.run_dir import RunDir
+from rl_zoo.core.spaces import check_same_spaces
 from rl_zoo.envs.normalization import set_statistics
 from rl_zoo.experiment.archive import Archive
-from rl_zoo.experiment.validation import check_same_spaces
 from rl_zoo.replay.buffers import end_open_episodes, fill_from_pickle
 
 

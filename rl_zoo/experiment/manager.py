@@ -23,6 +23,7 @@ from rl_zoo.core.console import note
 from rl_zoo.core.errors import require
 from rl_zoo.core.processes import handling_stop_signals
 from rl_zoo.core.run_dir import RunDir
+from rl_zoo.core.spaces import check_same_spaces, describe_spaces
 from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.vec_state import vec_layers
 from rl_zoo.envs.video import grab_frame
@@ -43,7 +44,7 @@ from rl_zoo.experiment.resume_points import ResumePoints, State
 from rl_zoo.experiment.run_state import RunState, has_plain_buffer, reset_env
 from rl_zoo.experiment.stopping import Stopper, TrainingOver
 from rl_zoo.experiment.training import Training
-from rl_zoo.experiment.validation import check_env, check_masks, check_same_spaces, describe_spaces, offers_unused_masks
+from rl_zoo.experiment.validation import check_env, check_masks, offers_unused_masks
 
 # Far from the training envs' seeds, and from those of the next runs in a sweep.
 EVALUATION_SEED_OFFSET = 1_000_003

@@ -14,10 +14,10 @@ from rl_zoo.core.config import RunConfig
 from rl_zoo.core.console import command, note, own_command
 from rl_zoo.core.errors import Interrupted, NotFinite, ZooError, describe
 from rl_zoo.core.run_dir import RunDir, now
+from rl_zoo.core.spaces import describe_spaces
 from rl_zoo.experiment.archive import check_weights
 from rl_zoo.experiment.evaluator import Evaluator
 from rl_zoo.experiment.training import Training
-from rl_zoo.experiment.validation import describe_spaces
 from rl_zoo.report.learning_curve import draw_learning_curve
 
 

@@ -201,23 +201,3 @@ def check_masks(config: RunConfig, env: VecEnv) -> None:
             "action_masks",
             f"action_masks: the mask has shape {shape}, and needs one entry for each of {env.action_space}.",
         )
-
-
-def describe_spaces(env: VecEnv) -> dict[str, str]:
-    """What must be the same in another env for a policy to fit it."""
-
-    def describe(space: Any) -> str:
-        if isinstance(space, spaces.Dict):
-            return "Dict(" + ", ".join(f"{key}: {describe(part)}" for key, part in sorted(space.items())) + ")"
-        return f"Box{space.shape}" if isinstance(space, spaces.Box) else str(space)
-
-    return {"observations": describe(env.observation_space), "actions": describe(env.action_space)}
-
-
-def check_same_spaces(expected: dict[str, str], env: VecEnv, subject: str, env_name: str) -> None:
-    for kind, found in describe_spaces(env).items():
-        if expected.get(kind, found) != found:
-            raise ConfigError(
-                f"The spaces don't match: {subject} has {kind} {expected[kind]}, but {env_name} has {found}. "
-                "Use an env and wrappers that give the same spaces."
-            )
