@@ -9,8 +9,8 @@ import torch
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.her import HerReplayBuffer
 
+from rl_zoo.core.spaces import map_parts
 from rl_zoo.replay.buffers import sample_with_hindsight
-from rl_zoo.replay.extended import each_part
 
 # These draw each transition by itself, so one large sample is as good as many small ones, and far quicker.
 _UNIFORM = (ReplayBuffer, DictReplayBuffer, NStepReplayBuffer)
@@ -41,7 +41,7 @@ def _sample(model: Any, size: int) -> Batch:
 
     def field(name: str) -> Any:
         value = getattr(samples, name, None)
-        return None if value is None else each_part(torch.Tensor.numpy, value)
+        return None if value is None else map_parts(torch.Tensor.numpy, value)
 
     rewards = field("rewards").astype(np.float32, copy=False)
     discounts = np.float32(model.gamma) if samples.discounts is None else field("discounts")
@@ -64,4 +64,4 @@ def batches(model: Any, count: int, size: int, numbers_per_observation: int) -> 
             continue
         for start in range(0, rows, size):
             cut = itemgetter(slice(start, start + size))
-            yield Batch._make(None if field is None else each_part(cut, field) for field in large)
+            yield Batch._make(None if field is None else map_parts(cut, field) for field in large)

@@ -8,10 +8,10 @@ from stable_baselines3.common.preprocessing import get_flattened_obs_dim, is_ima
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, NatureCNN
 from torch import nn
 
+from rl_zoo.core.spaces import map_parts
 from rl_zoo.engine.crew import ALONE
 from rl_zoo.engine.jit import aligned_zeros
 from rl_zoo.engine.tiles import TILES_ARE_FAST
-from rl_zoo.replay.extended import each_part
 
 
 def why_not_own_policy(model: Any) -> str | None:
@@ -68,7 +68,7 @@ class VectorFeatures:
 
     def blank(self) -> Any:
         """A batch of one observation."""
-        return each_part(lambda part: np.zeros((1, *part.shape), part.dtype), self.space)
+        return map_parts(lambda part: np.zeros((1, *part.shape), part.dtype), self.space)
 
     def __call__(self, observations: Any, out: np.ndarray | None = None) -> np.ndarray:
         """Without `out`, the result lives here, until the next call."""

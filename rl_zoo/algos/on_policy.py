@@ -15,9 +15,10 @@ from rl_zoo.algos.binding import step_together
 from rl_zoo.algos.compiled import Compiled
 from rl_zoo.algos.compiled_policy import CompiledPolicy, why_not_policy
 from rl_zoo.algos.features import batch_length
+from rl_zoo.core.spaces import map_parts
 from rl_zoo.engine import actor_critic as kernels
 from rl_zoo.engine.actor_critic import Objective, Rollout
-from rl_zoo.replay.extended import each_part, store_row
+from rl_zoo.replay.extended import store_row
 
 _COLUMNS = ("values", "log_probs", "advantages", "returns")
 
@@ -80,7 +81,7 @@ class CompiledOnPolicy(Compiled, OnPolicyAlgorithm):
             new_obs, rewards, dones, infos = env.step(clipped_actions)
             self.num_timesteps += env.num_envs
 
-            obs_tensor = each_part(torch.from_numpy, observations)
+            obs_tensor = map_parts(torch.from_numpy, observations)
             values, log_probs = torch.from_numpy(step_values[:, None]), torch.from_numpy(step_log_probs)
             callback.update_locals(locals())
             if not callback.on_step():
@@ -94,7 +95,7 @@ class CompiledOnPolicy(Compiled, OnPolicyAlgorithm):
                     and dones[info_index]
                     and info.get("terminal_observation") is not None
                 ):
-                    last = compiled.features(each_part(lambda part: np.array([part]), info["terminal_observation"]))
+                    last = compiled.features(map_parts(lambda part: np.array([part]), info["terminal_observation"]))
                     rewards[info_index] += self.gamma * compiled.values(last)[0]
             store_row(rollout_buffer.observations, n_steps, observations)
             if action_masks is not None:
@@ -142,7 +143,7 @@ class CompiledOnPolicy(Compiled, OnPolicyAlgorithm):
         buffer: Any = self.rollout_buffer
         if not buffer.generator_ready:
             for name in vars(buffer).keys() & {"observations", "actions", "action_masks", *_COLUMNS}:
-                setattr(buffer, name, each_part(buffer.swap_and_flatten, getattr(buffer, name)))
+                setattr(buffer, name, map_parts(buffer.swap_and_flatten, getattr(buffer, name)))
             buffer.generator_ready = True
         n, inputs = len(buffer.actions), buffer.observations
         tables = (buffer.actions, getattr(buffer, "action_masks", np.zeros((n, 0))))

@@ -1,8 +1,9 @@
 """Treating Dict observations and plain ones alike, and saying what a space is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 from gymnasium import spaces
 
 from rl_zoo.core.errors import ConfigError
@@ -18,7 +19,8 @@ def parts_of(observation: Any) -> Parts:
 def map_parts(function: Callable[..., Any], *observations: Any) -> Any:
     """An observation whose every part is `function` of that part of each of `observations`."""
     first = observations[0]
-    if isinstance(first, dict | spaces.Dict):
+    # Replay buffers call this at every step, and asking for an abstract class is slow.
+    if type(first) is not np.ndarray and isinstance(first, Mapping):
         return {key: function(*(observation[key] for observation in observations)) for key in first}
     return function(*observations)
 

@@ -14,7 +14,8 @@ from stable_baselines3.her import HerReplayBuffer
 
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.safe_pickle import read_attributes
-from rl_zoo.replay.extended import ExtendedReplayBuffer, each_part
+from rl_zoo.core.spaces import map_parts
+from rl_zoo.replay.extended import ExtendedReplayBuffer
 from rl_zoo.replay.frames import FrameReplayBuffer
 from rl_zoo.replay.store import row_arrays
 
@@ -58,7 +59,7 @@ def sample_with_hindsight(buffer: HerReplayBuffer, size: int, normalizer: Any) -
     real = buffer._get_real_samples(*np.divmod(drawn[n_virtual:], buffer.n_envs), normalizer)
     virtual = buffer._get_virtual_samples(*np.divmod(drawn[:n_virtual], buffer.n_envs), normalizer)
     return type(real)(
-        *(each_part(lambda *pair: torch.cat(pair), *parts) for parts in zip(real[:5], virtual[:5], strict=True))
+        *(map_parts(lambda *pair: torch.cat(pair), *parts) for parts in zip(real[:5], virtual[:5], strict=True))
     )
 
 

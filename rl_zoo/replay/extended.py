@@ -9,6 +9,7 @@ from gymnasium import spaces
 from stable_baselines3.common.buffers import BaseBuffer, ReplayBuffer
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 
+from rl_zoo.core.spaces import map_parts
 from rl_zoo.replay.sum_tree import SumTree
 
 # The values of Schaul et al. (2016), "Prioritized experience replay", for proportional priorities.
@@ -26,13 +27,6 @@ class ExtendedSamples(NamedTuple):
     discounts: torch.Tensor | None
     weights: torch.Tensor | None
     next_masks: torch.Tensor | None
-
-
-def each_part(function: Any, *values: Any) -> Any:
-    """Apply `function` to arrays, or key by key to dicts of them."""
-    if type(values[0]) is not np.ndarray and isinstance(values[0], Mapping):
-        return {key: function(*(value[key] for value in values)) for key in values[0]}
-    return function(*values)
 
 
 def store_row(arrays: Any, row: int, values: Any) -> None:
@@ -82,7 +76,7 @@ class ExtendedReplayBuffer(ReplayBuffer):
 
     def _make_room_for_observations(self) -> None:
         self.observations, self.next_observations = (
-            each_part(lambda space, shape: self._rows(shape, space.dtype), self.observation_space, self.obs_shape)
+            map_parts(lambda space, shape: self._rows(shape, space.dtype), self.observation_space, self.obs_shape)
             for _ in range(2)
         )
 
@@ -92,7 +86,7 @@ class ExtendedReplayBuffer(ReplayBuffer):
 
     def observations_at(self, rows: np.ndarray, envs: np.ndarray, *, after: bool) -> Any:
         """What was seen before these steps, or after them."""
-        return each_part(lambda array: array[rows, envs], self.next_observations if after else self.observations)
+        return map_parts(lambda array: array[rows, envs], self.next_observations if after else self.observations)
 
     def add(self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: list[dict[str, Any]]) -> None:
         row = self.pos
@@ -186,7 +180,7 @@ class ExtendedReplayBuffer(ReplayBuffer):
             weights,
             None if self.next_masks is None else self.next_masks[last, envs],
         )
-        tensors = [None if field is None else each_part(self._as_tensor, field) for field in fields]
+        tensors = [None if field is None else map_parts(self._as_tensor, field) for field in fields]
         is_plain = weights is None and self.next_masks is None
         return ReplayBufferSamples(*tensors[:6]) if is_plain else ExtendedSamples(*tensors)  # type: ignore[arg-type]
 
