@@ -12,9 +12,9 @@ from stable_baselines3.common.vec_env import unwrap_vec_normalize
 from rl_zoo.core.console import command, note
 from rl_zoo.core.errors import ZooError
 from rl_zoo.deploy.values import ValueEstimator
-from rl_zoo.deploy.window import NoDisplay, Window
 from rl_zoo.envs.registry import has_own_window
 from rl_zoo.envs.video import frame_rate, grab_frame
+from rl_zoo.envs.window import NoDisplay, Window
 from rl_zoo.experiment.agent import Agent
 from rl_zoo.experiment.evaluation import Evaluation, PlayedStep
 
