@@ -140,7 +140,7 @@ def disk_errors_explained(config: RunConfig) -> Iterator[None]:
         raise explained from None
 
 
-def _divergence(model: BaseAlgorithm, error: BaseException) -> str | None:
+def divergence(model: BaseAlgorithm, error: BaseException) -> str | None:
     """Ruined weights show first as an odd error in torch, or as a NaN from the env."""
     try:
         check_weights(model)
@@ -161,15 +161,15 @@ def stops_recorded(training: Training, evaluator: Evaluator) -> Iterator[None]:
         yield
     except (Exception, KeyboardInterrupt) as raised:
         run, error = training.run, _explained(raised, training.run.path)
-        if divergence := _divergence(training.model, error):
-            error = NotFinite(f"{training.config.env_name}: {divergence}")
+        if diverged := divergence(training.model, error):
+            error = NotFinite(f"{training.config.env_name}: {diverged}")
         is_signal = isinstance(error, Interrupted | KeyboardInterrupt)
         with contextlib.suppress(OSError):
             record_progress(
                 training, evaluator, status="interrupted" if is_signal else "failed", reason=describe(error)[-500:]
             )
         with contextlib.suppress(OSError, ZooError):
-            if training.model.num_timesteps > 0 and not divergence:
+            if training.model.num_timesteps > 0 and not diverged:
                 training.save_model(run.final_model)
                 _draw_curve(training)
         error.add_note(

@@ -63,6 +63,10 @@ def config_to_resume(run: RunDir, request: Request) -> RunConfig | None:
             f"{run.path} was not written by rl_zoo, so it has no resume points. Fine-tune it: -i {run.final_model}"
         )
     saved, record = run.config(), run.record()
+    if "offline" in record:
+        raise ZooError(
+            f"{run.path} learnt from a dataset, so it has no resume points. Fine-tune it: -i {run.final_model}"
+        )
     import_user_modules(saved)
     _refuse_other_settings(run, saved, request)
     # The engine and the number of threads decide the rounding, so they stay as they turned out.

@@ -138,16 +138,9 @@ def check_settings(config: RunConfig) -> None:
     check_addons(config)
 
 
-def check_env(config: RunConfig, env: VecEnv) -> None:
-    """Whether the algorithm can learn in this env."""
-    spec, actions, observations = ALGORITHMS[config.algo], env.action_space, env.observation_space
-    if not isinstance(actions, spec.actions):
-        fitting = [name for name, other in ALGORITHMS.items() if isinstance(actions, other.actions)]
-        kind = "continuous" if isinstance(actions, spaces.Box) else type(actions).__name__
-        advice = (
-            f"Use one of: {', '.join(fitting)}." if fitting else "Wrap the env so that its actions are Box or Discrete."
-        )
-        raise ConfigError(f"{config.algo} can't choose the {kind} actions of {config.env_name}. {advice}")
+def check_spaces(config: RunConfig, env: VecEnv) -> None:
+    """Whether any algorithm can read this env."""
+    actions, observations = env.action_space, env.observation_space
     if isinstance(observations, spaces.Tuple):
         raise ConfigError(
             f"SB3 can't read the Tuple observations of {config.env_name}. Add: env_wrapper: "
@@ -158,6 +151,19 @@ def check_env(config: RunConfig, env: VecEnv) -> None:
             f"SB3 needs Discrete spaces that start at 0, and one of {config.env_name}'s does not. "
             "Shift it with a wrapper."
         )
+
+
+def check_env(config: RunConfig, env: VecEnv) -> None:
+    """Whether the algorithm can learn in this env."""
+    spec, actions, observations = ALGORITHMS[config.algo], env.action_space, env.observation_space
+    if not isinstance(actions, spec.actions):
+        fitting = [name for name, other in ALGORITHMS.items() if isinstance(actions, other.actions)]
+        kind = "continuous" if isinstance(actions, spaces.Box) else type(actions).__name__
+        advice = (
+            f"Use one of: {', '.join(fitting)}." if fitting else "Wrap the env so that its actions are Box or Discrete."
+        )
+        raise ConfigError(f"{config.algo} can't choose the {kind} actions of {config.env_name}. {advice}")
+    check_spaces(config, env)
     policy = str(config.hyperparams.get("policy", "")).lower()
     if "." not in policy and isinstance(observations, spaces.Dict) != policy.startswith("multiinput"):
         fitting_policy = spec.default_policy(observations)
