@@ -1,0 +1,1 @@
+"""Recorded play: its files, and batches of it for a learner."""
