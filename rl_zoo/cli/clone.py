@@ -1,0 +1,95 @@
+"""`rl-zoo clone`."""
+
+import argparse
+import json
+
+from rl_zoo.cli.parsing import Assignments, Parser, add_options, checked
+from rl_zoo.core.config import algorithm_name
+from rl_zoo.core.errors import ConfigError
+from rl_zoo.core.values import Reader, choice, integer, number
+from rl_zoo.datasets.settings import OfflineSettings
+from rl_zoo.datasets.splits import shares
+
+_SETTINGS: dict[str, tuple[Reader, str, str]] = {
+    "method": (choice("bc", "cql"), "bc|cql", "behaviour cloning, or conservative Q-learning"),
+    "epochs": (integer(1), "N", "the most passes over the training split, each of at least 200 updates"),
+    "patience": (integer(1), "N", "with bc, stop after N epochs with no better dev loss"),
+    "batch_size": (integer(1), "N", "steps in each update"),
+    "learning_rate": (number(0, above=True), "RATE", "Adam's rate"),
+    "penalty": (number(0), "WEIGHT", "with cql, how closely to keep to the recorded actions"),
+    "split": (shares, "A/B/C", "the percentages of episodes for train, dev and test"),
+    "split_seed": (integer(0, 2**32 - 1), "N", "the seed of the split, which --seed does not change"),
+}
+_ONLY_FOR = {"patience": "bc", "penalty": "cql"}
+_RUN_OPTIONS = (
+    "log_folder", "label", "seed", "gym_packages", "device", "num_threads", "eval_episodes", "max_episode_steps",
+    "max_updates", "max_time", "tensorboard_log",
+)  # fmt: skip
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.add_argument("data", metavar="DATA", help="a folder from `collect`, or a Minari dataset's folder or id")
+    group = parser.add_argument_group("learning")
+    for name, (reader, metavar, text) in _SETTINGS.items():
+        default = getattr(OfflineSettings, name)
+        shown = "/".join(map(str, default)) if isinstance(default, tuple) else default
+        group.add_argument(
+            "--" + name.replace("_", "-"), type=checked(reader), metavar=metavar, help=f"{text} (default: {shown})"
+        )
+    group = parser.add_argument_group("the run")
+    group.add_argument(
+        "--algo", type=checked(algorithm_name), help="whose network to train (default: ppo; with cql, dqn or sac)"
+    )
+    group.add_argument("--env", help="the env, if it is not where the dataset says")
+    group.add_argument("-conf", "--conf-file", metavar="FILE", help="a training config, for the network and the env")
+    group.add_argument(
+        "-params", "--hyperparams", action=Assignments, help="such as policy_kwargs.net_arch:[32] or normalize:true"
+    )
+    group.add_argument("--env-kwargs", action=Assignments, help="arguments of the env, merged into the dataset's")
+    group.add_argument(
+        "--eval-freq",
+        type=checked(integer()),
+        metavar="N",
+        help="play in the env every N updates; 0, the default, only at the end; negative never",
+    )
+    add_options(group, _RUN_OPTIONS)
+    group.add_argument("--verbose", type=checked(integer(0)), metavar="N", help="0 prints only the results")
+    group.add_argument("--json", action="store_true", help="print the results as one JSON object")
+    parser.set_defaults(n_timesteps=None)
+
+
+def _settings(args: argparse.Namespace) -> OfflineSettings:
+    given = {name: getattr(args, name) for name in _SETTINGS if getattr(args, name) is not None}
+    settings = OfflineSettings(**given)
+    for name, method in _ONLY_FOR.items():
+        if name in given and settings.method != method:
+            raise ConfigError(f"--{name} is a setting of --method {method}, not of {settings.method}.")
+    if "patience" in given and not settings.split[1]:
+        raise ConfigError("--patience watches the dev split, and --split gives it no episodes.")
+    return settings
+
+
+def run(args: argparse.Namespace) -> None:
+    settings = _settings(args)
+    from rl_zoo.cli.training_flags import read_request
+    from rl_zoo.datasets.agreement import agreement_text, confusion_text
+    from rl_zoo.datasets.opening import open_dataset
+    from rl_zoo.envs.registry import stdout_to_stderr
+    from rl_zoo.experiment.offline import OfflineManager
+    from rl_zoo.experiment.offline_config import offline_config
+
+    with stdout_to_stderr():
+        dataset = open_dataset(args.data)
+        folder = OfflineManager(offline_config(dataset, read_request(args), settings), dataset, settings).train()
+    record = folder.record()
+    test, evaluation = record["offline"].get("test"), record["evaluation"]
+    if args.json:
+        print(json.dumps({"run": str(folder.path), **record["offline"], "evaluation": evaluation}))
+        return
+    if test:
+        print(f"Test: {agreement_text(test)} on {test['steps']:,} steps")
+        if "confusion" in test:
+            print(confusion_text(test["confusion"]))
+    if evaluation:
+        recorded = "" if dataset.mean_return is None else f"; the dataset's mean is {dataset.mean_return:.2f}"
+        print(f"Mean return {evaluation['mean_return']:.2f} over {evaluation['episodes']} episodes{recorded}")
