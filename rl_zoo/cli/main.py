@@ -19,6 +19,8 @@ COMMANDS = {
     "evaluate": "Score a trained agent over whole episodes.",
     "export": "Export a trained agent as one ONNX file.",
     "game": "Check how a game file reads the screen, and cut its templates: game check GAME.yml",
+    "collect": "Record a dataset from a trained agent, or from you at the keyboard.",
+    "clone": "Train an agent from a dataset: behaviour cloning or offline Q-learning.",
     "tune": "Search for good settings.",
     "sweep": "Train each combination of algorithms, envs, variants and seeds.",
     "report": "Compare runs: an HTML page, figures and tables.",

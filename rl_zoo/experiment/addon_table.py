@@ -22,6 +22,8 @@ ADDONS: dict[str, str] = {
     "rnd": "rl_zoo.addons.rnd.Rnd",
     "episodic_curiosity": "rl_zoo.addons.episodic_curiosity.EpisodicCuriosity",
     "normalize_advantages": "rl_zoo.addons.advantages.NormalizeAdvantages",
+    "prefill": "rl_zoo.addons.prefill.Prefill",
+    "override": "rl_zoo.addons.override.Override",
 }
 
 
