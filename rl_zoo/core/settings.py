@@ -30,6 +30,7 @@ HARNESS_KEYS = (
     "vec_env_kwargs",
     "noise_type",
     "noise_std",
+    "population",
 )
 SCHEDULE_KEYS = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")
 COMPONENT_KEYS = ("env_wrapper", "vec_env_wrapper", "callback")
@@ -283,6 +284,23 @@ def _exploration(value: Any) -> str | list[list[float]]:
     return read
 
 
+POPULATION_FIELDS: dict[str, Reader] = {
+    "kind": choice("pbt", "shared_replay"),
+    "size": integer(2, 1024),
+    "rounds": integer(1, 10_000),
+    "temperature": number(0, above=True),
+    "space": mapping,
+}
+
+
+def _population(value: Any) -> Settings:
+    is_kind = isinstance(value, str) and not re.search(r"[({]", value)
+    fields = read_fields({"kind": value} if is_kind else value, POPULATION_FIELDS)
+    for key in fields.keys() - POPULATION_FIELDS.keys():
+        raise BadValue(f"it has no '{key}'.{did_you_mean(key, POPULATION_FIELDS)} Use: {', '.join(POPULATION_FIELDS)}.")
+    return {"kind": "pbt", **fields}
+
+
 READERS: dict[str, Reader] = {
     "prioritized_replay": _priorities,
     "exploration": _exploration,
@@ -293,6 +311,7 @@ READERS: dict[str, Reader] = {
     **dict.fromkeys(("double_q", "dueling", "action_masks"), boolean),
     "policy": dotted_path,
     "policy_kwargs": lambda value: read_fields(value, _POLICY_FIELDS),
+    "population": optional(_population),
     "normalize": _normalize,
     "frame_stack": optional(integer(0, 1024)),
     "n_envs": integer(1, 2**16),

@@ -3,15 +3,18 @@
 import dataclasses
 import itertools
 import math
+import re
 from pathlib import Path
 from typing import Any
 
 from rl_zoo.core.config import RunConfig, read_option
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue, ConfigError
+from rl_zoo.core.settings import COMPONENT_KEYS, Settings, components, flatten, read_setting
 from rl_zoo.core.values import MAX_VALUES, seeds
 from rl_zoo.core.yaml_io import Document, read_yaml
 from rl_zoo.experiment.resolve import Request, resolve
+from rl_zoo.search.space import pinned_keys
 
 DEFAULT_SEEDS = tuple(range(5))
 _AXES = {"algo": "algo", "algos": "algo", "env": "env", "envs": "env", "seed": "seed", "seeds": "seed"}
@@ -65,11 +68,25 @@ def _variants(document: Document) -> list[Request]:
     return variants
 
 
+def _entries(key: str, value: Any) -> Settings:
+    """A setting by dotted keys. Add-ons, wrappers and callbacks go by the names that such keys use for them."""
+    if key in ("addons", *COMPONENT_KEYS):
+        value = {re.split("[.:]", path)[-1]: arguments for path, arguments in components({key: value}, key)}
+    return flatten({key: value})
+
+
+def _written(request: Request) -> Settings:
+    """What a request sets, however each part of it is spelt."""
+    written = dict(request.options)
+    for key, value, place in request.overrides:
+        written.update(_entries(key, value if "." in key else read_setting(key, value, place)))
+    return written
+
+
 def _refuse_flags_that_hide(flags: Request, variants: list[Request]) -> None:
     """A flag goes before the file, which would make variants that differ only there the same."""
-    settings = [{**part.options, **{key: value for key, value, _ in part.overrides}} for part in variants]
-    given = {**flags.options, **{key: value for key, value, _ in flags.overrides}}
-    for key in given.keys() - {"env_kwargs"}:
+    settings = [_written(part) for part in variants]
+    for key in {**flags.options, **pinned_keys(flags.overrides)}:
         names = {name for part in settings for name in part if f"{name}.".startswith(f"{key}.")}
         if any(part.get(name) != settings[0].get(name) for part in settings for name in names):
             raise ConfigError(f"The grid varies {key}, and a flag would fix it for every run. Remove one of the two.")

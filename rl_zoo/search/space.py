@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 
 from rl_zoo.core.config import OPTIONS, RunConfig
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
-from rl_zoo.core.settings import READERS, SCHEDULE_KEYS, Settings, flatten, override
+from rl_zoo.core.settings import SCHEDULE_KEYS, Settings, flatten, override, read_setting
 from rl_zoo.core.values import boolean, choice, is_null, number
 from rl_zoo.core.yaml_io import Document, read_yaml
 from rl_zoo.experiment.algorithms import ALGORITHMS
@@ -75,6 +75,8 @@ class Dimension:
 
 
 Space = list[Dimension]
+# By dotted key: the range or the choices as they were written, and their place.
+Entries = dict[str, tuple[Any, str]]
 
 
 def with_settings(config: RunConfig, settings: Settings, places: dict[str, str] | None = None) -> RunConfig:
@@ -164,7 +166,7 @@ def _fitted(config: RunConfig, key: str, entry: Any) -> Any:
     return entry
 
 
-def _default_entries(config: RunConfig) -> dict[str, tuple[Any, str]]:
+def default_entries(config: RunConfig) -> Entries:
     sections = read_yaml(Path(__file__).with_name("default_spaces.yml")).data
     entries = {**sections[config.algo], **(sections["her"] if config.uses_her else {})}
     if not str(config.hyperparams.get("policy")).lower().startswith(("mlp", "multiinput")):
@@ -175,18 +177,25 @@ def _default_entries(config: RunConfig) -> dict[str, tuple[Any, str]]:
 def pinned_keys(overrides: list[tuple[str, Any, str]]) -> Settings:
     """What the flags have fixed. `env_kwargs` merge, so only the entries given are."""
     pins: Settings = {}
-    for key, value, _ in overrides:
-        pins.update(flatten({key: READERS[key](value)}) if key == "env_kwargs" else {key: value})
+    for key, value, place in overrides:
+        pins.update(flatten({key: read_setting(key, value, place)}) if key == "env_kwargs" else {key: value})
     return pins
 
 
 def read_space(config: RunConfig, file: str | None, pins: Settings) -> Space:
-    """The default space, or the file's, which replaces it unless it says `extend: true`. Pinned keys are left out."""
-    entries = _default_entries(config)
-    if file is not None:
-        document = read_yaml(Path(file).expanduser())
-        if not isinstance(document.data, dict):
-            raise ConfigError(f"{file} needs lines such as 'learning_rate: {{low: 1e-5, high: 1e-2, log: true}}'.")
+    return build_space(config, default_entries(config), None if file is None else read_space_file(file), pins)
+
+
+def read_space_file(file: str) -> Document:
+    document = read_yaml(Path(file).expanduser())
+    if not isinstance(document.data, dict):
+        raise ConfigError(f"{file} needs lines such as 'learning_rate: {{low: 1e-5, high: 1e-2, log: true}}'.")
+    return document
+
+
+def build_space(config: RunConfig, entries: Entries, document: Document | None, pins: Collection[str]) -> Space:
+    """The default `entries`, or the document's, which replace them unless it says `extend: true`; less the pins."""
+    if document is not None:
         data = dict(document.data)
         try:
             entries = entries if boolean(data.pop("extend", False)) else {}

@@ -65,6 +65,26 @@ def test_a_grid_names_its_runs_and_is_checked_first(zoo):
     assert not Path("logs").exists()
 
 
+@pytest.mark.parametrize(
+    ("variants", "hiding", "harmless"),
+    [
+        ("{a: {env_kwargs.g: 5}, b: {env_kwargs.g: 9}}", "--env-kwargs g:1", "--env-kwargs max_episode_steps:9"),
+        ("{a: {env_kwargs: {g: 5}}, b: {}}", "-params env_kwargs.g:1", "-params env_kwargs.max_episode_steps:9"),
+        ("{a: {env_kwargs: 'dict(g=5)', gamma: 1}, b: {env_kwargs.g: 5}}", "-params gamma:0", "--env-kwargs g:1"),
+        (
+            "{a: {addons: [{adversary: {strength: 0.2}}]}, b: {addons: [{adversary: {strength: 0.3}}]}}",
+            "-params addons.adversary.strength:0.1",
+            "-params addons.adversary.turn:2",
+        ),
+        ("{a: {addons: adversary}, b: {}}", "-params addons:adversary", "-params gamma:0.9"),
+    ],
+)
+def test_a_flag_may_not_hide_an_entry_that_the_grid_varies(zoo, variants, hiding, harmless):
+    Path("grid.yml").write_text(f"env: Pendulum-v1\nseeds: 0\nvariants: {variants}\n")
+    zoo.refuses(f"sweep grid.yml --dry-run {hiding}", "The grid varies")
+    assert len(zoo(f"sweep grid.yml --dry-run {harmless}").out.splitlines()) == 2
+
+
 def test_seed_lists():
     assert seeds(["0-2", "7,9", 2, "4 - 5"]) == (0, 1, 2, 7, 9, 4, 5)
     for text in ("9-0", "-1", "a", "1.5", "0-99999999"):
