@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rl_zoo.cli.agent_flags import add_agent_flags, add_length_flags, add_play_flags, open_agent
 from rl_zoo.cli.parsing import Parser
+from rl_zoo.core.errors import ConfigError
 
 
 def add_arguments(parser: Parser) -> None:
@@ -18,10 +19,17 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("--norm-reward", action="store_true", help="report rewards as training normalised them")
     parser.add_argument("--reward-log", metavar="FOLDER", help="write the episodes to monitor files in this folder")
     parser.add_argument("-P", "--progress", action="store_true", help="show a progress bar")
+    parser.add_argument("--play", action="store_true", help="play a two-player game against the agent, in the terminal")
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.play and (args.n_envs > 1 or args.print_steps or args.norm_reward or args.reward_log or args.progress):
+        raise ConfigError("--play takes none of --n-envs, --print-steps, --norm-reward, --reward-log and --progress.")
     agent = open_agent(args)
+    if args.play:
+        from rl_zoo.deploy.versus import play_against
+
+        return play_against(agent, args.episodes, args.seed, args.deterministic)
     from rl_zoo.deploy.play import Show, enjoy
 
     show = Show(

@@ -25,6 +25,7 @@ _PROVIDERS = {
     "minigrid": (r"^(minigrid|babyai)", "minigrid"),
     "panda_gym": (r"^panda", "panda"),
     "vizdoom.gymnasium_wrapper": (r"^vizdoom", "vizdoom"),
+    "rl_zoo.envs.two_player": (r"^pettingzoo|_v\d+$", None),
     # RL Baselines3 Zoo imports these when they are there, so its users name no package for them.
     **dict.fromkeys(("highway_env", "custom_envs", "gym_donkeycar", "rocket_lander_gym"), (r"^$", None)),
 }

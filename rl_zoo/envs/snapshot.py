@@ -8,6 +8,7 @@ import contextlib
 import copy
 import pickle
 import random
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -113,6 +114,13 @@ class EpisodeRecorder(Wrapper):
         episode.observation = result[0]
         return result
 
+    def intervene(self, change: Callable[[Env], Any]) -> Any:
+        """Call `change` on the env between two steps, as for a push. It must pickle, since a replay calls it again."""
+        assert self.episode is not None
+        if len(self.episode.actions) <= MAX_REPLAY_STEPS:
+            self.episode.actions.append(change)
+        return change(self.env)
+
     def replay(self, episode: _Episode) -> bool:
         """Play `episode` on an env that was never reset, and tell whether it arrived at the same observation."""
         self.episode = episode
@@ -125,7 +133,10 @@ class EpisodeRecorder(Wrapper):
         if len(episode.actions) > MAX_REPLAY_STEPS:
             return False
         for action in episode.actions:
-            observation = self.env.step(action)[0]
+            if callable(action):
+                action(self.env)
+            else:
+                observation = self.env.step(action)[0]
         return _same(episode.observation, observation)
 
 

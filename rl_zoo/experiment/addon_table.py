@@ -24,6 +24,8 @@ ADDONS: dict[str, str] = {
     "normalize_advantages": "rl_zoo.addons.advantages.NormalizeAdvantages",
     "prefill": "rl_zoo.addons.prefill.Prefill",
     "override": "rl_zoo.addons.override.Override",
+    "adversary": "rl_zoo.addons.adversary.Adversary",
+    "self_play": "rl_zoo.addons.self_play.SelfPlay",
 }
 
 

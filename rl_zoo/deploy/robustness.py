@@ -1,0 +1,79 @@
+"""Scoring an agent against an adversary, and over a grid of physical parameters."""
+
+import itertools
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv
+
+from rl_zoo.addons.adversary import FILE, Adversary
+from rl_zoo.core.errors import BadValue, ConfigError, ZooError
+from rl_zoo.envs.physics import scale_parameter
+from rl_zoo.envs.registry import plays_deterministically
+from rl_zoo.experiment.addon_table import blamed_on_addon
+from rl_zoo.experiment.agent import Agent
+from rl_zoo.experiment.evaluation import Evaluation
+
+# The multiples of its usual value that each parameter takes.
+Grid = dict[str, list[float]]
+Cell = tuple[dict[str, float], Evaluation]
+
+
+def add_adversary(agent: Agent, owner: Agent, deterministic: bool | None) -> None:
+    """From now on, `agent` plays against the adversary that was saved with `owner`, which may be itself."""
+    adversary = next((addon for addon in owner.addons if isinstance(addon, Adversary)), None)
+    if adversary is None or adversary.context.saved_file(FILE) is None:
+        raise ZooError(
+            f"{owner.path} has no adversary beside it. Train one with `addons: [adversary]`, "
+            "and name its run with --adversary-from."
+        )
+    with blamed_on_addon(agent.config, adversary):
+        adversary.check_env(agent.config)
+    adversary.in_evaluation = plays_deterministically(agent.config.env) if deterministic is None else deterministic
+    if owner is not agent:
+        agent.addons.append(adversary)
+
+
+def _scale(factors: dict[str, float], env: VecEnv) -> None:
+    # Simulators build their world at the first reset.
+    env.reset()
+    for base, (name, factor) in itertools.product(env.get_attr("unwrapped"), factors.items()):
+        try:
+            scale_parameter(base, name, factor)
+        except BadValue as error:
+            raise ConfigError(f"--grid: {name}: {error}") from None
+
+
+def evaluate_grid(
+    agent: Agent, grid: Grid, episodes: int, *, seed: int = 0, deterministic: bool | None = None, n_envs: int = 1
+) -> list[Cell]:
+    """Each cell has a new env and the same seed."""
+    play = partial(agent.evaluate, episodes, seed=seed, deterministic=deterministic, n_envs=n_envs)
+    points = [dict(zip(grid, factors, strict=True)) for factors in itertools.product(*grid.values())]
+    return [(point, play(prepare=partial(_scale, point))) for point in points]
+
+
+def mean_returns(grid: Grid, cells: list[Cell]) -> np.ndarray:
+    """With a column for each value of the first parameter, and a row for each of the second."""
+    return np.reshape([result.mean_return for _, result in cells], (len(next(iter(grid.values()))), -1)).T
+
+
+def draw_heat_map(grid: Grid, returns: np.ndarray, title: str, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    from rl_zoo.report import style
+
+    (x_name, xs), (y_name, ys) = [*grid.items(), ("", [])][:2]
+    figure = Figure((max(2.5 + 0.7 * len(xs), 6), 1.6 + 0.5 * max(len(ys), 2)), layout="constrained")
+    axes = figure.add_subplot()
+    image = axes.imshow(returns, origin="lower", aspect="auto")
+    for (row, column), value in np.ndenumerate(returns):
+        ink = "black" if value > 0.55 * returns.min() + 0.45 * returns.max() else "white"
+        axes.text(column, row, f"{value:.4g}", ha="center", va="center", color=ink, fontsize=9)
+    style.dress(axes, title, style.literal(f"{x_name} (multiple)"), f"{y_name} (multiple)" if ys else "")
+    axes.grid(False)
+    axes.set_xticks(range(len(xs)), [f"{value:g}" for value in xs])
+    axes.set_yticks(range(len(ys)), [f"{value:g}" for value in ys])
+    figure.colorbar(image, label="mean return")
+    style.save_figure(figure, path)
