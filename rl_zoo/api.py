@@ -11,6 +11,7 @@ from rl_zoo.core.config import read_option
 from rl_zoo.experiment.agent import Agent
 from rl_zoo.experiment.launch import launch
 from rl_zoo.experiment.resolve import Request
+from rl_zoo.search.runs import train_run
 
 
 def _request(options: Mapping[str, Any], hyperparams: Mapping[str, Any], conf: str | Path | None = None) -> Request:
@@ -38,7 +39,7 @@ def train(
     :param options: any other flag of `rl-zoo train`, such as `seed=1` or `log_folder="runs"`
     """
     settings = {**(hyperparams or {}), **({} if n_timesteps is None else {"n_timesteps": n_timesteps})}
-    return launch(_request({"algo": algo, "env": env, **options}, settings, conf), callbacks=callbacks).path
+    return launch(_request({"algo": algo, "env": env, **options}, settings, conf), None, callbacks, train_run).path
 
 
 def resume(
@@ -49,9 +50,8 @@ def resume(
     :param n_timesteps: a larger total budget
     :param callbacks: those that were passed to `train`
     """
-    return launch(
-        _request(options, {} if n_timesteps is None else {"n_timesteps": n_timesteps}), os.path.abspath(run), callbacks
-    ).path
+    request = _request(options, {} if n_timesteps is None else {"n_timesteps": n_timesteps})
+    return launch(request, os.path.abspath(run), callbacks, train_run).path
 
 
 def load(

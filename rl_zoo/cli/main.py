@@ -23,6 +23,7 @@ COMMANDS = {
     "clone": "Train an agent from a dataset: behaviour cloning or offline Q-learning.",
     "tune": "Search for good settings.",
     "sweep": "Train each combination of algorithms, envs, variants and seeds.",
+    "evolve": "Train a population of agents, and keep the best.",
     "report": "Compare runs: an HTML page, figures and tables.",
     "plot": "Draw one metric of some runs.",
     "runs": "List runs with their status, steps and score.",

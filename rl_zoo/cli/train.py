@@ -41,11 +41,11 @@ def add_arguments(parser: Parser) -> None:
 
 def _dry_run(request: "Request") -> None:
     from rl_zoo.envs.registry import stdout_to_stderr
-    from rl_zoo.experiment.manager import ExperimentManager
     from rl_zoo.experiment.resolve import resolve
+    from rl_zoo.search.runs import dry_run
 
     with stdout_to_stderr():
-        config, engine = ExperimentManager(resolve(request)).dry_run()
+        config, engine = dry_run(resolve(request))
     print(f"# engine: {engine}")
     print(config.to_yaml(), end="")
 
@@ -67,5 +67,6 @@ def run(args: argparse.Namespace) -> None:
     if args.dry_run:
         return _dry_run(request)
     from rl_zoo.experiment.launch import launch
+    from rl_zoo.search.runs import train_run
 
-    launch(request, args.resume)
+    launch(request, args.resume, train=train_run)

@@ -4,6 +4,7 @@ import dataclasses
 import io
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,23 @@ EvaluationHook = Callable[[int, Evaluation], str | None]
 
 # --stop-reward asks for an early evaluation when this many training episodes reach it on average.
 PROMISING_EPISODES = 10
+
+
+def write_evaluations(path: Path, history: list[tuple[int, float, Evaluation]]) -> None:
+    """:param history: the step, the training time and the result of each evaluation"""
+    if not history:
+        path.unlink(missing_ok=True)
+        return
+    steps, seconds, results = zip(*history, strict=True)
+    arrays: dict[str, Any] = {
+        "results": [result.returns for result in results],
+        "ep_lengths": [result.lengths for result in results],
+    }
+    if any(result.success_rate is not None for result in results):
+        arrays["successes"] = np.nan_to_num([result.successes for result in results]).astype(bool)
+    content = io.BytesIO()
+    np.savez(content, timesteps=steps, seconds=seconds, **arrays)
+    files.write_bytes(path, content.getvalue())
 
 
 class Evaluator(BaseCallback):
@@ -96,7 +114,7 @@ class Evaluator(BaseCallback):
             )
         exploration.state = exploration_state
         self.history.append((step, training.stopper.elapsed(), result))
-        self._write_history()
+        write_evaluations(self.training.run.evaluations, self.history)
         self.logger.record("eval/mean_reward", result.mean_return)
         self.logger.record("eval/mean_ep_length", float(np.mean(result.lengths)))
         if result.success_rate is not None:
@@ -127,22 +145,6 @@ class Evaluator(BaseCallback):
         if self.training.eval_env is not None and (not self.history or self.history[-1][0] != self.model.num_timesteps):
             self._evaluate()
 
-    def _write_history(self) -> None:
-        path = self.training.run.evaluations
-        if not self.history:
-            path.unlink(missing_ok=True)
-            return
-        steps, seconds, results = zip(*self.history, strict=True)
-        arrays: dict[str, Any] = {
-            "results": [result.returns for result in results],
-            "ep_lengths": [result.lengths for result in results],
-        }
-        if any(result.success_rate is not None for result in results):
-            arrays["successes"] = np.nan_to_num([result.successes for result in results]).astype(bool)
-        content = io.BytesIO()
-        np.savez(content, timesteps=steps, seconds=seconds, **arrays)
-        files.write_bytes(path, content.getvalue())
-
     def state_dict(self) -> dict[str, Any]:
         counters = {
             name: getattr(self, name)
@@ -156,4 +158,4 @@ class Evaluator(BaseCallback):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self.history = [(step, seconds, Evaluation(**result)) for step, seconds, result in state.get("history", [])]
-        self._write_history()
+        write_evaluations(self.training.run.evaluations, self.history)

@@ -1,9 +1,10 @@
 """Starting or continuing a run, for the command line and for Python."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from stable_baselines3.common.callbacks import BaseCallback
 
+from rl_zoo.core.config import RunConfig
 from rl_zoo.core.console import command, note
 from rl_zoo.core.run_dir import RunDir
 from rl_zoo.experiment.manager import ExperimentManager
@@ -11,14 +12,23 @@ from rl_zoo.experiment.resolve import Request, resolve
 from rl_zoo.experiment.resuming import CHANGEABLE, config_to_resume, find_same_request
 
 
-def launch(request: Request, resume: str | None = None, callbacks: Sequence[BaseCallback] = ()) -> RunDir:
+def _train_one(config: RunConfig, run: RunDir | None, callbacks: Sequence[BaseCallback]) -> RunDir:
+    return ExperimentManager(config, run, callbacks).train()
+
+
+def launch(
+    request: Request,
+    resume: str | None = None,
+    callbacks: Sequence[BaseCallback] = (),
+    train: Callable[[RunConfig, RunDir | None, Sequence[BaseCallback]], RunDir] = _train_one,
+) -> RunDir:
     """:param resume: a run folder to go on with, or `auto` for the run that the same request started, if any"""
     run: RunDir | None
     if resume is None or resume == "auto":
         config = resolve(request)
         run = find_same_request(config) if resume else None
         if run is None:
-            return ExperimentManager(config, callbacks=callbacks).train()
+            return train(config, None, callbacks)
         request = Request({key: value for key, value in request.options.items() if key in CHANGEABLE})
     else:
         run = RunDir.open(resume)
@@ -30,4 +40,4 @@ def launch(request: Request, resume: str | None = None, callbacks: Sequence[Base
             f"To train it further, raise its budget: {more}"
         )
         return run
-    return ExperimentManager(continued, run, callbacks).train()
+    return train(continued, run, callbacks)

@@ -42,6 +42,7 @@ from rl_zoo.experiment.metrics import RunLogger
 from rl_zoo.experiment.models import choose_engine, default_threads, make_model
 from rl_zoo.experiment.resume_points import ResumePoints, State
 from rl_zoo.experiment.run_state import RunState, has_plain_buffer, reset_env
+from rl_zoo.experiment.shared_replay import start_population
 from rl_zoo.experiment.stopping import Stopper, TrainingOver
 from rl_zoo.experiment.training import Training
 from rl_zoo.experiment.validation import check_env, check_masks, offers_unused_masks
@@ -149,6 +150,7 @@ class ExperimentManager:
         torch.set_num_threads(config.num_threads if config.num_threads > 0 else default_threads(self.model))
         self.engine = choose_engine(config, self.model, self._say)
         self.callbacks = [*start_addons(addons, config, self.model, cleanup), *self.callbacks]
+        self.callbacks = [*start_population(config, self.model, addons), *self.callbacks]
         if is_new:
             reset_env(self.model)
             check_masks(config, self.env)

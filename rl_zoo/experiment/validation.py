@@ -15,6 +15,7 @@ from rl_zoo.core.settings import COMPONENT_KEYS, HARNESS_KEYS, components
 from rl_zoo.envs.builder import blamed_on
 from rl_zoo.experiment.addon_table import check_addons
 from rl_zoo.experiment.algorithms import ALGORITHMS
+from rl_zoo.experiment.population import check_population
 from rl_zoo.experiment.replay_setup import BUFFER_KEYS
 
 # Keys of older releases, and what took their place.
@@ -134,6 +135,7 @@ def check_settings(config: RunConfig) -> None:
     _check_keys(config)
     _check_combinations(config)
     _check_replay_options(config)
+    check_population(config)
     _check_imports(config)
     check_addons(config)
 

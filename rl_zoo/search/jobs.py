@@ -1,5 +1,6 @@
 """A job: work that runs in a process of its own, here or on a cluster."""
 
+import contextlib
 import os
 import pickle
 import sys
@@ -37,6 +38,12 @@ class Job:
     log: Path
     directory: str = field(default_factory=os.getcwd)
     command: list[str] = field(default_factory=lambda: sys.orig_argv)
+
+    def perform_here(self) -> Any:
+        """Work in the caller's process, where errors and signals are the caller's own."""
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        with self.log.open("a") as log, contextlib.redirect_stderr(log):
+            return self.work()
 
     def perform(self, parent_pid: int) -> Outcome:
         """Call this in the job's own process."""

@@ -3,33 +3,63 @@
 import contextlib
 import dataclasses
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+
+from stable_baselines3.common.callbacks import BaseCallback
 
 from rl_zoo.core.config import RunConfig
 from rl_zoo.core.console import note
-from rl_zoo.core.errors import ZooError
+from rl_zoo.core.errors import ConfigError, ZooError
 from rl_zoo.core.run_dir import RunDir
 from rl_zoo.experiment.evaluator import EvaluationHook
 from rl_zoo.experiment.manager import ExperimentManager
+from rl_zoo.experiment.population import is_population_based
 from rl_zoo.experiment.resolve import Request
 from rl_zoo.experiment.resuming import config_to_resume
 
 JOB_LOG = "output.txt"
 # An earlier try at the same job may still be saving.
-_LOCK_SECONDS = 60
+LOCK_SECONDS = 60
+
+
+def dry_run(config: RunConfig) -> tuple[RunConfig, str]:
+    """Build a run of any kind and write nothing. Returns the completed config and its engine."""
+    if not is_population_based(config):
+        return ExperimentManager(config).dry_run()
+    from rl_zoo.search.evolution import Evolution
+
+    return Evolution(config).dry_run()
+
+
+def train_run(
+    config: RunConfig,
+    run: RunDir | None,
+    callbacks: Sequence[BaseCallback] = (),
+    hook: EvaluationHook | None = None,
+    n_jobs: int | None = None,
+    scheduler: str | None = None,
+) -> RunDir:
+    """Train a run of any kind. Only population-based training has jobs to spread, and it calls no hook."""
+    if not is_population_based(config):
+        return ExperimentManager(config, run, callbacks, hook).train()
+    if callbacks:
+        raise ConfigError("Callback objects can't be shared by a population. Name their classes under `callback`.")
+    from rl_zoo.search.evolution import Evolution
+
+    return Evolution(config, run).train(n_jobs, scheduler)
 
 
 def finish_run(config: RunConfig, run: RunDir, hook: EvaluationHook | None = None) -> dict[str, Any]:
     """Start the run, or go on with it, or find it finished. Returns its record."""
     run.path.mkdir(parents=True, exist_ok=True)
-    with run.lock(wait=_LOCK_SECONDS):
+    with run.lock(wait=LOCK_SECONDS):
         if run.is_ours and run.record()["request"] != config.identity():
             raise ZooError(f"{run.path} holds a run with other settings. Move it away.")
     # Jobs have a core each, and their results must not depend on how many run at once.
     fresh = dataclasses.replace(config, num_threads=max(config.num_threads, 1), progress=False)
     if todo := config_to_resume(run, Request()) if run.is_ours else fresh:
-        ExperimentManager(todo, run, on_evaluation=hook).train()
+        train_run(todo, run, hook=hook)
     return run.record()
 
 

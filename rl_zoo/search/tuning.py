@@ -18,14 +18,13 @@ from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, ZooError
 from rl_zoo.core.run_dir import RunDir
 from rl_zoo.envs.registry import stdout_to_stderr
-from rl_zoo.experiment.manager import ExperimentManager
 from rl_zoo.experiment.outcome import disk_errors_explained
 from rl_zoo.experiment.resolve import Request, resolve
 from rl_zoo.search import results
 from rl_zoo.search.jobs import Job
 from rl_zoo.search.options import SearchOptions
 from rl_zoo.search.pool import Pool, Task, open_pool
-from rl_zoo.search.runs import JOB_LOG, Progress
+from rl_zoo.search.runs import JOB_LOG, Progress, dry_run
 from rl_zoo.search.space import current_value, pinned_keys, read_space, with_settings
 from rl_zoo.search.storage import EMBEDDED, open_storage, study_folder
 from rl_zoo.search.study import Study, by_search_score
@@ -54,7 +53,7 @@ class Search:
         requested = resolve(request)
         self.n_evaluations = _count_evaluations(requested, request, options)
         with stdout_to_stderr():
-            self.config, _ = ExperimentManager(requested).dry_run()
+            self.config, _ = dry_run(requested)
         self.space = read_space(self.config, options.search_space, self.pins)
         # Without the seed: people give each machine that works on a study its own.
         about: list[Any] = [

@@ -1,0 +1,80 @@
+"""`rl-zoo evolve`."""
+
+import argparse
+from functools import partial
+from typing import TYPE_CHECKING
+
+from rl_zoo.cli.job_flags import add_job_flags
+from rl_zoo.cli.parsing import Parser, checked
+from rl_zoo.cli.training_flags import add_training_flags, read_request
+from rl_zoo.core.config import RunConfig
+from rl_zoo.core.errors import ConfigError
+from rl_zoo.core.run_dir import RunDir
+from rl_zoo.core.settings import POPULATION_FIELDS
+
+if TYPE_CHECKING:
+    from rl_zoo.experiment.resolve import Request
+
+_FLAGS = {
+    "kind": ("NAME", "pbt, where weak members copy strong ones, or shared-replay (default: pbt)"),
+    "size": ("N", "members (default: 4)"),
+    "rounds": ("N", "times that the members are tested (default: 10)"),
+    "temperature": ("T", "shared-replay: lower lets the best members gather more of the experience (default: 1)"),
+}
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.add_argument(
+        "--resume",
+        metavar="RUN",
+        default="auto",
+        help="go on with a run (default: the one that this command started, if any)",
+    )
+    parser.add_argument("--dry-run", action="store_true", help="check everything, print what varies, and write nothing")
+    group = parser.add_argument_group("population")
+    for name, (metavar, help) in _FLAGS.items():
+        group.add_argument(f"--{name}", type=checked(POPULATION_FIELDS[name]), metavar=metavar, help=help)
+    group.add_argument("--search-space", metavar="FILE", help="pbt: the settings that vary, in the format of tune")
+    add_job_flags(group)
+    add_training_flags(parser)
+
+
+def _with_population(request: "Request", args: argparse.Namespace) -> tuple["Request", RunConfig]:
+    """The request with the population's flags in it, and the config that it leads to."""
+    from rl_zoo.experiment.resolve import resolve
+    from rl_zoo.search.mutation import mutation_space
+    from rl_zoo.search.space import read_space_file
+
+    def settled(request: "Request") -> RunConfig:
+        return resolve(request, lambda _: None) if args.resume == "auto" else RunDir.open(args.resume).config()
+
+    for name in _FLAGS:
+        if getattr(args, name) is not None:
+            request = request.with_settings({f"population.{name}": getattr(args, name)}, f"--{name}")
+    if not settled(request).hyperparams.get("population"):
+        request = request.with_settings({"population.kind": "pbt"}, "evolve")
+    if args.search_space:
+        document = read_space_file(args.search_space)
+        # Here a fault can still be given its line.
+        mutation_space(settled(request), document, ())
+        request = request.with_settings({"population.space": document.data}, args.search_space)
+    return request, settled(request)
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.dry_run and args.resume != "auto":
+        raise ConfigError("--dry-run checks a new run. A run's settings are in its run.json.")
+    request, config = _with_population(read_request(args), args)
+    from rl_zoo.experiment.launch import launch
+    from rl_zoo.experiment.population import is_population_based
+    from rl_zoo.search.evolution import Evolution
+    from rl_zoo.search.runs import dry_run, train_run
+
+    if not is_population_based(config) and (args.scheduler or (args.n_jobs or 1) > 1):
+        raise ConfigError("Members that share a replay buffer live in one process. Leave out --n-jobs and --scheduler.")
+    if not args.dry_run:
+        launch(request, args.resume, train=partial(train_run, n_jobs=args.n_jobs, scheduler=args.scheduler))
+        return
+    dry_run(config)
+    varied = Evolution(config).space if is_population_based(config) else ["Only first weights and batches vary."]
+    print("\n".join(map(str, varied)))
