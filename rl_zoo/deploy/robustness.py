@@ -1,7 +1,7 @@
 """Scoring an agent against an adversary, and over a grid of physical parameters."""
 
+import contextlib
 import itertools
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +9,11 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.addons.adversary import FILE, Adversary
 from rl_zoo.core.errors import BadValue, ConfigError, ZooError
+from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.physics import scale_parameter
 from rl_zoo.envs.registry import plays_deterministically
 from rl_zoo.experiment.addon_table import blamed_on_addon
-from rl_zoo.experiment.agent import Agent
+from rl_zoo.experiment.agent import Agent, evaluate_in
 from rl_zoo.experiment.evaluation import Evaluation
 
 # The multiples of its usual value that each parameter takes.
@@ -49,9 +50,14 @@ def evaluate_grid(
     agent: Agent, grid: Grid, episodes: int, *, seed: int = 0, deterministic: bool | None = None, n_envs: int = 1
 ) -> list[Cell]:
     """Each cell has a new env and the same seed."""
-    play = partial(agent.evaluate, episodes, seed=seed, deterministic=deterministic, n_envs=n_envs)
-    points = [dict(zip(grid, factors, strict=True)) for factors in itertools.product(*grid.values())]
-    return [(point, play(prepare=partial(_scale, point))) for point in points]
+    cells = []
+    for factors in itertools.product(*grid.values()):
+        point = dict(zip(grid, factors, strict=True))
+        with random_state_kept(), contextlib.closing(agent.make_env(n_envs, seed)) as env:
+            _scale(point, env)
+            env.seed(seed)
+            cells.append((point, evaluate_in(env, agent, episodes, seed, deterministic)))
+    return cells
 
 
 def mean_returns(grid: Grid, cells: list[Cell]) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A saved agent, opened to play."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -131,26 +131,19 @@ class Agent:
         return start_playing(self.model, env, deterministic=self._is_deterministic(deterministic), masks=self._masks)
 
     def evaluate(
-        self,
-        episodes: int = 10,
-        *,
-        seed: int = 0,
-        deterministic: bool | None = None,
-        n_envs: int = 1,
-        prepare: Callable[[VecEnv], None] | None = None,
+        self, episodes: int = 10, *, seed: int = 0, deterministic: bool | None = None, n_envs: int = 1
     ) -> Evaluation:
-        """Play whole episodes. Actions are deterministic by default, except on Atari and MiniGrid.
-
-        :param prepare: changes the new env before the first episode
-        """
+        """Play whole episodes. Actions are deterministic by default, except on Atari and MiniGrid."""
         if episodes < 1:
             raise ZooError(f"episodes must be at least 1, not {episodes}.")
         with random_state_kept(), contextlib.closing(self.make_env(n_envs, seed)) as env:
-            if prepare is not None:
-                prepare(env)
-                env.seed(seed)
-            set_random_seed(seed)
-            self.model.action_space.seed(seed)
-            return evaluate(
-                self.model, env, episodes, deterministic=self._is_deterministic(deterministic), masks=self._masks
-            )
+            return evaluate_in(env, self, episodes, seed, deterministic)
+
+
+def evaluate_in(env: VecEnv, agent: Agent, episodes: int, seed: int, deterministic: bool | None) -> Evaluation:
+    """:param env: from the agent's `make_env`"""
+    set_random_seed(seed)
+    agent.model.action_space.seed(seed)
+    return evaluate(
+        agent.model, env, episodes, deterministic=agent._is_deterministic(deterministic), masks=agent._masks
+    )
