@@ -4,8 +4,6 @@ import math
 import re
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from rl_zoo.core.errors import BadValue, ConfigError, brief
 from rl_zoo.core.values import number
 
@@ -33,6 +31,9 @@ def shares(value: Any) -> Shares:
 
 def split_episodes(count: int, percentages: Shares, seed: int) -> Splits:
     """A split whose share is not 0 gets at least one episode."""
+    # Late, as `clone --help` imports this module.
+    import numpy as np
+
     dev, test = (max(round(count * share / 100), 1) if share else 0 for share in percentages[1:])
     if dev + test >= count:
         raise ConfigError(
