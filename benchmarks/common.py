@@ -79,7 +79,7 @@ def timed_training(
     # Evaluations before the budget: rl_zoo always closes with one, and the peer only if one falls due.
     steps = np.load(run.evaluations)["timesteps"] if run.evaluations.exists() else []
     data = saved_data(run)
-    return usage, run, (data["_n_updates"], sum(step < data["_total_timesteps"] for step in steps))
+    return usage, run, (data["_n_updates"], int(sum(step < data["_total_timesteps"] for step in steps)))
 
 
 def saved_data(run: RunDir) -> dict[str, Any]:

@@ -59,6 +59,9 @@ def compare(task: str, sides: dict[str, list[str]], variables: dict[str, str]) -
     cold = measure(dry_run, fresh_folder("speed/run") / "output.txt", 1, **variables)
     usages, work, limits = {name: [] for name in sides if name != "SBX" or algo != "a2c"}, set(), []
     for seed, name in itertools.product(SEEDS, usages):
+        # A virtual machine may drop one side's files from memory while the others run, so each is read in again.
+        warm_up = dry_run if name == "ours" else [*sides[name], "--help"]
+        measure(warm_up, fresh_folder("speed/run") / "output.txt", PYTHONDONTWRITEBYTECODE="", **variables)
         usage, run, counts = timed_training(sides[name], algo, env, f"--seed {seed} {TASKS[task]}", 1, **variables)
         usages[name].append(usage)
         work.add(counts)
@@ -82,9 +85,6 @@ if __name__ == "__main__":
     sides = {"ours": [*ZOO, "train"], "peer": [peer_python(), "-m", "rl_zoo3.train"]}
     sides["SBX"] = [os.path.abspath(os.environ["SBX_PYTHON"]), "-c", SBX]
     variables = {"NUMBA_CACHE_DIR": str(fresh_folder("speed/cache")), **ONE_THREAD}
-    for start in sides.values():
-        # Every side starts with its files read once and its bytecode cached.
-        measure([*start, "--help"], fresh_folder("speed/run") / "output.txt", PYTHONDONTWRITEBYTECODE="")
     header = ["work", "updates", "evaluations", "seconds", "peer's", "SBX's", "times the peer", "times SBX"]
     header += ["memory, of the peer's", "share of GEMM's GFLOPS: learning, whole", "seconds of the first dry run"]
     print_table(header, (compare(task, sides, variables) for task in sys.argv[1:] or TASKS))

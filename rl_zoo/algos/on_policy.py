@@ -21,6 +21,8 @@ from rl_zoo.engine.actor_critic import Objective, Rollout
 from rl_zoo.replay.extended import store_row
 
 _COLUMNS = ("values", "log_probs", "advantages", "returns")
+# A kernel can't be interrupted, so it is given no more than this at once, beyond one epoch.
+_JOINED_SAMPLES = 2**16
 
 
 def _limit(value: float | None) -> float:
@@ -70,6 +72,7 @@ class CompiledOnPolicy(Compiled, OnPolicyAlgorithm):
         noise_lifetime = (
             1 if not self.use_sde else self.sde_sample_freq if self.sde_sample_freq > 0 else n_rollout_steps
         )
+        reads_tensors = getattr(callback, "reads_tensors", True)
         for n_steps in range(n_rollout_steps):
             observations: Any = self._last_obs
             if n_steps % noise_lifetime == 0:
@@ -81,8 +84,9 @@ class CompiledOnPolicy(Compiled, OnPolicyAlgorithm):
             new_obs, rewards, dones, infos = env.step(clipped_actions)
             self.num_timesteps += env.num_envs
 
-            obs_tensor = map_parts(torch.from_numpy, observations)
-            values, log_probs = torch.from_numpy(step_values[:, None]), torch.from_numpy(step_log_probs)
+            if reads_tensors:
+                obs_tensor = map_parts(torch.from_numpy, observations)
+                values, log_probs = torch.from_numpy(step_values[:, None]), torch.from_numpy(step_log_probs)
             callback.update_locals(locals())
             if not callback.on_step():
                 return False
@@ -211,13 +215,14 @@ class CompiledClipping(CompiledOnPolicy):
             float(clips["clip_range"]), _limit(clips.get("clip_range_vf")), 1.5 * _limit(self.target_kl),
         )  # fmt: skip
         data, inputs = self._samples(compiled)
-        epochs = []
-        for _ in range(self.n_epochs):
-            statistics, is_cut = self._train_epoch(
-                compiled, objective, data, inputs, np.random.permutation(len(data.returns))
-            )
-            epochs.append(statistics)
-            self._n_updates += 1
+        n, epochs = len(data.returns), list[np.ndarray]()
+        # Short epochs of whole minibatches are laid end to end, as each call of a kernel has a fixed cost.
+        can_join = self.target_kl is None and n % self._minibatch_size() == 0 and n * self.n_epochs <= _JOINED_SAMPLES
+        for count in [self.n_epochs] if can_join else [1] * self.n_epochs:
+            order = np.concatenate([np.random.permutation(n) for _ in range(count)])
+            statistics, is_cut = self._train_epoch(compiled, objective, data, inputs, order)
+            epochs.extend(statistics.reshape(count, -1, kernels.N_STATISTICS))
+            self._n_updates += count
             if is_cut:
                 break
         means = np.concatenate(epochs).mean(axis=0)

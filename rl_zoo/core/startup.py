@@ -1,9 +1,9 @@
-"""Seconds saved at the start and the end of a process that is ours. A program that imports rl_zoo gets none of this."""
+"""Seconds saved in a process that is ours. A program that imports rl_zoo gets none of this."""
 
 import gc
 import os
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
 
 _WHILE_IMPORTING = 1_000_000
 _is_our_process = False
@@ -33,6 +33,23 @@ def skip_torch_compiler() -> None:
     for name in ("add_param_group", "state_dict", "load_state_dict", "zero_grad"):
         if (method := getattr(getattr(Optimizer, name), "__wrapped__", None)) is not None:
             setattr(Optimizer, name, method)
+
+
+def quicken_action_checks() -> None:
+    """Many envs assert that each action is in their space, which for Discrete takes a third of a CartPole step."""
+    import numpy as np
+    from gymnasium.spaces import Discrete
+
+    general, int64 = Discrete.contains, np.dtype(np.int64)
+    if not _is_our_process or general.__module__ == __name__:
+        return
+
+    def contains(self: Any, x: Any) -> bool:
+        if type(x) is np.int64 and self.dtype is int64:
+            return 0 <= int(x) - int(self.start) < int(self.n)
+        return general(self, x)
+
+    Discrete.contains = contains  # type: ignore[method-assign]
 
 
 def leave(code: int) -> NoReturn:

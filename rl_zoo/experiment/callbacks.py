@@ -57,6 +57,23 @@ class UserCallbacks(CallbackList):
         return False
 
 
+class RunCallbacks(CallbackList):
+    """All the callbacks of a run, with less work at each step than a plain list."""
+
+    def __init__(self, users: UserCallbacks, own: list[BaseCallback]) -> None:
+        super().__init__([users, *own])
+        self.users = users
+
+    @property
+    def reads_tensors(self) -> bool:
+        """Whether a compiled rollout must put SB3's tensors among its locals."""
+        return bool(self.users.callbacks)
+
+    def update_child_locals(self, locals_: dict[str, Any]) -> None:
+        # SB3 has given this list and its members the same dict, which is already up to date.
+        self.users.update_child_locals(locals_)
+
+
 class Checkpointer(BaseCallback):
     def __init__(self, training: Training) -> None:
         super().__init__()

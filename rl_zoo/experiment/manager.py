@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 from gymnasium import spaces
-from stable_baselines3.common.callbacks import BaseCallback, CallbackList
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import set_random_seed
 
 from rl_zoo.addons.base import changes_batches
@@ -32,7 +32,14 @@ from rl_zoo.experiment.addon_context import make_addons, start_addons
 from rl_zoo.experiment.agent import Agent
 from rl_zoo.experiment.algorithms import ALGORITHMS
 from rl_zoo.experiment.archive import check_weights
-from rl_zoo.experiment.callbacks import Checkpointer, ProgressBar, UserCallbacks, VideoRecorder, make_user_callbacks
+from rl_zoo.experiment.callbacks import (
+    Checkpointer,
+    ProgressBar,
+    RunCallbacks,
+    UserCallbacks,
+    VideoRecorder,
+    make_user_callbacks,
+)
 from rl_zoo.experiment.episode_log import EpisodeLog
 from rl_zoo.experiment.evaluation import evaluation_config, make_env
 from rl_zoo.experiment.evaluator import EvaluationHook, Evaluator
@@ -212,12 +219,12 @@ class ExperimentManager:
     def _learn(self, state: State | None) -> None:
         config, training = self.config, self.training
         self.user_callbacks = UserCallbacks(training, self.callbacks)
-        callbacks: list[BaseCallback] = [self.user_callbacks, self.evaluator]
+        callbacks: list[BaseCallback] = [self.evaluator]
         callbacks += [Checkpointer(training)] if config.save_freq > 0 else []
         callbacks += [VideoRecorder(training, config.video_every)] if config.video_every else []
         callbacks += [self.keeper] if self.keeper else []
         bar = [ProgressBar(training)] if self.has_bar else []
-        callback = CallbackList([*callbacks, *bar])
+        callback = RunCallbacks(self.user_callbacks, [*callbacks, *bar])
 
         log_interval: Any = inspect.signature(self.model.learn).parameters["log_interval"].default
         if config.log_interval != -1:

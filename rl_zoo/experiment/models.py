@@ -20,7 +20,7 @@ from rl_zoo.core.errors import ConfigError, describe
 from rl_zoo.core.imports import build_objects, import_object
 from rl_zoo.core.machine import usable_cores
 from rl_zoo.core.settings import HARNESS_KEYS, SCHEDULE_KEYS
-from rl_zoo.core.startup import imports_done, skip_torch_compiler
+from rl_zoo.core.startup import imports_done, quicken_action_checks, skip_torch_compiler
 from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.builder import blamed_on
 from rl_zoo.experiment.algorithms import ALGORITHMS
@@ -93,6 +93,7 @@ def _arguments(config: RunConfig, env: VecEnv) -> dict[str, Any]:
 def _construct(config: RunConfig, env: VecEnv, arguments: dict[str, Any]) -> BaseAlgorithm:
     spec = ALGORITHMS[config.algo]
     skip_torch_compiler()
+    quicken_action_checks()
     imports_done()
     with blamed_on(config, "policy_kwargs", f"{spec.title} refuses these settings"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="This system does not have apparently enough memory")
