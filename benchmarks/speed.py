@@ -19,8 +19,8 @@ from rl_zoo.experiment.archive import Archive
 # What differs from the YAML. The shortened rows take at least 4,000 gradient steps.
 TASKS = {
     "ppo:CartPole-v1": "",
-    "dqn:CartPole-v1": "-n 20000",
-    "sac:MountainCarContinuous-v0": "-n 4096",
+    "dqn:CartPole-v1": "-n 30000",
+    "sac:MountainCarContinuous-v0": "-n 6144",
     "sac:Pendulum-v1": "-n 4100",
     "td3:Pendulum-v1": "-n 4100 -params learning_starts:100",
     "ppo:Pendulum-v1": "",

@@ -1,7 +1,7 @@
 # ICM on a hill that random actions rarely climb in 200 steps: rl-zoo train -conf examples/curiosity/icm.yml
 MountainCarContinuous-v0:
   addons:
-    - icm: {scale: 1}
+    - icm: {scale: 1, n_epochs: 3, hidden: 64, features: 16}
   env_kwargs: {max_episode_steps: 200}
   n_timesteps: 60k
   n_envs: 8

@@ -1,5 +1,5 @@
 # rl-zoo sweep examples/curiosity/sweep_hill.yml -f logs/hill
-seeds: 0-4
+seeds: 5-9
 eval_freq: 0
 eval_episodes: 20
 variants:

@@ -27,12 +27,19 @@ _STATISTICS = "normalization.npz"
 _CLASS = re.compile(r"<class '([\w.]+)'>")
 
 
+def _is_finite(tensor: torch.Tensor) -> bool:
+    # On a busy machine, torch's threads can wait a second for each other.
+    if tensor.is_cpu and tensor.dtype == torch.float32:
+        return bool(np.isfinite(tensor.detach().numpy()).all())
+    return bool(tensor.isfinite().all())
+
+
 def check_weights(model: BaseAlgorithm) -> None:
     tensors = [
         *model.policy.state_dict().values(),
         *(recursive_getattr(model, name) for name in model._get_torch_save_params()[1]),
     ]
-    if not all(tensor is None or bool(tensor.isfinite().all()) for tensor in tensors):
+    if not all(tensor is None or _is_finite(tensor) for tensor in tensors):
         raise NotFinite(
             f"The weights became NaN or infinite by step {model.num_timesteps:,}, and were not saved. "
             "Try a lower learning_rate, or `normalize: true`."

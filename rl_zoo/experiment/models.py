@@ -1,6 +1,7 @@
 """Building an SB3 model from a config."""
 
 import errno
+import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -59,7 +60,10 @@ def choose_device(config: RunConfig) -> torch.device:
 
 def default_threads(model: BaseAlgorithm) -> int:
     is_large = sum(parameter.numel() for parameter in model.policy.parameters()) > _LARGE_NETWORK
-    return min(usable_cores(), _MAX_DEFAULT_THREADS) if is_large else 1
+    # Job schedulers and users set this to share a machine.
+    allowed = os.environ.get("OMP_NUM_THREADS", "").strip()
+    most = int(allowed) if allowed.isdecimal() and int(allowed) else _MAX_DEFAULT_THREADS
+    return min(usable_cores(), most) if is_large else 1
 
 
 def _arguments(config: RunConfig, env: VecEnv) -> dict[str, Any]:

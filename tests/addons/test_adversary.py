@@ -173,3 +173,12 @@ def test_what_cannot_work_is_refused_first(zoo):
     zoo.refuses(f"{line}.body:pole", "target: force")
     zoo.refuses(f"{line}.body:pol addons.adversary.target:force {BULLET}", "Did you mean 'pole'")
     assert not Path("logs").exists()
+
+
+@pytest.mark.parametrize(
+    "env", ["FrozenLake-v1", "MiniGrid-Empty-5x5-v0 -params env_wrapper:minigrid.wrappers.ImgObsWrapper"]
+)
+def test_discrete_and_image_observations_are_disturbed(zoo, env):
+    run = zoo.train(f"{QUICK} addons:adversary addons.adversary.target:observation -n 64 --env {env}")
+    assert "adversary/" in (run / "progress.csv").read_text()
+    assert zoo.json(f"evaluate {run} --adversary --episodes 2")["episodes"] == 2

@@ -231,3 +231,11 @@ def test_python_interface(zoo):
     assert agent.model.predict(agent.make_env().reset())[0].shape == (1,)
     with pytest.raises(rl_zoo.ZooError, match="Did you mean 'seed'"):
         rl_zoo.train(sead=1)
+
+
+@pytest.mark.parametrize(("width", "variable", "threads"), [(8, "", 1), (400, "", 3), (400, "2", 2), (400, "0", 3)])
+def test_threads_follow_the_network_the_cores_and_the_environment(zoo, monkeypatch, width, variable, threads):
+    monkeypatch.setattr("rl_zoo.experiment.models.usable_cores", lambda: 3)
+    monkeypatch.setenv("OMP_NUM_THREADS", variable)
+    run = zoo.train(f"{QUICK} policy_kwargs.net_arch:[{width},{width}] -n 32 --eval-freq -1")
+    assert record(run)["setup"]["threads"] == threads
