@@ -14,7 +14,8 @@ from common import ONE_THREAD, WORK, ZOO, evaluate, fresh_folder, measure, print
 SEEDS = (0, 1, 2)
 PIXELS = Path(__file__).resolve().parent.parent / "examples" / "minigrid-pixels.yml"
 TEACHERS = {
-    "cartpole": ["--env", "CartPole-v1", "-n", "50000", "--save-freq", "2000"],
+    "cartpole": ["--env", "CartPole-v1"],
+    "cartpole-short": ["--env", "CartPole-v1", "-n", "50000", "--save-freq", "2000"],
     "pendulum": ["--env", "Pendulum-v1", "--save-freq", "20000"],
     "pixels": ["-conf", str(PIXELS), "--eval-freq", "10000", "--eval-episodes", "20", "--num-threads", "1"],
 }
@@ -37,9 +38,9 @@ def checkpoints(steps: tuple[int, ...], episodes: int) -> tuple[str, ...]:
 
 CASES = {
     "cartpole": Case("cartpole", ("--episodes 20",), ("",)),
-    "pixels": Case("pixels", ("--episodes 1000 --n-envs 8",), ("--patience 5",), episodes=300),
+    "pixels": Case("pixels", ("--episodes 3000 --n-envs 8",), ("--patience 2",), episodes=300),
     "cartpole-mixed": Case(
-        "cartpole",
+        "cartpole-short",
         checkpoints((2000, 4000, 6000, 8000), 50),
         ("", f"--method cql --epochs 50 {SMALL}"),
     ),

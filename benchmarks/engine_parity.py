@@ -21,8 +21,8 @@ TASKS = (
     ("ppo", "CartPole-v1", "", 10, 25),
     ("ppo", "Pendulum-v1", "", 5, 50),
     ("dqn", "CartPole-v1", "", 5, 100),
-    ("sac", "Pendulum-v1", "-n 6000", 5, 50),
-    ("td3", "Pendulum-v1", "-n 8000 -params learning_starts:1000", 5, 50),
+    ("sac", "Pendulum-v1", "-n 5000", 5, 50),
+    ("td3", "Pendulum-v1", "-n 5000 -params learning_starts:500", 5, 50),
 )
 
 

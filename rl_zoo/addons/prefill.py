@@ -42,7 +42,7 @@ def fill(model: Any, dataset: Dataset) -> int:
     columns = [_steps_from(dataset, view, column * rows) for column in range(buffer.n_envs)]
     for number, row in enumerate(itertools.islice(zip(*columns, strict=False), rows), 1):
         steps, ends = zip(*row, strict=True)
-        batch = Batch(*(None if field[0] is None else joined(field) for field in zip(*steps, strict=True)))
+        batch = Batch._make(None if field[0] is None else joined(field) for field in zip(*steps, strict=True))
         actions = (
             model.policy.scale_action(batch.actions) if isinstance(model.action_space, spaces.Box) else batch.actions
         )

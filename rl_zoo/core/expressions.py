@@ -23,6 +23,8 @@ _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.FloorDiv: operator.floordiv,
     ast.Pow: operator.pow,
 }
+# Quoted text, or a bare word that is a whole entry of a list or a whole value of a mapping.
+_ENTRY = re.compile(r"""'[^']*'|"[^"]*"|(?<=[\[,: ])(?P<word>[\w./~+-]++)(?= *+[,\]}])""")
 
 
 def _dotted_name(node: ast.expr) -> str | None:
@@ -125,6 +127,15 @@ def parse_expression(source: str) -> Any:
     return value
 
 
+def _quoted_if_text(match: re.Match[str]) -> str:
+    if match["word"] and re.search("[a-df-zA-DF-Z]", match["word"]):
+        try:
+            parse_expression(match["word"])
+        except BadValue:
+            return repr(match["word"])
+    return match[0]
+
+
 def parse_flag_value(source: str) -> Any:
     """The value in `key:value`. A bare word, a path or an address is a string."""
     source = source.strip()
@@ -132,6 +143,9 @@ def parse_flag_value(source: str) -> Any:
         return _WORDS[source.lower()]
     if re.fullmatch(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?", source):
         return parse_number(source)
+    if source.startswith(("[", "{")) and len(source) <= MAX_CHARACTERS:
+        # As in YAML, a path or a name such as `right+A` needs no quotes inside brackets.
+        source = _ENTRY.sub(_quoted_if_text, source)
     is_arithmetic = re.fullmatch(r"-?[\d.e]+ ?([*+/]{1,2} ?-?[\d.e]+ ?)+", source) and not re.search(
         r"\d/\d+/\d", source
     )

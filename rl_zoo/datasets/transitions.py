@@ -56,7 +56,7 @@ def _fitted(array: Any, space: Space[Any], rows: int, what: str) -> np.ndarray:
 def _masks_of(actions: Space[Any]) -> Space[Any]:
     """sb3-contrib's layout: an entry for each choice of each part of the action."""
     choices = 2 * spaces.flatdim(actions) if isinstance(actions, spaces.MultiBinary) else spaces.flatdim(actions)
-    return spaces.Box(0, 1, (choices,), np.bool_)  # type: ignore[arg-type]
+    return spaces.Box(0, 1, (choices,), np.bool_)
 
 
 def _checked(piece: Piece, view: View) -> Piece:

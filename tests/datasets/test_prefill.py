@@ -11,7 +11,7 @@ import torch
 from tests.datasets.toy_play import record_scripted
 from tests.helpers import QUICK_REPLAY, weights
 
-PREFILL = "addons:[{prefill:{data:data}}]"
+PREFILL = "addons:[{prefill:{data:./data}}]"
 
 
 def saved_buffer(run):
