@@ -103,7 +103,9 @@ def _evaluate(node: ast.expr | None, depth: int = 0) -> Any:
             name = _dotted_name(function) or "a function"
             raise BadValue(f"it calls {name}(...), and config text is never run. Only dict(name=value) is read.")
         case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
-            return _arithmetic(ast.Mult(), -1 if isinstance(sign, ast.USub) else 1, child(operand))
+            if not _is_number(number := child(operand)):
+                raise BadValue("a sign goes before a number only. Put text in quotes.")
+            return -number if isinstance(sign, ast.USub) else number
         case ast.BinOp(left=left, op=operation, right=right):
             return _arithmetic(operation, child(left), child(right))
     raise BadValue("it holds code, and config text is never run. Use plain values, or a Python config file.")
