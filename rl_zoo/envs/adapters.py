@@ -1,6 +1,7 @@
 """Wrappers that the builder adds by itself, to make an env behave as the harness expects."""
 
 import math
+import signal
 import time
 from typing import Any
 
@@ -110,6 +111,18 @@ def frames_per_step(env: Env) -> int:
     return math.prod(
         (sum(skip) - 1) // 2 if isinstance(skip, tuple) else skip for skip in skips if isinstance(skip, int | tuple)
     )
+
+
+class SparesItsSimulator(Wrapper):
+    """For an env whose reset starts a process. Ctrl-C reaches that one too, and would end it before the run saves."""
+
+    def reset(self, **kwargs: Any) -> Reset:
+        # A child inherits blocked signals, whatever handlers it installs.
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            return self.env.reset(**kwargs)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
 
 class SeedEveryReset(Wrapper):

@@ -6,6 +6,7 @@ The order is: env, Monitor, env wrappers, add-ons, vectorise, vec wrappers, add-
 import contextlib
 import inspect
 import os
+import signal
 import sys
 import tempfile
 import traceback
@@ -27,7 +28,7 @@ from rl_zoo.core.config import RunConfig
 from rl_zoo.core.errors import BadValue, ZooError, describe
 from rl_zoo.core.imports import extend_import_path, import_module, import_object
 from rl_zoo.core.settings import components
-from rl_zoo.envs.adapters import EpisodeReporter, MaskFromInfo, MaskToInfo, SeedEveryReset
+from rl_zoo.envs.adapters import EpisodeReporter, MaskFromInfo, MaskToInfo, SeedEveryReset, SparesItsSimulator
 from rl_zoo.envs.atari import keep_stack_in_planes, skip_unseen_frames
 from rl_zoo.envs.local import LocalVecEnv
 from rl_zoo.envs.registry import check_instances, family_of, find_spec, stdout_to_stderr
@@ -121,6 +122,8 @@ def _make_env(config: RunConfig, spec: EnvSpec, render_mode: str | None, is_pand
         env = gym.make(spec, **arguments)
     if render_mode is not None and env.render_mode is None:
         env.unwrapped.render_mode = render_mode
+    if type(env.unwrapped).__module__.startswith("vizdoom") and hasattr(signal, "pthread_sigmask"):
+        env = SparesItsSimulator(env)
     env = make_restorable(env)
     return SeedEveryReset(env) if is_panda else env
 

@@ -1,5 +1,8 @@
 """Console wrappers, and the quicker Atari preprocessing."""
 
+import os
+import signal
+
 import ale_py  # noqa: F401
 import gymnasium as gym
 import numpy as np
@@ -14,7 +17,7 @@ from rl_zoo.envs.adapters import layers_of
 from rl_zoo.experiment.evaluation import make_env
 from rl_zoo.experiment.resolve import Request, resolve
 from rl_zoo.report.run_logs import logged_metrics
-from tests.helpers import QUICK_REPLAY, ROOT, TOYS, record
+from tests.helpers import QUICK_REPLAY, ROOT, TOYS, record, wait_for
 
 BREAKOUT = "BreakoutNoFrameskip-v4"
 
@@ -29,6 +32,17 @@ def test_combinations_press_dooms_buttons(zoo, env_id):
             env.step(action)
             pressed.append(env.unwrapped.game.get_last_action())
     assert pressed == [[1, 0, 0], [0, 0, 1], [0, 0, 0], [0, 1, 0], [0, 1, 1]][: len(combinations)]
+
+
+def test_ctrl_c_spares_doom_until_the_run_has_saved(zoo):
+    run = "logs/dqn/VizdoomBasic-MultiBinary-v1_1"
+    flags = "--eval-freq -1 --resume-interval 0 -params learning_starts:1e6 train_freq:100 buffer_size:200"
+    process = zoo.start(f"train -conf {ROOT}/examples/vizdoom.yml {flags}")
+    saved = wait_for(lambda: record(run).get("resume_steps"))
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.wait(60) == 130, process.output()
+    assert record(run)["resume_steps"] >= saved
+    assert "Traceback" not in process.output()
 
 
 def test_the_doom_example_trains_and_counts_frames(zoo):
