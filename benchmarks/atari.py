@@ -14,7 +14,7 @@ ENV = "BreakoutNoFrameskip-v4"
 TASKS = {"a2c": (8000, ""), "ppo": (4096, ""), "dqn": (2100, "-params learning_starts:100")}
 SEEDS = range(3)
 # Two runs of random play that differ only in how much of the buffer they fill.
-FILLS = (2000, 32_000)
+FILLS = (2000, 22_000)
 
 
 def seconds_of_training(run: RunDir) -> float:

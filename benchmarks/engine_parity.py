@@ -16,13 +16,14 @@ from scipy import stats
 
 from rl_zoo.core.run_dir import RunDir
 
+SMALL = "-params policy_kwargs.net_arch:[64,64]"
 # The algorithm, the env, what differs from the shipped settings, the number of seeds and the margin.
 TASKS = (
     ("ppo", "CartPole-v1", "", 10, 25),
     ("ppo", "Pendulum-v1", "", 5, 50),
     ("dqn", "CartPole-v1", "", 5, 100),
-    ("sac", "Pendulum-v1", "-n 5000", 5, 50),
-    ("td3", "Pendulum-v1", "-n 5000 -params learning_starts:500", 5, 50),
+    ("sac", "Pendulum-v1", f"-n 8000 {SMALL}", 5, 50),
+    ("td3", "Pendulum-v1", f"-n 10000 {SMALL} learning_starts:1000", 5, 50),
 )
 
 
