@@ -12,7 +12,7 @@ from common import WORK, ZOO, measure, print_table, return_during_training, spre
 from rl_zoo.core.run_dir import find_runs
 
 # What differs from the shipped settings, beside what the grid sets.
-ENVS = {"CartPole-v1": [], "Acrobot-v1": ["-params", "gradient_steps:2"]}
+ENVS = {"CartPole-v1": [], "Acrobot-v1": ["-n", "30000", "-params", "gradient_steps:2"]}
 
 if __name__ == "__main__":
     folder = WORK / "dqn_options"
