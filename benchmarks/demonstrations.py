@@ -38,7 +38,7 @@ def checkpoints(steps: tuple[int, ...], episodes: int) -> tuple[str, ...]:
 
 CASES = {
     "cartpole": Case("cartpole", ("--episodes 20",), ("",)),
-    "pixels": Case("pixels", ("--episodes 3000 --n-envs 8",), ("--patience 2",), episodes=300),
+    "pixels": Case("pixels", ("--episodes 1000 --n-envs 8",), ("--patience 5",), episodes=300),
     "cartpole-mixed": Case(
         "cartpole-short",
         checkpoints((2000, 4000, 6000, 8000), 50),

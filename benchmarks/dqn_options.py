@@ -18,7 +18,7 @@ if __name__ == "__main__":
     folder = WORK / "dqn_options"
     for env, changes in ENVS.items():
         grid = Path(__file__).resolve().with_suffix(".yml")
-        measure([*ZOO, "sweep", grid, "--env", env, *changes], folder / "output.txt")
+        measure([*ZOO, "sweep", grid, "--env", env, "--n-jobs", 2, *changes], folder / "output.txt")
     scores = defaultdict(lambda: defaultdict(list))
     for run in find_runs(folder):
         pair = (run.record()["evaluation"]["mean_return"], return_during_training(run))
