@@ -14,8 +14,7 @@ ENV = "BreakoutNoFrameskip-v4"
 TASKS = {"a2c": (8000, ""), "ppo": (4096, ""), "dqn": (2100, "-params learning_starts:100")}
 SEEDS = range(3)
 # Two runs of random play that differ only in how much of the buffer they fill.
-# Each side's pair differs by hundreds of megabytes, beside which the fixed costs of a run are small.
-FILLS = {"ours": (12_000, 62_000), "peer": (2000, 22_000)}
+FILLS = (2000, 22_000)
 
 
 def seconds_of_training(run: RunDir) -> float:
@@ -50,11 +49,10 @@ def speed(ours: list[str], peer: list[str]) -> None:
 def memory(ours: list[str], peer: list[str]) -> None:
     rows = []
     for name, start in (("ours", ours), ("peer", peer)):
-        fills = FILLS[name]
         peaks = [
-            timed_training(start, "dqn", ENV, f"-n {n} --seed 0 --eval-freq -1", 2)[0].peak_megabytes for n in fills
+            timed_training(start, "dqn", ENV, f"-n {n} --seed 0 --eval-freq -1", 2)[0].peak_megabytes for n in FILLS
         ]
-        rows.append([name, f"{1024 * (peaks[1] - peaks[0]) / (fills[1] - fills[0]):.2f}"])
+        rows.append([name, f"{1024 * (peaks[1] - peaks[0]) / (FILLS[1] - FILLS[0]):.2f}"])
     print_table(["buffer", "kB of peak memory for each further transition"], rows)
 
 

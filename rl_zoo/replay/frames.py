@@ -9,7 +9,8 @@ from rl_zoo.replay.extended import ExtendedReplayBuffer
 
 
 def _packed(stack: np.ndarray) -> bytes:
-    return zstandard.compress(stack.tobytes(), 1)
+    # A copy, as zstandard's result holds on to as much memory as the stack itself.
+    return memoryview(zstandard.compress(stack.tobytes(), 1)).tobytes()
 
 
 class FrameReplayBuffer(ExtendedReplayBuffer):
