@@ -16,6 +16,7 @@ import psutil
 import pytest
 import torch
 
+from benchmarks.resume_cases import fingerprint
 from rl_zoo.cli.main import execute
 from rl_zoo.experiment.archive import Archive
 from rl_zoo.experiment.callbacks import UserCallbacks
@@ -117,6 +118,17 @@ def wait_for(condition, seconds=120):
 def record(run):
     path = Path(run) / "run.json"
     return json.loads(path.read_text()) if path.exists() else {}
+
+
+def assert_resumes_exactly(zoo, flags, *, crash_at, resume_from):
+    """Returns a run never stopped, and its twin that crashed and resumed."""
+    whole = zoo.train(f"{flags} -f whole")
+    zoo.crash(f"train {flags}", at_step=crash_at)
+    assert "not exact" not in zoo(f"train {flags} --resume auto").err
+    (resumed,) = Path("logs").glob("*/*")
+    assert record(resumed)["resumes"][0]["steps"] == resume_from
+    assert fingerprint(resumed) == fingerprint(whole)
+    return whole, resumed
 
 
 def weights(path):

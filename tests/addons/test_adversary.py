@@ -17,7 +17,7 @@ from rl_zoo.cli.evaluate import read_grid
 from rl_zoo.envs.local import LocalVecEnv
 from rl_zoo.envs.physics import Push, describe_robot, scale_parameter
 from rl_zoo.envs.registry import find_spec
-from tests.helpers import QUICK, record, weights
+from tests.helpers import QUICK, assert_resumes_exactly, record, weights
 
 BULLET = "--env InvertedPendulumBulletEnv-v0 --max-episode-steps 30"
 PENDULUM = "--env Pendulum-v1 --env-kwargs max_episode_steps:20"
@@ -121,12 +121,7 @@ def test_parameters_scale_in_each_kind_of_env():
 )
 def test_both_players_resume_exactly(zoo, task):
     flags = f"{QUICK} {task} -n 192 --resume-interval 0"
-    whole = zoo.train(f"{flags} -f whole")
-    zoo.crash(f"train {flags}", at_step=110)
-    assert "not exact" not in zoo(f"train {flags} --resume auto").err
-    (resumed,) = Path("logs").glob("*/*")
-    assert record(resumed)["resumes"][0]["steps"] == 96
-    assert fingerprint(resumed) == fingerprint(whole)
+    whole, resumed = assert_resumes_exactly(zoo, flags, crash_at=110, resume_from=96)
     assert torch.equal(*(weights(run / "best_model.adversary.zip") for run in (whole, resumed)))
 
 

@@ -9,11 +9,10 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from sb3_contrib import MaskablePPO
 
-from benchmarks.resume_cases import fingerprint
 from rl_zoo.addons.self_play import ELO_STEP, PastSelf, SelfPlay, elo_after
 from rl_zoo.deploy.versus import board_text
 from rl_zoo.envs.two_player import FIXED, Opponent, PerfectTicTacToe, TwoPlayerGame, _values_of_moves
-from tests.helpers import QUICK, QUICK_REPLAY, record
+from tests.helpers import QUICK, QUICK_REPLAY, assert_resumes_exactly
 
 GAME = "--env tictactoe_v3"
 EAGER = "addons:self_play addons.self_play.games:4 addons.self_play.promote_at:0.3 addons.self_play.pool_size:2"
@@ -112,12 +111,7 @@ def test_only_games_against_past_selves_count_once_there_are_some():
 )
 def test_the_pool_resumes_exactly(zoo, task):
     flags = f"{GAME} {task} -n 256 --resume-interval 0"
-    whole = zoo.train(f"{flags} -f whole")
-    zoo.crash(f"train {flags}", at_step=170)
-    assert "not exact" not in zoo(f"train {flags} --resume auto").err
-    (resumed,) = Path("logs").glob("*/*")
-    assert record(resumed)["resumes"][0]["steps"] == 160
-    assert fingerprint(resumed) == fingerprint(whole)
+    whole, _ = assert_resumes_exactly(zoo, flags, crash_at=170, resume_from=160)
     with (whole / "progress.csv").open() as file:
         assert max(int(row["self_play/promotions"] or 0) for row in csv.DictReader(file)) > 2
 
