@@ -241,15 +241,17 @@ def _noise_type(value: Any) -> str:
 _PRIORITY_FIELDS = {**dict.fromkeys(("alpha", "beta", "final_beta"), number(0, 1)), "epsilon": number(0, above=True)}
 
 
+def _known_fields(value: Any, readers: dict[str, Reader]) -> Settings:
+    given = read_fields(value, readers)
+    for key in given.keys() - readers.keys():
+        raise BadValue(f"it has no '{key}'.{did_you_mean(key, readers)} It takes: {', '.join(readers)}.")
+    return given
+
+
 def _priorities(value: Any) -> bool | Settings:
     if not isinstance(value, Mapping) and not re.search(r"[({]", str(value)):
         return boolean(value)
-    given = read_fields(value, _PRIORITY_FIELDS)
-    for key in given.keys() - _PRIORITY_FIELDS.keys():
-        raise BadValue(
-            f"it has no '{key}'.{did_you_mean(key, _PRIORITY_FIELDS)} It takes: {', '.join(_PRIORITY_FIELDS)}."
-        )
-    return given or True
+    return _known_fields(value, _PRIORITY_FIELDS) or True
 
 
 def _limit(value: Any) -> float | None:
@@ -295,10 +297,7 @@ POPULATION_FIELDS: dict[str, Reader] = {
 
 def _population(value: Any) -> Settings:
     is_kind = isinstance(value, str) and not re.search(r"[({]", value)
-    fields = read_fields({"kind": value} if is_kind else value, POPULATION_FIELDS)
-    for key in fields.keys() - POPULATION_FIELDS.keys():
-        raise BadValue(f"it has no '{key}'.{did_you_mean(key, POPULATION_FIELDS)} Use: {', '.join(POPULATION_FIELDS)}.")
-    return {"kind": "pbt", **fields}
+    return {"kind": "pbt", **_known_fields({"kind": value} if is_kind else value, POPULATION_FIELDS)}
 
 
 READERS: dict[str, Reader] = {
