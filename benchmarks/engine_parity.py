@@ -16,20 +16,19 @@ from scipy import stats
 
 from rl_zoo.core.run_dir import RunDir
 
-SMALL = "-params policy_kwargs.net_arch:[64,64]"
-# The algorithm, the env, what differs from the shipped settings, the number of seeds and the margin.
+# The algorithm, the env, the number of seeds and the margin. Each trains with its shipped settings.
 TASKS = (
-    ("ppo", "CartPole-v1", "", 10, 25),
-    ("ppo", "Pendulum-v1", "", 5, 50),
-    ("dqn", "CartPole-v1", "", 5, 100),
-    ("sac", "Pendulum-v1", f"-n 8000 {SMALL}", 5, 50),
-    ("td3", "Pendulum-v1", f"-n 10000 {SMALL} learning_starts:1000", 5, 50),
+    ("ppo", "CartPole-v1", 10, 25),
+    ("ppo", "Pendulum-v1", 5, 50),
+    ("dqn", "CartPole-v1", 5, 100),
+    ("sac", "Pendulum-v1", 5, 50),
+    ("td3", "Pendulum-v1", 5, 50),
 )
 
 
-def scores(algo: str, env: str, changes: str, engine: str, seed: int) -> tuple[float, float]:
+def scores(algo: str, env: str, engine: str, seed: int) -> tuple[float, float]:
     folder = WORK / "parity" / f"{algo}-{env}-{engine}-{seed}"
-    flags = f"--algo {algo} --env {env} {changes} --engine {engine} --seed {seed} --eval-freq -1 --num-threads 1"
+    flags = f"--algo {algo} --env {env} --engine {engine} --seed {seed} --eval-freq -1 --num-threads 1"
     measure([*ZOO, "train", *flags.split(), "--resume", "auto"], folder / "output.txt")
     run = folder / "logs" / algo / f"{env}_1"
     return evaluate(run, 50, "--n-envs", "25")["mean_return"], return_during_training(RunDir(run))

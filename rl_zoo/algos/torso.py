@@ -11,7 +11,7 @@ from rl_zoo.algos.features import VectorFeatures
 from rl_zoo.engine import convolution
 from rl_zoo.engine.crew import Crew
 from rl_zoo.engine.jit import aligned_zeros
-from rl_zoo.engine.products import matmul
+from rl_zoo.engine.products import ALL_LIVE, matmul
 
 # Waking a thread takes about as long as one image does.
 _IMAGES_PER_THREAD = 2
@@ -68,7 +68,8 @@ class Torso:
         # Transposed, so that the large matrix is read once, as it lies.
         units = np.empty((len(self.matrix), n), np.float32)
         self.crew.map(
-            lambda part: matmul(0, self.matrix[part], False, self.flat[:n], True, units[part]), self.unit_shares
+            lambda part: matmul(0, self.matrix[part], False, self.flat[:n], True, units[part], ALL_LIVE),
+            self.unit_shares,
         )
         self.out = np.maximum(np.add(units.T, self.bias, order="C"), 0)
         return self.out
@@ -82,8 +83,8 @@ class Torso:
 
         def through_linear(job: tuple[int, slice]) -> None:
             thread, part = job
-            matmul(0, by_units[part], False, self.flat[:n], False, by_matrix[part])
-            matmul(0, by_units[part], True, self.matrix[part], False, self.by_flat[thread, :n])
+            matmul(0, by_units[part], False, self.flat[:n], False, by_matrix[part], ALL_LIVE)
+            matmul(0, by_units[part], True, self.matrix[part], False, self.by_flat[thread, :n], ALL_LIVE)
 
         def through_convolutions(job: tuple[int, slice]) -> None:
             thread, rows = job

@@ -82,24 +82,46 @@ def forward(net: Mlp, x: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def _through_relu(delta: np.ndarray, activations: np.ndarray) -> np.ndarray:
+    """Mask `delta`. Returns the units that still have a gradient, as `matmul` takes them.
+
+    Often half of a wide layer's units are off for the whole batch, and the products can leave those out.
+    """
+    n_units = delta.shape[1]
+    is_live = np.empty(n_units, np.int32)
+    for j in range(n_units):
+        is_live[j] = 0
+    for i in range(len(delta)):
+        for j in range(n_units):
+            masked = delta[i, j] * F(activations[i, j] > 0)
+            delta[i, j] = masked
+            is_live[j] |= np.int32(masked != 0)
+    live, count = np.empty(n_units, np.int64), 0
+    for j in range(n_units):
+        live[count] = j
+        count += is_live[j]
+    return live[: 0 if count == n_units else count]
+
+
+@kernel
 def backward(net: Mlp, x: np.ndarray, delta: np.ndarray, to_weights: bool, to_inputs: bool) -> np.ndarray:
     """Carry `delta`, the loss's gradient at the outputs of the last `forward(net, x)`, back. It may be overwritten.
 
     :param to_weights: whether to set the weights' gradients
     :param to_inputs: whether the result is wanted: the gradient at `x`, which lives in `net` until the next call
     """
-    batch, yes, no = x.shape[0], np.bool_(True), np.bool_(False)
+    batch, yes, no, every = x.shape[0], np.bool_(True), np.bool_(False), np.empty(0, np.int64)
     for layer in range(len(net.layers) - 1, -1, -1):
         n_in, n_out, offset = net.layers[layer, 0], net.layers[layer, 1], net.layers[layer, 2]
-        flat, activations = delta.reshape(batch * n_out), net.outputs[layer]
+        flat, activations, live = delta.reshape(batch * n_out), net.outputs[layer], every
         if layer < net.activated and net.activation == TANH:
             for k in range(len(flat)):
                 flat[k] *= F(1) - activations[k] * activations[k]
         elif layer < net.activated:
-            for k in range(len(flat)):
-                flat[k] *= F(activations[k] > 0)
+            live = _through_relu(delta, matrix(activations, np.int64(0), batch, n_out))
         if to_weights:
-            matmul(net.sgemm, delta, yes, layer_input(net, layer, x), no, matrix(net.gradients, offset, n_out, n_in))
+            gradient = matrix(net.gradients, offset, n_out, n_in)
+            matmul(net.sgemm, delta, yes, layer_input(net, layer, x), no, gradient, live)
             bias_gradient = net.gradients[net.layers[layer, 3] :]
             for j in range(n_out):
                 bias_gradient[j] = 0
@@ -108,6 +130,6 @@ def backward(net: Mlp, x: np.ndarray, delta: np.ndarray, to_weights: bool, to_in
                     bias_gradient[j] += delta[i, j]
         if layer > 0 or to_inputs:
             below = matrix(net.deltas[layer % 2], np.int64(0), batch, n_in)
-            matmul(net.sgemm, delta, no, matrix(net.weights, offset, n_out, n_in), no, below)
+            matmul(net.sgemm, delta, no, matrix(net.weights, offset, n_out, n_in), no, below, live)
             delta = below
     return delta

@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch import nn
 
+from rl_zoo.algos.binding import FlatParameters
 from rl_zoo.engine import blas, mlp, products
 
 
@@ -19,13 +22,16 @@ def test_matmul_with_either_blas(find_sgemm, sizes, transpose_a, transpose_b):
 
 
 @settings(max_examples=300)
-@given(st.tuples(*[st.integers(1, 70) | st.sampled_from([64, 128, 450])] * 3), st.booleans(), st.booleans())
-def test_matmul_by_tiles(sizes, transpose_a, transpose_b):
+@given(st.tuples(*[st.integers(1, 70) | st.sampled_from([64, 128, 450])] * 3), *[st.booleans()] * 3)
+def test_matmul_by_tiles(sizes, transpose_a, transpose_b, has_dead_columns):
     rng = np.random.default_rng(0)
     a, b = rng.random(sizes[:2], np.float32), rng.random(sizes[1:], np.float32)
     guarded = np.full((sizes[0] + 2, sizes[2]), np.nan, np.float32)
-    operands = (a.T.copy() if transpose_a else a, transpose_a, b.T.copy() if transpose_b else b, transpose_b)
-    products.matmul(0, *operands, guarded[1:-1])
+    given_a, live = a.T if transpose_a else a, products.ALL_LIVE
+    if has_dead_columns:
+        given_a[:, rng.random(given_a.shape[1]) < 0.5] = 0
+        live = np.flatnonzero(given_a.any(axis=0))
+    products.matmul(0, given_a.copy(), transpose_a, b.T.copy() if transpose_b else b, transpose_b, guarded[1:-1], live)
     np.testing.assert_allclose(guarded[1:-1], a.astype(float) @ b, rtol=1e-5)
     assert np.isnan(guarded[[0, -1]]).all()
 
@@ -38,6 +44,22 @@ def test_a_linear_layer_adds_its_bias_before_the_floor_and_keeps_nan(by_blas, si
     x[0, 0], out = np.nan, np.empty((sizes[0], sizes[2]), np.float32)
     products.linear(blas.sgemm_address() * by_blas, x, weights, bias, np.float32(floor), out)
     np.testing.assert_allclose(out, np.maximum(x.astype(float) @ weights.T + bias, floor), atol=2e-4)
+
+
+@pytest.mark.parametrize("n_dead", [0, 1, 50, 90])
+def test_backward_matches_autograd_however_many_units_are_off(n_dead):
+    torch.manual_seed(0)
+    layers = nn.Sequential(nn.Linear(5, 70), nn.ReLU(), nn.Linear(70, 90), nn.ReLU(), nn.Linear(90, 2))
+    layers[2].bias.data[:] = torch.where(torch.randperm(90) < n_dead, -50, 0.5)
+    x, delta = torch.randn(33, 5, requires_grad=True), torch.randn(33, 2)
+    expected = torch.autograd.grad(layers(x), [x, *layers.parameters()], delta)
+    parameters = FlatParameters(torch.optim.Adam(layers.parameters()))
+    parameters.gradients[:] = np.nan
+    network, inputs = parameters.mlp(layers, len(x)), x.detach().numpy()
+    mlp.forward(network, inputs)
+    by_inputs = mlp.backward(network, inputs, delta.numpy(), True, True)
+    for found, wanted in zip([by_inputs, *(part.grad for part in layers.parameters())], expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=2e-5)
 
 
 def test_tanh_is_accurate_and_keeps_nan():
