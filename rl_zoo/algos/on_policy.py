@@ -218,8 +218,10 @@ class CompiledClipping(CompiledOnPolicy):
         n, epochs = len(data.returns), list[np.ndarray]()
         # Short epochs of whole minibatches are laid end to end, as each call of a kernel has a fixed cost.
         can_join = self.target_kl is None and n % self._minibatch_size() == 0 and n * self.n_epochs <= _JOINED_SAMPLES
+        # The order within a minibatch changes nothing but the rounding.
+        order_of: Any = np.random.permutation if n > self._minibatch_size() else np.arange
         for count in [self.n_epochs] if can_join else [1] * self.n_epochs:
-            order = np.concatenate([np.random.permutation(n) for _ in range(count)])
+            order = np.concatenate([order_of(n) for _ in range(count)])
             statistics, is_cut = self._train_epoch(compiled, objective, data, inputs, order)
             epochs.extend(statistics.reshape(count, -1, kernels.N_STATISTICS))
             self._n_updates += count

@@ -9,6 +9,7 @@ import numpy as np
 
 from rl_zoo.engine.blas import blas_matmul
 from rl_zoo.engine.jit import kernel
+from rl_zoo.engine.sparse import sparse_linear
 from rl_zoo.engine.tiles import ADD, ADD_BIAS, ROWS, STORE, WIDTH, copy_panel_row, multiply_panel, transpose
 
 F = np.float32
@@ -129,7 +130,8 @@ def linear(
     """out = max(x @ weights.T + bias, floor)."""
     every = np.empty(0, np.int64)
     if not sgemm and min(out.shape[0], out.shape[1]) > _NARROW:
-        _tiled(x, np.bool_(False), weights, np.bool_(True), out, bias, floor, every, every)
+        if not sparse_linear(x, weights, bias, floor, out):
+            _tiled(x, np.bool_(False), weights, np.bool_(True), out, bias, floor, every, every)
         return
     matmul(sgemm, x, np.bool_(False), weights, np.bool_(True), out, every)
     for i in range(out.shape[0]):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from rl_zoo.algos.binding import FlatParameters
-from rl_zoo.engine import blas, mlp, products
+from rl_zoo.engine import blas, mlp, products, sparse
 
 
 @pytest.mark.parametrize("find_sgemm", [blas.sgemm_address, blas.portable_sgemm])
@@ -44,6 +44,19 @@ def test_a_linear_layer_adds_its_bias_before_the_floor_and_keeps_nan(by_blas, si
     x[0, 0], out = np.nan, np.empty((sizes[0], sizes[2]), np.float32)
     products.linear(blas.sgemm_address() * by_blas, x, weights, bias, np.float32(floor), out)
     np.testing.assert_allclose(out, np.maximum(x.astype(float) @ weights.T + bias, floor), atol=2e-4)
+
+
+@given(st.integers(1, 20), *[st.integers(64, 200)] * 2, st.sampled_from([0, -np.inf]), st.sampled_from([0, 0.03, 0.1]))
+def test_a_layer_with_few_nonzero_inputs_skips_the_rest(n_rows, n_in, n_out, floor, density):
+    rng = np.random.default_rng(0)
+    x, weights, bias = (rng.standard_normal(shape, np.float32) for shape in ((n_rows, n_in), (n_out, n_in), n_out))
+    guarded, floor = np.full((n_rows + 2, n_out), 7, np.float32), np.float32(floor)
+    assert not sparse.sparse_linear(x, weights, bias, floor, guarded[1:-1])
+    x *= rng.permutation(x.size).reshape(x.shape) < density * x.size
+    x[0, -1] = np.nan
+    assert sparse.sparse_linear(x, weights, bias, floor, guarded[1:-1])
+    np.testing.assert_allclose(guarded[1:-1], np.maximum(x.astype(float) @ weights.T + bias, floor), atol=2e-5)
+    assert (guarded[[0, -1]] == 7).all()
 
 
 @pytest.mark.parametrize("n_dead", [0, 1, 50, 90])
