@@ -9,9 +9,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from rl_zoo.core.config import read_option
 from rl_zoo.experiment.agent import Agent
-from rl_zoo.experiment.launch import launch
 from rl_zoo.experiment.resolve import Request
-from rl_zoo.search.runs import train_run
+from rl_zoo.search.launch import launch
 
 
 def _request(options: Mapping[str, Any], hyperparams: Mapping[str, Any], conf: str | Path | None = None) -> Request:
@@ -39,7 +38,7 @@ def train(
     :param options: any other flag of `rl-zoo train`, such as `seed=1` or `log_folder="runs"`
     """
     settings = {**(hyperparams or {}), **({} if n_timesteps is None else {"n_timesteps": n_timesteps})}
-    return launch(_request({"algo": algo, "env": env, **options}, settings, conf), None, callbacks, train_run).path
+    return launch(_request({"algo": algo, "env": env, **options}, settings, conf), None, callbacks).path
 
 
 def resume(
@@ -51,7 +50,7 @@ def resume(
     :param callbacks: those that were passed to `train`
     """
     request = _request(options, {} if n_timesteps is None else {"n_timesteps": n_timesteps})
-    return launch(request, os.path.abspath(run), callbacks, train_run).path
+    return launch(request, os.path.abspath(run), callbacks).path
 
 
 def load(

@@ -1,7 +1,6 @@
 """`rl-zoo evolve`."""
 
 import argparse
-from functools import partial
 from typing import TYPE_CHECKING
 
 from rl_zoo.cli.job_flags import add_job_flags
@@ -65,15 +64,15 @@ def run(args: argparse.Namespace) -> None:
     if args.dry_run and args.resume != "auto":
         raise ConfigError("--dry-run checks a new run. A run's settings are in its run.json.")
     request, config = _with_population(read_request(args), args)
-    from rl_zoo.experiment.launch import launch
     from rl_zoo.experiment.population import is_population_based
     from rl_zoo.search.evolution import Evolution
-    from rl_zoo.search.runs import dry_run, train_run
+    from rl_zoo.search.launch import launch
+    from rl_zoo.search.runs import dry_run
 
     if not is_population_based(config) and (args.scheduler or (args.n_jobs or 1) > 1):
         raise ConfigError("Members that share a replay buffer live in one process. Leave out --n-jobs and --scheduler.")
     if not args.dry_run:
-        launch(request, args.resume, train=partial(train_run, n_jobs=args.n_jobs, scheduler=args.scheduler))
+        launch(request, args.resume, n_jobs=args.n_jobs, scheduler=args.scheduler)
         return
     dry_run(config)
     varied = Evolution(config).space if is_population_based(config) else ["Only first weights and batches vary."]

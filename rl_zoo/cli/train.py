@@ -66,7 +66,6 @@ def run(args: argparse.Namespace) -> None:
         request = request_from_study(request, args.storage, args.study_name, args.trial_id, args.trial_rank)
     if args.dry_run:
         return _dry_run(request)
-    from rl_zoo.experiment.launch import launch
-    from rl_zoo.search.runs import train_run
+    from rl_zoo.search.launch import launch
 
-    launch(request, args.resume, train=train_run)
+    launch(request, args.resume)

@@ -1,26 +1,22 @@
 """Starting or continuing a run, for the command line and for Python."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rl_zoo.core.config import RunConfig
 from rl_zoo.core.console import command, note
 from rl_zoo.core.run_dir import RunDir
-from rl_zoo.experiment.manager import ExperimentManager
 from rl_zoo.experiment.resolve import Request, resolve
 from rl_zoo.experiment.resuming import CHANGEABLE, config_to_resume, find_same_request
-
-
-def _train_one(config: RunConfig, run: RunDir | None, callbacks: Sequence[BaseCallback]) -> RunDir:
-    return ExperimentManager(config, run, callbacks).train()
+from rl_zoo.search.runs import train_run
 
 
 def launch(
     request: Request,
     resume: str | None = None,
     callbacks: Sequence[BaseCallback] = (),
-    train: Callable[[RunConfig, RunDir | None, Sequence[BaseCallback]], RunDir] = _train_one,
+    n_jobs: int | None = None,
+    scheduler: str | None = None,
 ) -> RunDir:
     """:param resume: a run folder to go on with, or `auto` for the run that the same request started, if any"""
     run: RunDir | None
@@ -28,7 +24,7 @@ def launch(
         config = resolve(request)
         run = find_same_request(config) if resume else None
         if run is None:
-            return train(config, None, callbacks)
+            return train_run(config, None, callbacks, n_jobs=n_jobs, scheduler=scheduler)
         request = Request({key: value for key, value in request.options.items() if key in CHANGEABLE})
     else:
         run = RunDir.open(resume)
@@ -40,4 +36,4 @@ def launch(
             f"To train it further, raise its budget: {more}"
         )
         return run
-    return train(continued, run, callbacks)
+    return train_run(continued, run, callbacks, n_jobs=n_jobs, scheduler=scheduler)
