@@ -45,8 +45,9 @@ from rl_zoo.report.learning_curve import draw_learning_curve
 
 # One pass over a few hundred steps is too little to learn anything between two checks on the dev split.
 MIN_EPOCH_UPDATES = 200
-# A dev loss that falls by less than this share does not renew the patience. On easy data it creeps down for ever.
-MIN_GAIN = 0.01
+# A dev loss that falls by less than this share, or this amount, does not renew the patience. On easy data it creeps
+# down for ever, and once every step is predicted rightly, it does so by a steady share.
+MIN_GAIN, MIN_DROP = 0.01, 1e-4
 
 
 class OfflineManager:
@@ -169,7 +170,7 @@ class OfflineManager:
                 best, kept = loss, copy.deepcopy(model.policy.state_dict())
                 self.results["kept_epoch"] = epoch
                 save_model(model, run, run.final_model)
-            to_beat, waited = (loss * (1 - MIN_GAIN), 0) if loss < to_beat else (to_beat, waited + 1)
+            to_beat, waited = (loss - max(loss * MIN_GAIN, MIN_DROP), 0) if loss < to_beat else (to_beat, waited + 1)
             self._record()
             if stopper.signal_number:
                 raise stopper.interruption()

@@ -94,6 +94,13 @@ def test_early_stopping_keeps_the_best_epoch(zoo, monkeypatch):
     assert torch.equal(weights(run / "Walk.zip"), weights(shorter / "Walk.zip"))
 
 
+def test_early_stopping_ends_once_the_data_is_learnt(zoo, monkeypatch):
+    monkeypatch.setattr(offline, "MIN_EPOCH_UPDATES", 10)
+    record_scripted("data", f"{HERE}:Switches", 10, best)
+    losses = logged("dev/loss", zoo.json("clone data --seed 0 --patience 2 --learning-rate 0.01")["run"])
+    assert len(losses) < 20 and losses[-1] < min(0.99 * losses[-2], 1e-3)
+
+
 def test_the_clone_of_a_masked_agent_keeps_to_the_masks(zoo):
     zoo.train(f"--algo maskable_ppo --env {TOYS}:Masked {QUICK}")
     zoo("collect -o data")
