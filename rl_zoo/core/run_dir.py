@@ -23,6 +23,8 @@ from rl_zoo.core.yaml_io import dump_yaml, read_yaml
 FORMAT_VERSION = 1
 RECORD = "run.json"
 STUDY_RECORD = "study.json"
+# A column of the monitor files where `l` counts frames. Resets play frames too, so the step can't be worked out.
+EPISODE_STEP = "total_timesteps"
 
 _CHECKPOINT = re.compile(r"rl_model_(\d+)_steps\.zip")
 _PEER_OPTIONS = ("seed", "gym_packages", "eval_env_kwargs", "trained_agent", "eval_freq", "eval_episodes")

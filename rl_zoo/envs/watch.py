@@ -31,14 +31,14 @@ def _as_batch(observation: Any) -> Any:
 
 
 class VecWatch(VecEnvWrapper):
-    """Refuses NaN and infinity, times the steps, and passes each finished episode to `on_episode(env index, info)`."""
+    """Refuses NaN and infinity, times the steps, and calls `on_episode(env index, info, steps so far)`."""
 
     def __init__(self, venv: VecEnv, label: str) -> None:
         super().__init__(venv)
         self.label = label
         self.steps = 0
         self.seconds = 0.0
-        self.on_episode: Callable[[int, dict[str, Any]], None] | None = None
+        self.on_episode: Callable[[int, dict[str, Any], int], None] | None = None
 
     def _check(self, values: Any, what: str, first_index: int = 0) -> None:
         row = _first_bad_row(values)
@@ -67,5 +67,5 @@ class VecWatch(VecEnvWrapper):
             if "terminal_observation" in info:
                 self._check(_as_batch(info["terminal_observation"]), "an observation", index)
             if "episode" in info and self.on_episode is not None:
-                self.on_episode(index, info)
+                self.on_episode(index, info, self.steps)
         return observations, rewards, dones, infos

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from rl_zoo.core.run_dir import RunDir
+from rl_zoo.core.run_dir import EPISODE_STEP, RunDir
 
 WINDOW = 100
 
@@ -40,8 +40,8 @@ class EpisodeLog:
         self.files[index].write((before + line.getvalue()).encode())
         self.files[index].flush()
 
-    def add(self, index: int, info: dict[str, Any]) -> None:
-        episode = {**info, **info["episode"], "t": round(self.clock(), 6)}
+    def add(self, index: int, info: dict[str, Any], step: int) -> None:
+        episode = {**info, **info["episode"], "t": round(self.clock(), 6), EPISODE_STEP: step}
         self._write(index, [episode.get(key) for key in self.keys])
         self.count += 1
         self.recent_returns.append(episode["r"])
@@ -69,12 +69,15 @@ class EpisodeLog:
         sizes = [os.fstat(file.fileno()).st_size for file in self.files]
         return {
             "sizes": sizes,
+            "keys": self.keys,
             "count": self.count,
             "recent_returns": list(self.recent_returns),
             "best_mean": self.best_mean,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        # A run that began without the column of steps goes on without it.
+        self.keys = state.get("keys", [key for key in self.keys if key != EPISODE_STEP])
         for index, (file, size) in enumerate(zip(self.files, state["sizes"], strict=True)):
             present = os.fstat(file.fileno()).st_size
             file.truncate(min(size, present))

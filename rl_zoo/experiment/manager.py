@@ -22,7 +22,7 @@ from rl_zoo.core.config import RunConfig, is_game_file
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import require
 from rl_zoo.core.processes import handling_stop_signals
-from rl_zoo.core.run_dir import RunDir
+from rl_zoo.core.run_dir import EPISODE_STEP, RunDir
 from rl_zoo.core.spaces import check_same_spaces, describe_spaces
 from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.vec_state import vec_layers
@@ -169,6 +169,8 @@ class ExperimentManager:
             isinstance(self.env.observation_space, spaces.Dict) and "desired_goal" in self.env.observation_space.spaces
         )
         keys += ["is_success"] if is_goal_env and "is_success" not in keys else []
+        frames_per_step = vec_layers(self.env)[-1].frames_per_step()
+        keys += [EPISODE_STEP] if frames_per_step > 1 else []
         episodes = EpisodeLog(run, config.n_envs, config.env, keys, stopper.elapsed)
         self._cleanup.callback(outcome.close_quietly, episodes)
         vec_layers(self.env)[-2].on_episode = episodes.add
@@ -183,7 +185,7 @@ class ExperimentManager:
             episodes,
             stopper,
             self.addons,
-            frames_per_step=vec_layers(self.env)[-1].frames_per_step(),
+            frames_per_step=frames_per_step,
         )
         control.batch_hooks = [addon.on_batch for addon in self.addons if changes_batches(addon)]
         for addon in self.addons:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rl_zoo.core.errors import ZooError
-from rl_zoo.core.run_dir import RunDir
+from rl_zoo.core.run_dir import EPISODE_STEP, RunDir
 from rl_zoo.core.settings import components
 
 
@@ -58,8 +58,8 @@ def training_episodes(run: RunDir) -> dict[str, Series]:
             starts.append(float(json.loads(lines[0][1:])["t_start"]))
         except (IndexError, ValueError, KeyError, TypeError):
             continue
-        rows = [[_number(row.get(key)) for key in ("r", "l", "t", "is_success")] for row in csv.DictReader(lines[1:])]
-        table = np.array(rows).reshape(-1, 4)
+        keys = ("r", "l", "t", "is_success", EPISODE_STEP)
+        table = np.array([[_number(row.get(key)) for key in keys] for row in csv.DictReader(lines[1:])]).reshape(-1, 5)
         table = table[np.isfinite(table[:, :3]).all(axis=1)]
         table[:, 2] += starts[-1]
         # Envs step together, so an episode's place in its own env's steps orders it the same way on every run.
@@ -67,15 +67,16 @@ def training_episodes(run: RunDir) -> dict[str, Series]:
     if not tables:
         return {}
     table = np.concatenate(tables)
-    returns, lengths, times, successes, own_steps = table[np.argsort(table[:, 4], kind="stable")].T
-    steps = own_steps * len(tables) / _frames_per_step(run)
+    logged, counted = table[:, 4], table[:, 5] * len(tables) / _frames_per_step(run)
+    steps = logged if np.isfinite(logged).all() else counted
+    order = np.argsort(steps, kind="stable")
+    steps, (returns, lengths, times, successes) = steps[order], table[order, :4].T
     seconds = np.maximum.accumulate(times - min(starts))
     return _series(steps, seconds, {"train/return": returns, "train/length": lengths, "train/success": successes})
 
 
 def _frames_per_step(run: RunDir) -> int:
     """The Monitor counts the env's own steps, of which a frame-skipping wrapper takes several per agent step."""
-
     skips = {"AtariWrapper": "frame_skip", "MaxAndSkipEnv": "skip", "FrameSkip": "skip"}
     wrappers = [
         (path.rpartition(".")[2], arguments) for path, arguments in components(run.config().hyperparams, "env_wrapper")

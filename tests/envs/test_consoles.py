@@ -8,15 +8,17 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import vizdoom.gymnasium_wrapper  # noqa: F401
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env
 from stable_baselines3.common.vec_env import VecFrameStack, VecTransposeImage
 
+import rl_zoo
 from rl_zoo import wrappers
 from rl_zoo.core.run_dir import RunDir
 from rl_zoo.envs.adapters import layers_of
 from rl_zoo.experiment.evaluation import make_env
 from rl_zoo.experiment.resolve import Request, resolve
-from rl_zoo.report.run_logs import logged_metrics
+from rl_zoo.report.run_logs import logged_metrics, training_episodes
 from tests.helpers import QUICK_REPLAY, ROOT, TOYS, record, wait_for
 
 BREAKOUT = "BreakoutNoFrameskip-v4"
@@ -51,6 +53,19 @@ def test_the_doom_example_trains_and_counts_frames(zoo):
     frames = logged_metrics(RunDir(run))["time/total_frames"]
     assert frames.values.tolist() == (4 * frames.steps).tolist()
     assert zoo.json(f"evaluate {run} --episodes 1")["episodes"] == 1
+
+
+def test_atari_games_lie_on_the_curve_at_the_step_that_ended_them(zoo):
+    ends = []
+
+    class Ends(BaseCallback):
+        def _on_step(self):
+            ends.extend(self.num_timesteps for info in self.locals["infos"] if "episode" in info)
+            return True
+
+    settings = {"n_envs": 2, "learning_starts": 1000, "buffer_size": 100}
+    run = rl_zoo.train("dqn", BREAKOUT, hyperparams=settings, n_timesteps=900, eval_freq=-1, seed=0, callbacks=[Ends()])
+    assert len(ends) > 2 and training_episodes(RunDir(run))["train/return"].steps.tolist() == ends
 
 
 def test_a_subset_of_actions_by_name_or_number_keeps_masks_right():
