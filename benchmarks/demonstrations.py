@@ -17,9 +17,9 @@ TEACHERS = {
     "cartpole": ["--env", "CartPole-v1"],
     "cartpole-short": ["--env", "CartPole-v1", "-n", "50000", "--save-freq", "2000"],
     "pendulum": ["--env", "Pendulum-v1", "--save-freq", "20000"],
-    "pixels": ["-conf", str(PIXELS), "--eval-freq", "10000", "--eval-episodes", "20", "--num-threads", "1"],
+    "pixels": ["-conf", str(PIXELS), "--eval-freq", "-1", "--num-threads", "1"],
 }
-TOGETHER = ("--n-envs", "10")
+PLAY = ("--n-envs", "10", "--deterministic")
 SMALL = "-params policy_kwargs.net_arch:[64,64]"
 
 
@@ -38,7 +38,7 @@ def checkpoints(steps: tuple[int, ...], episodes: int) -> tuple[str, ...]:
 
 CASES = {
     "cartpole": Case("cartpole", ("--episodes 20",), ("",)),
-    "pixels": Case("pixels", ("--episodes 1000 --n-envs 8",), ("--patience 5",), episodes=300),
+    "pixels": Case("pixels", ("--episodes 1000 --n-envs 8 --deterministic",), ("--patience 5",), episodes=300),
     "cartpole-mixed": Case(
         "cartpole-short",
         checkpoints((2000, 4000, 6000, 8000), 50),
@@ -63,7 +63,7 @@ def rows(name: str, case: Case) -> list[list[object]]:
     run, folder = teacher(case.teacher), fresh_folder(f"demonstrations/{name}")
     for flags in case.recordings:
         measure([*ZOO, "collect", run, "-o", "data", *flags.split()], folder / "collect.log", **ONE_THREAD)
-    taught, table = evaluate(run, case.episodes, *TOGETHER)["mean_return"], []
+    taught, table = evaluate(run, case.episodes, *PLAY)["mean_return"], []
     for index, flags in enumerate(case.learners):
         results, scores, seconds = [], [], []
         for seed in SEEDS:
@@ -71,7 +71,7 @@ def rows(name: str, case: Case) -> list[list[object]]:
             quiet = ["--eval-freq", -1, "--num-threads", 1, "--json"]
             seconds.append(measure([*ZOO, "clone", "data", "--seed", seed, *quiet, *flags.split()], log).seconds)
             results.append(json.loads(log.read_text().splitlines()[-1]))
-            scores.append(evaluate(folder / results[-1]["run"], case.episodes, *TOGETHER)["mean_return"])
+            scores.append(evaluate(folder / results[-1]["run"], case.episodes, *PLAY)["mean_return"])
         metric = "accuracy" if "accuracy" in results[0]["test"] else "mean_squared_error"
         table.append(
             [

@@ -1,6 +1,6 @@
 # A MiniGrid task seen as a 40 x 40 picture: reach the goal without touching an obstacle that moves at random.
 MiniGrid-Dynamic-Obstacles-Random-5x5-v0:
-  n_timesteps: 50_000
+  n_timesteps: 100_000
   n_envs: 8
   env_wrapper:
     - minigrid.wrappers.RGBImgObsWrapper
