@@ -13,15 +13,15 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from rl_zoo.engine.jit import kernel
-from rl_zoo.engine.tiles import WIDTH, transpose
+from rl_zoo.engine.tiles import transpose
 
 F = np.float32
 
 # The bits of a mask, and the side of a block of weights, which fits the first-level cache.
 BLOCK = 64
-# The cost of a term here, in terms of a tile. It is higher as each product needs a load of its own. The 1.4 is
-# measured with AVX2, and tiles that are twice as wide are taken to be twice as quick.
-_COST = 1.4 * WIDTH / 16
+# The cost of a term here, in terms of a tile. It is higher as each product needs a load of its own: 1.2 to 1.4 times,
+# measured with AVX2 and with AVX-512.
+_COST = 1.4
 
 _FLOAT, _MASK = ir.FloatType(), ir.IntType(BLOCK)
 _ROW = ir.VectorType(_FLOAT, BLOCK)
