@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import filelock
 import optuna
 from optuna.storages import BaseStorage
 from optuna.storages.journal import JournalFileBackend
-from sqlalchemy import URL
+from sqlalchemy import URL, text
 from sqlalchemy.exc import SQLAlchemyError
 
 from rl_zoo.core.console import without_password
@@ -26,13 +27,17 @@ def study_folder(log_folder: str, name: str) -> Path:
     return Path(log_folder).expanduser() / "studies" / re.sub(r"[^\w.+-]|^\.", "-", name)
 
 
+def _file_of(address: str) -> Path | None:
+    file = re.sub("^sqlite:///", "", address)
+    return None if "://" in file else Path(file).expanduser()
+
+
 @contextlib.contextmanager
 def open_storage(address: str, *, create: bool) -> Iterator[BaseStorage]:
     """:param address: a database URL, a `.log` journal, or the path of an SQLite file"""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     address = re.sub("^postgres://", "postgresql://", address)
-    shown, file = without_password(address), re.sub("^sqlite:///", "", address)
-    path = None if "://" in file else Path(file).expanduser()
+    shown, path = without_password(address), _file_of(address)
     if path is not None and not path.exists():
         if not create:
             raise ZooError(f"There is no study storage at {path}.")
@@ -54,6 +59,25 @@ def open_storage(address: str, *, create: bool) -> Iterator[BaseStorage]:
     except (SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
         cause = without_password(describe(getattr(error, "orig", None) or error))
         raise ZooError(f"Can't use the storage {shown} ({cause}). Check the address and the server.") from None
+
+
+@contextlib.contextmanager
+def lock_study(storage: BaseStorage, address: str, study_id: int) -> Iterator[None]:
+    """Keep out every other command, on any machine, that asks for the same lock. A kill releases it."""
+    path = _file_of(address)
+    if isinstance(storage, optuna.storages.RDBStorage):
+        if storage.engine.name != "sqlite":
+            # Optuna locks the study's own row to add a trial, but never writes its direction again.
+            query = text("SELECT 1 FROM study_directions WHERE study_id = :id FOR UPDATE")
+            with storage.engine.begin() as connection:
+                connection.execute(query, {"id": study_id})
+                yield
+            return
+        path = Path(storage.engine.url.database or "memory")
+    assert path is not None
+    path = path.resolve()
+    with filelock.FileLock(path.with_name(f".{path.name}.turn")):
+        yield
 
 
 def definition_of(study: optuna.Study) -> dict[str, Any] | None:

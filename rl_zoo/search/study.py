@@ -6,6 +6,7 @@ import secrets
 import statistics
 import uuid
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from rl_zoo.core.run_dir import STUDY_RECORD, check_format
 from rl_zoo.core.settings import Settings
 from rl_zoo.search.jobs import Outcome
 from rl_zoo.search.space import Space
-from rl_zoo.search.storage import DEFINITION, STUDY_FORMAT, definition_of
+from rl_zoo.search.storage import DEFINITION, STUDY_FORMAT, definition_of, lock_study
 
 # A Gaussian process does best while trials are few, and its cost grows with their cube.
 _MAX_GAUSSIAN_PROCESS_TRIALS = 250
@@ -44,16 +45,24 @@ class Study:
     A trial belongs to the folder that holds its runs, and the command that works on it holds a lock there.
     """
 
-    def __init__(self, storage: BaseStorage, name: str, folder: Path, definition: dict[str, Any], space: Space) -> None:
-        self.storage, self.folder, self.space = storage, folder, space
+    def __init__(
+        self, storage: BaseStorage, address: str, name: str, folder: Path, definition: dict[str, Any], space: Space
+    ) -> None:
+        self.storage, self.address, self.folder, self.space = storage, address, folder, space
         self.optuna = optuna.create_study(storage=storage, study_name=name, direction="maximize", load_if_exists=True)
         self.id = storage.get_study_id_from_name(name)
         self.held: dict[int, filelock.BaseFileLock] = {}
         folder.mkdir(parents=True, exist_ok=True)
-        self.turn = filelock.FileLock(folder / ".lock")
-        with self.turn:
+        self.folder_lock = filelock.FileLock(folder / ".lock")
+        with self.turn():
             self.definition = self._agree_on(definition)
             self.owner = self._folder_id(name)
+
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        """Commands take turns to choose a trial, since two that saw the same trials would choose the same one."""
+        with self.folder_lock, lock_study(self.storage, self.address, self.id):
+            yield
 
     def _agree_on(self, asked: dict[str, Any]) -> dict[str, Any]:
         saved = definition_of(self.optuna)
@@ -148,7 +157,7 @@ class Study:
             self.storage.set_trial_user_attr(key, "seconds", round(result.seconds, 3))
             state = TrialState.COMPLETE if result.scores else TrialState.PRUNED
             self.storage.set_trial_state_values(key, state, [statistics.fmean(result.scores or result.curve[-1:])])
-        with self.turn:
+        with self.folder_lock:
             lock = self.held.pop(number)
             lock.release()
             Path(lock.lock_file).unlink(missing_ok=True)

@@ -85,7 +85,7 @@ class Search:
             cleanup.enter_context(disk_errors_explained(self.config))
             pool = cleanup.enter_context(open_pool(options.n_jobs, options.scheduler, Path(self.config.log_folder)))
             storage = cleanup.enter_context(open_storage(address, create=True))
-            self.study = Study(storage, self.name, self.folder, self.definition, self.space)
+            self.study = Study(storage, address, self.name, self.folder, self.definition, self.space)
             cleanup.callback(self.study.suspend)
             self._say("\n  ".join([f"Study {self.name}, in {self.folder}. Searching:", *map(str, self.space)]))
             if self.config.seed not in (-1, seed := self.study.definition["seed"]):
@@ -139,7 +139,7 @@ class Search:
         return self.study.begin(point, {**settings, **inner_pins})
 
     def _next_task(self) -> Task | None:
-        with self.study.turn:
+        with self.study.turn():
             trial = self.study.take_over() or self._new_trial()
         if trial is None:
             return None

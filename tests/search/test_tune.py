@@ -5,6 +5,8 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import optuna
@@ -17,6 +19,8 @@ from rl_zoo.core.config import ALGORITHM_NAMES
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.experiment.resolve import Request, resolve
 from rl_zoo.search.space import read_space
+from rl_zoo.search.storage import open_storage
+from rl_zoo.search.study import Study
 from tests.helpers import QUICK, TOYS, free_port, is_alive, record, wait_for
 
 # An episode's return is ten times `reward`, so each trial's score is known.
@@ -190,6 +194,25 @@ def test_two_machines_share_a_study(zoo, postgres):
     assert len({trial.value for trial in study.trials}) == 6
     said = zoo.refuses(f"{line} --storage {postgres}-none", "Can't use the storage", "does not exist").err
     assert "hunter2" not in said
+
+
+@pytest.mark.parametrize("where", ["postgres", "shared.db", "sqlite+pysqlite:///shared.db", "shared.log"])
+def test_machines_that_choose_at_the_same_moment_get_different_points(zoo, request, where):
+    address = request.getfixturevalue("postgres") if where == "postgres" else where
+    space = list(space_of("gamma: {low: 0.5, high: 0.9}").values())
+    definition = {"seed": 0, "search": "same", "config": {"algo": "ppo", "env": "CartPole-v1"}}
+
+    def choose(study):
+        with study.turn():
+            point = study.propose("random", 0)
+            time.sleep(0.3)  # Long enough for the other machine to read the same trials, if it may.
+            return study.begin(point, {}).params["gamma"]
+
+    with open_storage(address, create=True) as first, open_storage(address, create=True) as second:
+        machines = {"first": first, "second": second}
+        studies = [Study(storage, address, "race", Path(name), definition, space) for name, storage in machines.items()]
+        with ThreadPoolExecutor(2) as pool:
+            assert len(set(pool.map(choose, studies))) == 2
 
 
 def test_a_newer_study_is_refused(zoo):
