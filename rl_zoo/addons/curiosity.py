@@ -22,8 +22,8 @@ from rl_zoo.addons.encoders import ordered_parts
 from rl_zoo.addons.rollouts import RolloutReader, Transitions
 from rl_zoo.core.config import RunConfig
 from rl_zoo.core.errors import NotFinite
+from rl_zoo.core.generators import random_state_kept
 from rl_zoo.core.run_dir import check_format
-from rl_zoo.core.state import random_state_kept
 from rl_zoo.core.values import Reader, boolean, integer, number
 
 NETWORK_FORMAT = 1

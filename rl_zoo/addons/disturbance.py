@@ -12,7 +12,6 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 
 from rl_zoo.addons.base import Refusal
 from rl_zoo.core.errors import ConfigError, did_you_mean
-from rl_zoo.envs.physics import Push, describe_robot
 
 # Envs write a missing bound as infinity, or as the largest float.
 _UNBOUNDED = 1e30
@@ -72,7 +71,7 @@ class Disturbed(VecEnvWrapper):
     def reset(self) -> VecEnvObs:
         self.true_observations = self.venv.reset()
         if self.target == "force" and self.weight is None:
-            ((parts, self.weight),) = self.venv.env_method("intervene", describe_robot, indices=0)
+            ((parts, self.weight),) = self.venv.env_method("describe_robot", indices=0)
             self.body = self.body or parts[0]
             if self.body not in parts:
                 raise ConfigError(
@@ -88,7 +87,7 @@ class Disturbed(VecEnvWrapper):
         elif self.target == "force":
             assert self.body is not None and self.weight is not None
             for index, force in enumerate((self.strength * self.weight * self.choices).tolist()):
-                self.venv.env_method("intervene", Push(self.body, force), indices=index)
+                self.venv.env_method("push_robot", part=self.body, force=force, indices=index)
         self.venv.step_async(actions)
 
     def step_wait(self) -> VecEnvStepReturn:

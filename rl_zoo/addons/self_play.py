@@ -9,7 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from rl_zoo.addons.base import Addon, Refusal
 from rl_zoo.core.config import RunConfig
-from rl_zoo.core.state import random_state_kept
+from rl_zoo.core.generators import random_state_kept
 from rl_zoo.core.values import integer, number
 from rl_zoo.envs.two_player import FIXED, Opponent, is_two_player
 

@@ -11,6 +11,7 @@ from rl_zoo.cli.parsing import Parser
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, Interrupted, ZooError, did_you_mean
 from rl_zoo.core.files import PARTIAL_PREFIX, raised_by_our_writer
+from rl_zoo.core.user_code import format_traceback
 
 COMMANDS = {
     "train": "Train an agent, or resume a run.",
@@ -87,4 +88,7 @@ def main(command: str | None = None) -> NoReturn:
         # The reader of a pipe, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         code = 141
+    except Exception as error:
+        note(format_traceback(error).rstrip())
+        code = 1
     leave(code)

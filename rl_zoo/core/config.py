@@ -120,6 +120,8 @@ class RunConfig:
 
     # Folders that held the user's modules, so that the run finds them from anywhere.
     import_paths: tuple[str, ...] = ()
+    # The order of a Dict observation's keys in training, as the `env` and the `agent` had it. Other envs are given it.
+    key_orders: Mapping[str, list[str]] = field(default_factory=dict)
     # Where each setting was written, for messages.
     places: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
@@ -175,7 +177,8 @@ class RunConfig:
         options = {
             name: list(value) if isinstance(value, tuple) else portable(value) for name, value in self.options().items()
         }
-        return {**options, "import_paths": list(self.import_paths), "hyperparams": self.section()}
+        orders = {"key_orders": dict(self.key_orders)} if self.key_orders else {}
+        return {**options, "import_paths": list(self.import_paths), **orders, "hyperparams": self.section()}
 
     def to_yaml(self) -> str:
         """A config file for `-conf`. Options at their defaults are left out, as are those that only a flag may give."""
@@ -189,6 +192,7 @@ class RunConfig:
         return cls(
             hyperparams={key: read_setting(key, value) for key, value in data.get("hyperparams", {}).items()},
             import_paths=tuple(data.get("import_paths", ())),
+            key_orders=data.get("key_orders", {}),
             **{name: read_option(name, value) for name, value in data.items() if name in OPTIONS},
         )
 

@@ -1,5 +1,6 @@
 """Treating Dict observations and plain ones alike, and saying what a space is."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -38,7 +39,8 @@ def describe_spaces(env: Any) -> dict[str, str]:
 
 def check_same_spaces(expected: dict[str, str], env: Any, subject: str, env_name: str) -> None:
     for kind, found in describe_spaces(env).items():
-        if expected.get(kind, found) != found:
+        # Format 1 recorded a space's `start`, which now stays on the env's side.
+        if re.sub(r", start=(\[.*?\]|-?\d+)", "", expected.get(kind, found)) != found:
             raise ConfigError(
                 f"The spaces don't match: {subject} has {kind} {expected[kind]}, but {env_name} has {found}. "
                 "Use an env and wrappers that give the same spaces."

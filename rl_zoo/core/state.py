@@ -1,18 +1,17 @@
 """Saving and restoring live objects in place, for exact resume."""
 
-import contextlib
 import io
 import pickle
-import random
 import sys
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Protocol, TypeGuard
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, Protocol, TypedDict, TypeGuard
 
 import cloudpickle
-import numpy as np
 from gymnasium import Space
 from gymnasium.utils import EzPickle
+
+from rl_zoo.core.renames import RenamingUnpickler
 
 
 class Stateful(Protocol):
@@ -28,29 +27,19 @@ def is_stateful(target: object) -> TypeGuard[Stateful]:
     return hasattr(type(target), "state_dict") and hasattr(type(target), "load_state_dict")
 
 
-def get_random_state() -> dict[str, Any]:
-    """The state of the process-wide generators."""
-    state = {"python": random.getstate(), "numpy": np.random.get_state()}
-    if torch := sys.modules.get("torch"):
-        state["torch"] = torch.get_rng_state().numpy()
-    return state
+class _StreamError(TypeError):
+    """An open file or a generator, whose position a pickle would not bring back."""
 
 
-def set_random_state(state: Mapping[str, Any]) -> None:
-    random.setstate(state["python"])
-    np.random.set_state(state["numpy"])
-    if "torch" in state and (torch := sys.modules.get("torch")):
-        torch.set_rng_state(torch.from_numpy(state["torch"].copy()))
-
-
-@contextlib.contextmanager
-def random_state_kept() -> Iterator[None]:
-    """Let a side job, such as an evaluation, draw random numbers without moving training's."""
-    state = get_random_state()
-    try:
-        yield
-    finally:
-        set_random_state(state)
+def _is_stream(target: object) -> bool:
+    if isinstance(target, io.IOBase):
+        is_in_memory = isinstance(target, io.BytesIO | io.StringIO)
+        return not is_in_memory and not target.closed and target.readable()
+    return (
+        isinstance(target, Iterator)
+        and type(target).__reduce__ is object.__reduce__
+        and not hasattr(target, "__dict__")
+    )
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -62,6 +51,8 @@ class _Pickler(cloudpickle.Pickler):
         return self.names.get(id(target))
 
     def reducer_override(self, target: object) -> Any:
+        if _is_stream(target):
+            raise _StreamError
         # These pickle without complaint, and come back as a fresh simulator, a dead handle or a copy of a file.
         is_open_file = isinstance(target, io.TextIOWrapper) and target not in (sys.stdout, sys.stderr)
         if is_open_file or isinstance(target, EzPickle) or type(target).__name__ == "BulletClient":
@@ -69,7 +60,7 @@ class _Pickler(cloudpickle.Pickler):
         return super().reducer_override(target)
 
 
-class _Unpickler(pickle.Unpickler):
+class _Unpickler(RenamingUnpickler):
     def __init__(self, content: bytes, live: Mapping[str, object]) -> None:
         super().__init__(io.BytesIO(content))
         self.live = live
@@ -84,56 +75,76 @@ def _dumps(value: object, live: Mapping[str, object]) -> bytes:
     return file.getvalue()
 
 
-def can_pickle(value: object, live: Mapping[str, object]) -> bool:
+def pickled(value: object, live: Mapping[str, object] | None = None) -> bytes | None:
+    """None if the value can't be pickled."""
     try:
-        _dumps(value, live)
+        return _dumps(value, live or {})
     except Exception:  # A user's __reduce__ may raise anything.
-        return False
-    return True
+        return None
 
 
-@dataclass
-class Snapshot:
+def holds_stream(value: object, live: Mapping[str, object] | None = None) -> bool:
+    try:
+        _dumps(value, live or {})
+    except Exception as error:
+        return isinstance(error, _StreamError)
+    return False
+
+
+class Snapshot(TypedDict):
     """The attributes of some objects, and the names of those that could not be saved."""
 
     content: bytes
     lost: list[str]
 
 
-def capture(objects: Mapping[str, Any], live: Mapping[str, object], skip: Collection[str] = ()) -> Snapshot:
+def capture(
+    objects: Mapping[str, Any], live: Mapping[str, object], skip: Collection[str] | Callable[[Any, str], bool] = ()
+) -> Snapshot:
     """Pickle the attributes of `objects` together, so that what they share stays shared.
 
     :param live: objects that will exist again at restore time. References to them, and to `objects`, are kept by name.
-    :param skip: attribute names to leave out
+    :param skip: attribute names to leave out, or a test of an object and a name
     """
-    live = {**live, **objects}
+    live, is_skipped = {**live, **objects}, skip if callable(skip) else lambda _, key: key in skip
     attributes, own, generators = {}, {}, {}
     for name, target in objects.items():
         if is_stateful(target):
             own[name] = target.state_dict()
             continue
-        wanted = {key: value for key, value in vars(target).items() if key not in skip}
+        wanted = {key: value for key, value in vars(target).items() if not is_skipped(target, key)}
         attributes[name] = {key: value for key, value in wanted.items() if not isinstance(value, Space)}
         # A model and its env share their spaces, so those stay in place and only their generators move.
         generators[name] = {key: value._np_random for key, value in wanted.items() if isinstance(value, Space)}
+    if (content := pickled((attributes, own, generators), live)) is not None:
+        return Snapshot(content=content, lost=[])
     lost = []
-    try:
-        return Snapshot(_dumps((attributes, own, generators), live), lost=[])
-    except Exception:
-        for name, saved in attributes.items():
-            for key in [key for key, value in saved.items() if not can_pickle(value, live)]:
-                del saved[key]
-                lost.append(f"{type(objects[name]).__name__}.{key}")
-    return Snapshot(_dumps((attributes, own, generators), live), lost)
+    for name, saved in attributes.items():
+        for key in [key for key, value in saved.items() if pickled(value, live) is None]:
+            del saved[key]
+            lost.append(f"{type(objects[name]).__name__}.{key}")
+    return Snapshot(content=_dumps((attributes, own, generators), live), lost=lost)
 
 
-def restore(snapshot: Snapshot, objects: Mapping[str, Any], live: Mapping[str, object]) -> None:
-    attributes, own, generators = _Unpickler(snapshot.content, {**live, **objects}).load()
+def names_in(snapshot: Snapshot) -> set[str]:
+    """The names of the objects that were captured."""
+    attributes, own, _ = _Unpickler(snapshot["content"], defaultdict(object)).load()
+    return {*attributes, *own}
+
+
+def restore(
+    snapshot: Snapshot, objects: Mapping[str, Any], live: Mapping[str, object], *, keep_equal: bool = False
+) -> None:
+    """:param keep_equal: leave an attribute that has its saved value, as it may be a view into a simulator"""
+    live = {**live, **objects}
+    attributes, own, generators = _Unpickler(snapshot["content"], live).load()
     for name, target in objects.items():
         if name in own:
             target.load_state_dict(own[name])
         elif name in attributes:
-            vars(target).update(attributes[name])
+            for key, value in attributes[name].items():
+                if not keep_equal or pickled(value, live) != pickled(vars(target).get(key), live):
+                    vars(target)[key] = value
             for key, generator in generators[name].items():
                 if isinstance(vars(target).get(key), Space):
                     vars(target)[key]._np_random = generator

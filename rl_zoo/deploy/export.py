@@ -18,7 +18,7 @@ from rl_zoo.core.config import is_game_file
 from rl_zoo.core.errors import ZooError, describe
 from rl_zoo.core.settings import components
 from rl_zoo.core.spaces import parts_of
-from rl_zoo.deploy.graph import PolicyGraph, input_name
+from rl_zoo.deploy.graph import PolicyGraph
 from rl_zoo.envs.registry import plays_deterministically
 from rl_zoo.experiment.agent import Agent
 from rl_zoo.experiment.algorithms import uses_masks
@@ -78,7 +78,7 @@ def _check(model: onnx.ModelProto, graph: PolicyGraph, agent: Agent, env: VecEnv
     state = {name: zeros.repeat(env.num_envs, axis=0) for name, zeros in graph.states.items()}
     steps, ours, theirs = agent.play(env, deterministic=True), [], []
     for _ in range(CHECK_STEPS):
-        feed = {input_name("observation", key): part.copy() for key, part in parts_of(tap.observation).items()}
+        feed = graph.as_declared(parts_of(tap.observation))
         if "action_mask" in graph.examples:
             feed["action_mask"] = np.stack(env.env_method("action_masks")).astype(bool).reshape(env.num_envs, -1)
         step = next(steps)
@@ -88,7 +88,7 @@ def _check(model: onnx.ModelProto, graph: PolicyGraph, agent: Agent, env: VecEnv
         action, *next_state = session.run(None, {part.name: feed[part.name] for part in session.get_inputs()})
         state = dict(zip(state, next_state, strict=True))
         ours.append(action)
-        theirs.append(step.actions)
+        theirs.append(np.reshape(step.actions, action.shape) + getattr(graph.action_space, "start", 0))
     gaps = np.abs(np.array(ours, float) - theirs).reshape(env.num_envs * CHECK_STEPS, -1).max(axis=1)
     if isinstance(env.action_space, spaces.Box):
         result, is_right = (
@@ -108,7 +108,7 @@ def _instructions(model: onnx.ModelProto, graph: PolicyGraph, agent: Agent) -> l
         for value in values:
             kind = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
             example = graph.examples.get(value.name.removeprefix("next_"))
-            shape = agent.model.action_space.shape or () if example is None else example.shape[1:]
+            shape = graph.action_space.shape or () if example is None else example.shape[1:]
             lines.append(f"{title} {value.name}: {kind} ({', '.join(['batch', *map(str, shape)])})")
     if graph.states:
         lines.append(f"Start each episode with zeros for {', '.join(graph.states)}. Then feed back each next_ output.")

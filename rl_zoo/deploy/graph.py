@@ -8,8 +8,12 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 
 from rl_zoo.algos.q_family import allowed_or_all
-from rl_zoo.core.spaces import parts_of
-from rl_zoo.envs.vec_state import built_in_layers, vec_layers
+from rl_zoo.core.spaces import Parts, parts_of
+from rl_zoo.envs.standard_spaces import standard_space
+from rl_zoo.envs.vec_state import base_of, built_in_layers, vec_layers
+from rl_zoo.envs.view import below_view
+
+_COUNTED = (spaces.Discrete, spaces.MultiDiscrete)
 
 
 def input_name(stem: str, key: str | None) -> str:
@@ -35,12 +39,18 @@ class PolicyGraph(torch.nn.Module):
     def __init__(self, policy: Any, env: VecEnv, masks: bool) -> None:
         super().__init__()
         self.policy, self.layers = policy, built_in_layers(env)
-        # Those of the user's vec wrappers that stay outside the graph. Below them are the envs and VecWatch.
-        self.n_layers_left = len(vec_layers(env)) - len(self.layers) - 2
+        # Those of the user's vec wrappers that stay outside the graph.
+        self.n_layers_left = len(vec_layers(env)) - len(self.layers) - 1
         # A real observation, since VecNormalize rewrites the types in a Dict space that it wraps.
         sample = parts_of((self.layers[0].venv if self.layers else env).reset())
         self.keys = list(sample)
-        self.examples = {input_name("observation", key): np.zeros_like(part[:1]) for key, part in sample.items()}
+        # The file takes and gives the env's own discrete values, unless a vec wrapper of the user's has changed them.
+        base, seen = base_of(env), below_view(env)
+        facts = base.describe_env()
+        is_direct = not self.n_layers_left or seen.observation_space == base.observation_space
+        self.declared = parts_of(facts["observation_space"]) if is_direct else {}
+        self.action_space = facts["action_space"] if seen.action_space == base.action_space else seen.action_space
+        self.examples = self.as_declared({key: np.zeros_like(part[:1]) for key, part in sample.items()})
         if masks:
             self.examples["action_mask"] = np.ones((1, np.size(env.env_method("action_masks")[0])), bool)
         self.states: dict[str, np.ndarray] = {}
@@ -53,6 +63,15 @@ class PolicyGraph(torch.nn.Module):
             self.states |= {name: np.zeros((1, n_layers, width), np.float32) for name in ("lstm_h", "lstm_c")}
         self.examples |= self.states
 
+    def as_declared(self, parts: Parts) -> dict[str, np.ndarray]:
+        """The graph's inputs for a batch of observations from the vector env."""
+        inputs = {}
+        for key, part in parts.items():
+            if isinstance(space := self.declared.get(key), _COUNTED):
+                part = (part.reshape(-1, *space.shape) + space.start).astype(part.dtype)
+            inputs[input_name("observation", key)] = part.copy()
+        return inputs
+
     def _normalizes_before(self, stack: Any, key: str | None) -> bool:
         earlier = self.layers[: self.layers.index(stack)]
         return any(type(part) is VecNormalize and part.norm_obs and key in parts_of(part.obs_rms) for part in earlier)
@@ -60,6 +79,8 @@ class PolicyGraph(torch.nn.Module):
     def _prepared(self, key: str | None, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
         """One part of the observation as the policy sees it. This also moves its frame stack on, in `inputs`."""
         value = inputs[input_name("observation", key)]
+        if isinstance(space := self.declared.get(key), _COUNTED) and standard_space(space) is not space:
+            value = (value - torch.tensor(space.start)).reshape(-1, *standard_space(space).shape or ())
         for layer in self.layers:
             inner, outer = (parts_of(part.observation_space)[key] for part in (layer.venv, layer))
             if type(layer) is VecNormalize:
@@ -88,8 +109,10 @@ class PolicyGraph(torch.nn.Module):
         else:
             mask = {"action_masks": inputs["action_mask"]} if "action_mask" in inputs else {}
             action = policy._predict(observation, deterministic=True, **mask)
-        space = policy.action_space
+        space = self.action_space
         action = action.reshape(-1, *space.shape)
+        if isinstance(space, _COUNTED) and np.any(space.start):
+            action = action + torch.tensor(space.start)
         if isinstance(space, spaces.Box):
             low, high = (torch.tensor(end, dtype=torch.float32) for end in (space.low, space.high))
             action = low + (action + 1) * (high - low) / 2 if policy.squash_output else action

@@ -9,7 +9,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.addons.adversary import FILE, Adversary
 from rl_zoo.core.errors import BadValue, ConfigError, ZooError
-from rl_zoo.core.state import random_state_kept
+from rl_zoo.core.generators import random_state_kept
 from rl_zoo.envs.physics import scale_parameter
 from rl_zoo.envs.registry import plays_deterministically
 from rl_zoo.experiment.addon_table import blamed_on_addon

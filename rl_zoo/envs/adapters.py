@@ -1,17 +1,15 @@
-"""Wrappers that the builder adds by itself, to make an env behave as the harness expects."""
+"""What the harness does around one env, to make it behave as a run expects."""
 
 import math
 import signal
 import time
 from typing import Any
 
-import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.preprocessing import is_image_space
 
-from rl_zoo.core.errors import ConfigError
-from rl_zoo.envs.wrappers import Env, Reset, Step, Wrapper
+from rl_zoo.envs.wrappers import Env, Reset, Wrapper
 
 
 def layers_of(env: Env) -> list[Any]:
@@ -22,13 +20,12 @@ def layers_of(env: Env) -> list[Any]:
     return layers
 
 
-class EpisodeReporter(Wrapper):
+class EpisodeEnds:
     """Reports the episodes that a wrapper above the Monitor ends, and cuts those that pass `cap` steps."""
 
     def __init__(self, env: Env, cap: int | None) -> None:
-        super().__init__(env)
         layers = layers_of(env)
-        self.monitor = next(layer for layer in reversed(layers) if isinstance(layer, Monitor))
+        self.monitor = next((layer for layer in reversed(layers) if isinstance(layer, Monitor)), None)
         self.life_wrappers = [layer for layer in layers if "was_real_done" in vars(layer)]
         self.cap = cap
         self.steps = 0
@@ -41,14 +38,22 @@ class EpisodeReporter(Wrapper):
         for wrapper in self.life_wrappers:
             wrapper.was_real_done = True
 
-    def step(self, action: Any) -> Step:
-        observation, reward, terminated, truncated, info = self.env.step(action)
+    def begin(self) -> None:
+        if self._is_game_over():
+            self.steps = 0
+
+    def is_cut(self, info: dict[str, Any]) -> bool:
+        """Count a step, and tell whether the cap ends the episode here."""
         self.steps += 1
-        if self.steps == self.cap and "episode" not in info:
-            info["capped"] = truncated = True
-            self.abandon_game()
+        if self.steps != self.cap or "episode" in info:
+            return False
+        info["capped"] = True
+        self.abandon_game()
+        return True
+
+    def report(self, info: dict[str, Any]) -> None:
         # A lost Atari life ends an episode for the learner, but the game and its score go on.
-        if (terminated or truncated) and "episode" not in info and self._is_game_over():
+        if "episode" not in info and self.monitor is not None and self._is_game_over():
             rewards = self.monitor.rewards
             info["episode"] = {
                 "r": round(sum(rewards), 6),
@@ -56,46 +61,6 @@ class EpisodeReporter(Wrapper):
                 "t": round(time.time() - self.monitor.t_start, 6),
                 **{key: info.get(key) for key in self.monitor.info_keywords},
             }
-        return observation, reward, terminated, truncated, info
-
-    def reset(self, **kwargs: Any) -> Reset:
-        if self._is_game_over():
-            self.steps = 0
-        return self.env.reset(**kwargs)
-
-
-class MaskFromInfo(Wrapper):
-    """Offers Gymnasium's `info["action_mask"]` through the `action_masks()` method that sb3-contrib asks for."""
-
-    def _keep(self, info: dict[str, Any]) -> None:
-        if "action_mask" not in info:
-            raise ConfigError(
-                "Masking needs an env with an action_masks() method or an 'action_mask' entry in its info. "
-                "Add one, or use --algo ppo in place of maskable_ppo, or remove `action_masks`."
-            )
-        self.mask = np.array(info["action_mask"], dtype=bool)
-
-    def reset(self, **kwargs: Any) -> Reset:
-        observation, info = self.env.reset(**kwargs)
-        self._keep(info)
-        return observation, info
-
-    def step(self, action: Any) -> Step:
-        result = self.env.step(action)
-        self._keep(result[4])
-        return result
-
-    def action_masks(self) -> np.ndarray:
-        return self.mask
-
-
-class MaskToInfo(Wrapper):
-    """Gives a replay buffer the mask of the next state, which a reset at a time limit would otherwise lose."""
-
-    def step(self, action: Any) -> Step:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        mask = np.ones(self.action_space.n) if terminated else self.env.get_wrapper_attr("action_masks")()  # type: ignore[attr-defined]
-        return observation, reward, terminated, truncated, {**info, "action_mask": np.array(mask, bool)}
 
 
 def frames_per_step(env: Env) -> int:

@@ -9,7 +9,6 @@ import os
 import signal
 import sys
 import tempfile
-import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -28,29 +27,18 @@ from rl_zoo.core.config import RunConfig
 from rl_zoo.core.errors import BadValue, ZooError, describe
 from rl_zoo.core.imports import extend_import_path, import_module, import_object
 from rl_zoo.core.settings import components
-from rl_zoo.envs.adapters import EpisodeReporter, MaskFromInfo, MaskToInfo, SeedEveryReset, SparesItsSimulator
+from rl_zoo.core.user_code import raised_in_user_code
+from rl_zoo.envs.adapters import SeedEveryReset, SparesItsSimulator
 from rl_zoo.envs.atari import keep_stack_in_planes, skip_unseen_frames
 from rl_zoo.envs.local import LocalVecEnv
+from rl_zoo.envs.recorder import make_restorable
 from rl_zoo.envs.registry import check_instances, family_of, find_spec, stdout_to_stderr
-from rl_zoo.envs.snapshot import make_restorable
-from rl_zoo.envs.watch import VecWatch
+from rl_zoo.envs.standard_spaces import in_key_order
+from rl_zoo.envs.watch import VecOptions
 from rl_zoo.envs.workers import EnvWorkerError, WorkerVecEnv
 from rl_zoo.envs.wrappers import Env
 
 Role = Literal["train", "evaluate"]
-
-_LIBRARIES = (
-    "rl_zoo",
-    "gymnasium",
-    "stable_baselines3",
-    "sb3_contrib",
-    "torch",
-    "numpy",
-    "ale_py",
-    "minigrid",
-    "panda_gym",
-    "collections",
-)
 
 
 def import_user_modules(config: RunConfig) -> None:
@@ -58,14 +46,6 @@ def import_user_modules(config: RunConfig) -> None:
     for module in config.gym_packages:
         with blamed_on(config, "gym_packages"):
             import_module(module)
-
-
-def _raised_in_user_code(error: BaseException) -> bool:
-    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
-    packages = {module.partition(".")[0] for module in modules}
-    cause = error.__cause__ or error.__context__
-    is_users = bool(packages - {*_LIBRARIES, *sys.stdlib_module_names, "pybullet_envs_gymnasium"})
-    return is_users or (cause is not None and _raised_in_user_code(cause))
 
 
 @contextlib.contextmanager
@@ -85,7 +65,7 @@ def blamed_on(config: RunConfig, key: str, subject: str = "") -> Iterator[None]:
         AttributeError,
         gym.error.Error,
     ) as error:
-        if isinstance(error, EnvWorkerError) or _raised_in_user_code(error):
+        if isinstance(error, EnvWorkerError) or raised_in_user_code(error):
             raise
         raise config.error(key, prefix + describe(error).partition(": ")[2].partition(" was raised from")[0]) from None
 
@@ -120,6 +100,9 @@ def _make_env(config: RunConfig, spec: EnvSpec, render_mode: str | None, is_pand
                 check_arguments(creator, {"render_mode": None})
                 arguments["render_mode"] = render_mode
         env = gym.make(spec, **arguments)
+    declared = env.unwrapped.observation_space
+    if (ordered := in_key_order(declared, config.key_orders.get("env", ()))) is not declared:
+        env.unwrapped.observation_space = ordered
     if render_mode is not None and env.render_mode is None:
         env.unwrapped.render_mode = render_mode
     if type(env.unwrapped).__module__.startswith("vizdoom") and hasattr(signal, "pthread_sigmask"):
@@ -128,19 +111,11 @@ def _make_env(config: RunConfig, spec: EnvSpec, render_mode: str | None, is_pand
     return SeedEveryReset(env) if is_panda else env
 
 
-def _wrap_env(
-    config: RunConfig, role: Role, replays: bool, masks: bool, extra: Callable[[Env], Env] | None, env: Env
-) -> Env:
+def _wrap_env(config: RunConfig, extra: Callable[[Env], Env] | None, env: Env) -> Env:
     env = _wrap(config, "env_wrapper", env, gym.Env)
     env = extra(env) if extra else env
-    if masks and not env.has_wrapper_attr("action_masks"):
-        env = MaskFromInfo(env)
-    if masks and replays and role == "train":
-        env = MaskToInfo(env)
     skip_unseen_frames(env)
-    if role == "train" and not config.hyperparams.get("env_wrapper") and not extra:
-        return env
-    return EpisodeReporter(env, cap=None if role == "train" else config.max_episode_steps)
+    return env
 
 
 def _normalize(config: RunConfig, role: Role, env: VecEnv) -> VecEnv:
@@ -211,19 +186,25 @@ def build_env(
     monitor_arguments.update(
         {key: tuple(value) for key, value in monitor_arguments.items() if key.endswith("_keywords")}
     )
+    options = VecOptions(
+        label=config.env_name if role == "train" else f"In evaluation, {config.env_name}",
+        cap=None if role == "train" else config.max_episode_steps,
+        masks=masks,
+        next_masks=masks and replays and role == "train",
+        key_order=tuple(config.key_orders.get("agent", ())),
+    )
     env = make_vec_env(
         partial(_make_env, config, spec, render_mode, family_of(config.env) == "panda"),
         n_envs=n_envs,
         seed=seed,
         monitor_dir=None if monitor_dir is None else str(monitor_dir),
         monitor_kwargs=monitor_arguments,
-        wrapper_class=partial(_wrap_env, config, role, replays, masks, wrap_env),
+        wrapper_class=partial(_wrap_env, config, wrap_env),
         vec_env_cls=WorkerVecEnv if config.has_workers else LocalVecEnv,  # type: ignore[arg-type]
-        vec_env_kwargs=workers if config.has_workers else None,
+        vec_env_kwargs={"options": options, **(workers if config.has_workers else {})},
     )
     with contextlib.ExitStack() as on_error:
         on_error.callback(env.close)
-        env = VecWatch(env, config.env_name if role == "train" else f"In evaluation, {config.env_name}")
         env = _wrap(config, "vec_env_wrapper", env, VecEnv)
         env = wrap_vec(env) if wrap_vec else env
         setting = config.hyperparams.get("normalize")

@@ -15,6 +15,7 @@ from rl_zoo.core.errors import BadValue, brief
 from rl_zoo.core.expressions import parse_flag_value
 from rl_zoo.envs.keyboard import Keys, combination, key_name, spell
 from rl_zoo.envs.registry import family_of
+from rl_zoo.envs.vec_state import base_of
 from rl_zoo.envs.video import frame_rate
 
 Bindings = dict[Keys, Any]
@@ -81,8 +82,10 @@ def _declared(env: VecEnv) -> Bindings:
         return key_name(_BUTTON_KEYS.get(text.lower(), text))
 
     (declared,) = env.env_method("get_keys_to_action", indices=0)
+    start = getattr(base_of(env).describe_env()["action_space"], "start", 0)
     return {
-        frozenset(map(name, keys if isinstance(keys, tuple) else [keys])): action for keys, action in declared.items()
+        frozenset(map(name, keys if isinstance(keys, tuple) else [keys])): action - start if np.any(start) else action
+        for keys, action in declared.items()
     }
 
 

@@ -1,7 +1,6 @@
 """Reaching into a simulator: pushing a PyBullet body, and scaling masses, frictions and other parameters."""
 
 import contextlib
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -27,17 +26,11 @@ def describe_robot(env: Any) -> tuple[list[str], float]:
     return list(dict.fromkeys([*main, *masses])), sum(masses.values()) * _GRAVITY
 
 
-@dataclass(frozen=True)
-class Push:
-    """A force on a part's centre of mass, in the world's axes. It lasts for the next step."""
-
-    part: str
-    force: list[float]
-
-    def __call__(self, env: Any) -> None:
-        part = env.robot.parts[self.part]
-        body = part.bodies[part.bodyIndex]
-        env._p.applyExternalForce(body, part.bodyPartIndex, self.force, part.get_position(), env._p.WORLD_FRAME)
+def push(env: Any, part: str, force: list[float]) -> None:
+    """Apply a force to a part's centre of mass, in the world's axes. It lasts for the next step."""
+    link = env.robot.parts[part]
+    body = link.bodies[link.bodyIndex]
+    env._p.applyExternalForce(body, link.bodyPartIndex, force, link.get_position(), env._p.WORLD_FRAME)
 
 
 def _chosen(parts: dict[str, Any], part: str) -> list[Any]:

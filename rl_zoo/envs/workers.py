@@ -4,7 +4,7 @@ import contextlib
 import math
 import os
 import pickle
-import traceback
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from multiprocessing.connection import Connection
 from multiprocessing.shared_memory import SharedMemory
@@ -13,14 +13,17 @@ from typing import Any
 import cloudpickle
 import numpy as np
 from stable_baselines3.common.utils import set_random_seed
-from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 from stable_baselines3.common.vec_env.util import dict_to_obs, obs_space_info
 
 from rl_zoo.core.errors import ZooError
+from rl_zoo.core.generators import get_random_state, set_random_state
+from rl_zoo.core.imports import extend_import_path
 from rl_zoo.core.processes import become_helper, how_it_ended, process_context
-from rl_zoo.core.state import get_random_state, set_random_state
+from rl_zoo.core.user_code import format_traceback
 from rl_zoo.envs.local import LocalVecEnv
+from rl_zoo.envs.mistakes import EnvFault
+from rl_zoo.envs.watch import VecOptions, WatchedVecEnv
 from rl_zoo.envs.wrappers import Env
 
 
@@ -42,39 +45,45 @@ def _shared_arrays(memory: SharedMemory | None, space: Any, n_envs: int) -> tupl
 class _Host(LocalVecEnv):
     """One env on the worker's side. It writes its observations straight into the memory that the parent reads."""
 
+    def __init__(self, factory: bytes, options: VecOptions) -> None:
+        super().__init__([pickle.loads(factory)], options)
+        # The agent is in another process.
+        self._generators = None
+
     def describe(self) -> tuple[Any, ...]:
         return self.observation_space, self.action_space, self.metadata
 
-    def share(self, name: str, index: int, n_envs: int) -> None:
+    def share(self, name: str, index: int, space: Any, n_envs: int) -> None:
         self.memory = SharedMemory(name)
-        arrays, _ = _shared_arrays(self.memory, self.observation_space, n_envs)
+        arrays, _ = _shared_arrays(self.memory, space, n_envs)
         self.buf_obs.update({key: array[index : index + 1] for key, array in arrays.items()})
 
     def step_with_infos(self, actions: np.ndarray) -> tuple[Any, ...]:
-        _, (reward,), (done,), (info,) = self.step(actions)
+        self.step_async(actions)
+        _, (reward,), (done,), (info,) = self._step_envs()
         return float(reward), bool(done), info, self.reset_infos[0]
 
     def reset_with(self, seed: int | None, options: dict[str, Any]) -> dict[str, Any]:
         self._seeds, self._options = [seed], [options]
         if seed is not None:
             set_random_seed(seed % 2**32)
-        self.reset()
+        self._reset_envs()
         return self.reset_infos[0]
 
-    def save_envs(self) -> list[Any]:
-        return [(state, get_random_state()) for state in super().save_envs()]
+    def save_envs(self) -> list[dict[str, Any]]:
+        return [{**state, "random": get_random_state()} for state in super().save_envs()]
 
-    def load_envs(self, states: list[Any]) -> list[str | None]:
-        problems = super().load_envs([state for state, _ in states])
-        set_random_state(states[0][1])
+    def load_envs(self, states: list[dict[str, Any]], again: bool) -> list[str]:
+        problems = super().load_envs(states, again)
+        set_random_state(states[0]["random"])
         return problems
 
 
 class _Worker:
     """Each env has process-wide generators of its own, so that it does not matter which envs share a process."""
 
-    def __init__(self, factories: dict[int, bytes], seed: int) -> None:
-        self.factories, self.seed = factories, seed
+    def __init__(self, factories: dict[int, bytes], seed: int, options: VecOptions) -> None:
+        self.factories, self.seed, self.options = factories, seed, options
         self.hosts: dict[int, _Host] = {}
         self.generators: dict[int, Any] = {}
         self.present: int | None = None
@@ -88,23 +97,26 @@ class _Worker:
                 set_random_state(self.generators[index])
         if index not in self.hosts:
             set_random_seed((self.seed + index) % 2**32)
-            self.hosts[index] = _Host([pickle.loads(self.factories[index])])
+            self.hosts[index] = _Host(self.factories[index], self.options)
         return self.hosts[index]
 
     def answer(self, method: str, calls: dict[int, tuple[Any, ...]], kwargs: dict[str, Any]) -> bytes:
         try:
             results = {index: getattr(self._host(index), method)(*args, **kwargs) for index, args in calls.items()}
             return bytes(cloudpickle.dumps((results, None)))
+        except EnvFault as fault:
+            return pickle.dumps(({}, EnvFault(fault.what, fault.advice, self.present or 0)))
         except Exception as error:
             # SB3 asks for attributes to learn whether they exist.
             is_plain = isinstance(error, ZooError) or (isinstance(error, AttributeError) and method == "get_attr")
-            problem = EnvWorkerError(f"An env raised in its worker process:\n\n{traceback.format_exc()}")
+            problem = EnvWorkerError(f"An env raised in its worker process:\n\n{format_traceback(error)}")
             return pickle.dumps(({}, type(error)(str(error)) if is_plain else problem))
 
 
-def _serve(pipe: Connection, factories: dict[int, bytes], seed: int, parent_pid: int) -> None:
+def _serve(pipe: Connection, worker: _Worker, import_path: list[str], parent_pid: int) -> None:
     become_helper(parent_pid)
-    worker = _Worker(factories, seed)
+    # The factories name the user's modules, and a forkserver may have started before their folders were known.
+    extend_import_path(import_path)
     with contextlib.suppress(EOFError, ConnectionError):
         while (request := pipe.recv()) is not None:
             pipe.send_bytes(worker.answer(*request))
@@ -112,12 +124,13 @@ def _serve(pipe: Connection, factories: dict[int, bytes], seed: int, parent_pid:
         host.close()
 
 
-class WorkerVecEnv(VecEnv):
+class WorkerVecEnv(WatchedVecEnv):
     """SubprocVecEnv's job, with workers that share out the envs, report errors, can be saved, and end with us."""
 
     def __init__(
         self,
         env_fns: list[Callable[[], Env]],
+        options: VecOptions,
         start_method: str | None = None,
         seed: int = 0,
         n_workers: int | None = None,
@@ -125,13 +138,14 @@ class WorkerVecEnv(VecEnv):
         context = process_context(start_method, preload="rl_zoo.envs.builder")
         self.pipes: list[Connection] = []
         self.processes: list[Any] = []
-        self.num_envs = len(env_fns)
+        self.options, self.num_envs = options, len(env_fns)
         self.n_workers = min(n_workers or self.num_envs, self.num_envs)
         try:
             for worker in range(self.n_workers):
                 pipe, far_end = context.Pipe()
                 factories = {index: cloudpickle.dumps(env_fns[index]) for index in self._envs_of(worker)}
-                process = context.Process(target=_serve, args=(far_end, factories, seed, os.getpid()), daemon=True)
+                arguments = (far_end, _Worker(factories, seed, options), sys.path, os.getpid())
+                process = context.Process(target=_serve, args=arguments, daemon=True)
                 process.start()
                 far_end.close()
                 self.pipes.append(pipe)
@@ -152,7 +166,8 @@ class WorkerVecEnv(VecEnv):
             create=True, size=_shared_arrays(None, self.observation_space, self.num_envs)[1] or 1
         )
         try:
-            self._call_each("share", [(self.memory.name, index, self.num_envs) for index in range(self.num_envs)])
+            layout = (self.observation_space, self.num_envs)
+            self._call_each("share", [(self.memory.name, index, *layout) for index in range(self.num_envs)])
         finally:
             # Once it has no name, the memory goes with the last process, however that ends.
             self.memory.unlink()
@@ -199,18 +214,18 @@ class WorkerVecEnv(VecEnv):
     def step_async(self, actions: np.ndarray) -> None:
         self._send("step_with_infos", {index: (actions[index : index + 1],) for index in range(self.num_envs)}, {})
 
-    def step_wait(self) -> VecEnvStepReturn:
+    def _step_envs(self) -> VecEnvStepReturn:
         rewards, dones, infos, self.reset_infos = map(list, zip(*self._receive(), strict=True))
         return self._observations(), np.array(rewards, np.float32), np.array(dones), infos
 
-    def reset(self) -> VecEnvObs:
+    def _reset_envs(self) -> VecEnvObs:
         self.reset_infos = self._call_each("reset_with", zip(self._seeds, self._options, strict=True))
         self._reset_seeds()
         self._reset_options()
         return self._observations()
 
-    def frames_per_step(self) -> int:
-        return int(self._call(0, "frames_per_step")[0])
+    def describe_env(self) -> dict[str, Any]:
+        return dict(self._call(0, "describe_env")[0])
 
     def close(self) -> None:
         for pipe in self.pipes:
@@ -224,11 +239,12 @@ class WorkerVecEnv(VecEnv):
                 process.join()
         self.pipes, self.processes = [], []
 
-    def save_envs(self) -> list[Any]:
+    def save_envs(self) -> list[dict[str, Any]]:
         return [state for (state,) in self._call(None, "save_envs")]
 
-    def load_envs(self, states: list[Any]) -> list[str | None]:
-        return [problem for (problem,) in self._call_each("load_envs", [([state],) for state in states])]
+    def load_envs(self, states: list[dict[str, Any]], again: bool) -> list[str]:
+        answers = self._call_each("load_envs", [([state], again) for state in states])
+        return [problem for problems in answers for problem in problems]
 
     def get_images(self) -> Sequence[np.ndarray | None]:
         return [image for (image,) in self._call(None, "get_images")]

@@ -11,11 +11,11 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.addons import Addon, Context
 from rl_zoo.core.config import RunConfig
-from rl_zoo.core.state import random_state_kept
+from rl_zoo.core.generators import random_state_kept
 from rl_zoo.experiment.addon_table import blamed_on_addon, build_addons
 from rl_zoo.experiment.evaluation import make_env
+from rl_zoo.experiment.model_state import load_model_state, model_state
 from rl_zoo.experiment.models import choose_engine, make_model
-from rl_zoo.experiment.run_state import load_model_state, model_state
 
 
 def _make_another_model(config: RunConfig, env: VecEnv) -> BaseAlgorithm:

@@ -11,10 +11,10 @@ from stable_baselines3.common.vec_env import VecEnv
 from rl_zoo.core.config import RunConfig
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError
+from rl_zoo.core.generators import random_state_kept
 from rl_zoo.core.run_dir import RunDir
 from rl_zoo.core.settings import Settings, override
 from rl_zoo.core.spaces import check_same_spaces
-from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.normalization import set_statistics
 from rl_zoo.envs.registry import plays_deterministically
 from rl_zoo.experiment.addon_context import make_addons

@@ -13,9 +13,9 @@ from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 from rl_zoo.core.arguments import arguments_for
 from rl_zoo.core.config import RunConfig
 from rl_zoo.core.errors import BadValue
+from rl_zoo.core.generators import random_state_kept
 from rl_zoo.core.imports import import_object
 from rl_zoo.core.settings import components
-from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.builder import blamed_on
 from rl_zoo.envs.normalization import get_statistics, set_statistics
 from rl_zoo.envs.registry import plays_deterministically

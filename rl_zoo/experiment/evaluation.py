@@ -59,7 +59,6 @@ class PlayedStep(NamedTuple):
 
 def start_playing(model: BaseAlgorithm, env: VecEnv, *, deterministic: bool, masks: bool) -> Iterator[PlayedStep]:
     """Reset `env` at once, and return an endless iterator of steps."""
-    env.env_method("abandon_game")
 
     def steps(observations: Any) -> Iterator[PlayedStep]:
         state, starts = None, np.ones(env.num_envs, bool)

@@ -12,7 +12,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from rl_zoo.core import files
 from rl_zoo.core.config import is_game_file
-from rl_zoo.core.state import random_state_kept
+from rl_zoo.core.generators import random_state_kept
 from rl_zoo.envs.normalization import get_statistics, set_statistics
 from rl_zoo.envs.registry import plays_deterministically
 from rl_zoo.experiment.algorithms import uses_masks

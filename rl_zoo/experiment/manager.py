@@ -21,11 +21,12 @@ from rl_zoo.core import files
 from rl_zoo.core.config import RunConfig, is_game_file
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import require
+from rl_zoo.core.generators import random_state_kept
 from rl_zoo.core.processes import handling_stop_signals
 from rl_zoo.core.run_dir import EPISODE_STEP, RunDir
 from rl_zoo.core.spaces import check_same_spaces, describe_spaces
-from rl_zoo.core.state import random_state_kept
-from rl_zoo.envs.vec_state import vec_layers
+from rl_zoo.envs.standard_spaces import key_order
+from rl_zoo.envs.vec_state import base_of
 from rl_zoo.envs.video import grab_frame
 from rl_zoo.experiment import outcome
 from rl_zoo.experiment.addon_context import make_addons, start_addons
@@ -105,8 +106,10 @@ class ExperimentManager:
             changes = outcome.record_start(self.run, self.requested, self.config, self.model, self.engine)
             self._assemble(self.run, stopper)
             with outcome.stops_recorded(self.training, self.evaluator), self._game_kept():
-                problems = self._open(state)
-                outcome.announce(self.training, self.engine, changes + problems if was_started else None)
+                self._open(state)
+                self._changes = changes
+                if state is None:
+                    outcome.announce(self.training, self.engine, changes if was_started else None)
                 self._learn(state)
                 self._finish()
         return self.run
@@ -136,6 +139,17 @@ class ExperimentManager:
         if "policy" not in config.hyperparams:
             config = self.config = config.with_hyperparams(policy=spec.default_policy(self.env.observation_space))
         check_env(config, self.env)
+        if self.run is not None and not is_new:
+            check_same_spaces(
+                self.run.record().get("spaces", {}), self.env, f"the run {self.run.path}", config.env_name
+            )
+        orders = {
+            "env": base_of(self.env).describe_env()["key_order"],
+            "agent": key_order(base_of(self.env).observation_space),
+        }
+        config = self.config = dataclasses.replace(
+            config, key_orders={name: keys for name, keys in orders.items() if keys}
+        )
         self.eval_env = None
         if config.eval_freq >= 0:
             seed = (config.seed + EVALUATION_SEED_OFFSET) % 2**32
@@ -169,11 +183,11 @@ class ExperimentManager:
             isinstance(self.env.observation_space, spaces.Dict) and "desired_goal" in self.env.observation_space.spaces
         )
         keys += ["is_success"] if is_goal_env and "is_success" not in keys else []
-        frames_per_step = vec_layers(self.env)[-1].frames_per_step()
+        frames_per_step = base_of(self.env).describe_env()["frames_per_step"]
         keys += [EPISODE_STEP] if frames_per_step > 1 else []
         episodes = EpisodeLog(run, config.n_envs, config.env, keys, stopper.elapsed)
         self._cleanup.callback(outcome.close_quietly, episodes)
-        vec_layers(self.env)[-2].on_episode = episodes.add
+        base_of(self.env).on_episode = episodes.add
         control = manage(self.model, config.n_timesteps)
         self.training = Training(
             config,
@@ -200,8 +214,8 @@ class ExperimentManager:
             return contextlib.nullcontext()
         return self.keeper.saving_on_stop(lambda: self.points.save(lambda: self.state.capture(mid_rollout=True)))
 
-    def _open(self, state: State | None) -> list[str]:
-        """Start the logs, or go back to a resume point. Returns the reasons why the run won't be exact."""
+    def _open(self, state: State | None) -> None:
+        """Start the logs, or go back to a resume point."""
         config, training = self.config, self.training
         tables = config.verbose > 1 or (config.verbose == 1 and (not sys.stderr.isatty() or config.log_interval > 0))
         logger = RunLogger(config, training.run, ALGORITHMS[config.algo].title, tables, state and state["logger"])
@@ -211,12 +225,11 @@ class ExperimentManager:
         if state is None:
             training.episodes.start_anew()
             self.evaluator.load_state_dict({})
-            return []
-        problems = self.state.restore(state)
+            return
+        self.state.restore(state)
         if config.n_timesteps > training.control.budget:
             training.control.raise_budget(min(self.model.num_timesteps, config.n_timesteps - 1), config.n_timesteps)
             training.wants_resume_point = True
-        return problems
 
     def _learn(self, state: State | None) -> None:
         config, training = self.config, self.training
@@ -248,8 +261,8 @@ class ExperimentManager:
 
     def _restore_callbacks(self) -> None:
         if self._to_restore is not None:
-            self.state.restore_callbacks(self._to_restore)
-            self._to_restore = None
+            state, self._to_restore = self._to_restore, None
+            outcome.announce(self.training, self.engine, self._changes + self.state.finish_restore(state))
 
     def _between_updates(self) -> None:
         training, stopper = self.training, self.training.stopper

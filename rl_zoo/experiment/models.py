@@ -18,11 +18,11 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.core.config import RunConfig
 from rl_zoo.core.errors import ConfigError, describe
+from rl_zoo.core.generators import random_state_kept
 from rl_zoo.core.imports import build_objects, import_object
 from rl_zoo.core.machine import usable_cores
 from rl_zoo.core.settings import HARNESS_KEYS, SCHEDULE_KEYS
 from rl_zoo.core.startup import imports_done, quicken_action_checks, skip_torch_compiler
-from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.builder import blamed_on
 from rl_zoo.experiment.algorithms import ALGORITHMS
 from rl_zoo.experiment.replay_setup import buffer_capacity, make_own_buffer, needs_own_buffer, stacked_frames

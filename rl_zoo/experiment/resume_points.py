@@ -1,5 +1,6 @@
 """Resume point files: atomic, checksummed, and the last two kept."""
 
+import io
 import json
 import pickle
 import time
@@ -12,10 +13,11 @@ import xxhash
 
 from rl_zoo.core import files
 from rl_zoo.core.errors import ZooError
+from rl_zoo.core.renames import RenamingUnpickler
 from rl_zoo.core.run_dir import check_format
 from rl_zoo.replay.store import DamagedChunk, Manifest, ReplayStore
 
-POINT_FORMAT = 1
+POINT_FORMAT = 2
 KEPT = 2
 # By default points are a minute apart. Costly ones are spaced out to keep their share of the time, up to a limit.
 MIN_SECONDS, MAX_SECONDS, TIME_SHARE = 60, 240, 0.015
@@ -36,7 +38,7 @@ def _read(path: Path) -> State:
             raise _Damaged("its checksum is wrong")
     except (ValueError, KeyError, TypeError):
         raise _Damaged("its header can't be read") from None
-    return pickle.loads(content)
+    return RenamingUnpickler(io.BytesIO(content)).load()
 
 
 @dataclass

@@ -1,67 +1,27 @@
 """Everything that a run must carry over a stop: capturing it, and putting it back."""
 
-import io
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
-from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.save_util import recursive_getattr
 
-from rl_zoo.core.state import capture, get_random_state, restore, set_random_state
+from rl_zoo.core.errors import ZooError
+from rl_zoo.core.generators import get_random_state, set_random_state
+from rl_zoo.core.module_state import ModuleState
+from rl_zoo.core.state import capture, restore
+from rl_zoo.envs.adapters import layers_of
 from rl_zoo.envs.vec_state import load_vec_env, save_vec_env, vec_layers
 from rl_zoo.experiment.archive import check_weights
 from rl_zoo.experiment.evaluator import Evaluator
+from rl_zoo.experiment.model_state import count_hooks, load_model_state, model_state, optimizers_of
 from rl_zoo.experiment.resume_points import State
 from rl_zoo.experiment.training import Training
 from rl_zoo.replay.buffers import end_open_episodes
 from rl_zoo.replay.store import ReplayStore
 
-# Built again from the config, or saved another way. The batch-norm lists are aliases of the policy's buffers.
-_NOT_MODEL_STATE = (
-    "env", "_vec_normalize_env", "_logger", "_custom_logger", "device", "verbose", "start_time", "control", "_compiled",
-    "policy_class", "policy_kwargs", "rollout_buffer", "replay_buffer", "batch_norm_stats", "batch_norm_stats_target",
-    "options", "dueling_head", "actor_batch_norm_stats", "actor_batch_norm_stats_target", "critic_batch_norm_stats",
-    "critic_batch_norm_stats_target",
-    "population",
-)  # fmt: skip
 _NOT_CALLBACK_STATE = ("model", "locals", "globals", "parent")
-
-
-def _serialized(tensors: Any) -> bytes:
-    content = io.BytesIO()
-    torch.save(tensors, content)
-    return content.getvalue()
-
-
-def _deserialized(content: bytes) -> Any:
-    return torch.load(io.BytesIO(content), map_location="cpu", weights_only=False)
-
-
-def model_state(model: BaseAlgorithm) -> State:
-    variable_names = model._get_torch_save_params()[1]
-    tensors = (model.get_parameters(), {name: recursive_getattr(model, name) for name in variable_names})
-    torch_parts = [
-        name for name, value in vars(model).items() if isinstance(value, torch.nn.Module | torch.optim.Optimizer)
-    ]
-    head = getattr(model, "dueling_head", None)
-    return {
-        "tensors": _serialized(tensors),
-        "dueling": head and _serialized(head.state_dict()),
-        "attributes": capture({"model": model}, {}, (*_NOT_MODEL_STATE, *torch_parts, *variable_names)),
-    }
-
-
-def load_model_state(model: BaseAlgorithm, state: State) -> None:
-    parameters, variables = _deserialized(state["tensors"])
-    model.set_parameters(parameters, device=model.device)
-    for name, value in variables.items():
-        recursive_getattr(model, name).data.copy_(value.data)
-    if state.get("dueling"):
-        vars(model)["dueling_head"].load_state_dict(_deserialized(state["dueling"]))
-    restore(state["attributes"], {"model": model}, {})
 
 
 def _with_children(callbacks: list[BaseCallback]) -> dict[str, BaseCallback]:
@@ -93,6 +53,12 @@ class RunState:
         self.callbacks = callbacks
         self.replay = replay
         self.addons: dict[str, object] = {f"addon{index}": addon for index, addon in enumerate(training.addons)}
+        self.modules = ModuleState([*_with_children(callbacks).values(), *training.addons, self.model.policy])
+        # Only the user's code can change the run as it starts.
+        parts = [*_with_children(callbacks).values()]
+        self.has_user_callbacks = any(not type(part).__module__.startswith("rl_zoo.") for part in parts)
+        self._env_problems: list[str] = []
+        self._must_restart = False
 
     def _outside_envs(self) -> dict[str, object]:
         """What an add-on's vec wrapper may refer to."""
@@ -102,27 +68,29 @@ class RunState:
     def _live(self) -> dict[str, object]:
         """What a callback may refer to, and must still refer to afterwards."""
         model = self.model
-        envs = {"env": self.training.env, "eval_env": self.training.eval_env} if self.addons else {}
-        return {
+        live = {
+            **self.modules.shared(),
             **self._outside_envs(),
-            **{
-                f"{name}.{index}": part
-                for name, env in envs.items()
-                if env
-                for index, part in enumerate(vec_layers(env))
-            },
             "model": model,
-            "env": model.env,
             "normalizer": model.get_vec_normalize_env(),
             "logger": model.logger,
             "tensorboard": model.logger.tensorboard,
             "tensorboard.writer": model.logger.tensorboard.writer,
             **{name: getattr(model, name, None) for name in ("replay_buffer", "rollout_buffer")},
-            **{
-                f"policy.{name}": part
-                for name, part in (*model.policy.named_modules(), *model.policy.named_parameters())
-            },
         }
+        for name, env in {"env": self.training.env, "eval_env": self.training.eval_env}.items():
+            layers = vec_layers(env) if env else []
+            # Format 1 had one more wrapper above the vector env.
+            live |= {f"{name}.{index}": layer for index, layer in enumerate(layers + layers[-1:])}
+            for index, single in enumerate(getattr(layers[-1], "envs", ()) if layers else ()):
+                live |= {f"{name}[{index}].{depth}": layer for depth, layer in enumerate(layers_of(single))}
+        for name, optimizer in optimizers_of(model).items():
+            parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+            live |= {name: optimizer, **{f"{name}[{index}]": part for index, part in enumerate(parameters)}}
+        live |= {
+            f"policy.{name}": part for name, part in (*model.policy.named_modules(), *model.policy.named_parameters())
+        }
+        return {**live, "env": model.env}
 
     def capture(self, *, with_replay: bool = True, mid_rollout: bool = False) -> State:
         training, model, control = self.training, self.model, self.training.control
@@ -138,6 +106,8 @@ class RunState:
             "env": save_vec_env(training.env, self._outside_envs()),
             "eval_env": None if training.eval_env is None else save_vec_env(training.eval_env, self._outside_envs()),
             "callbacks": capture({**_with_children(self.callbacks), **self.addons}, self._live(), _NOT_CALLBACK_STATE),
+            "modules": self.modules.changes(),
+            "hooks": count_hooks(model),
             "evaluator": self.evaluator.state_dict(),
             "episodes": training.episodes.state_dict(),
             "logger": model.logger.state_dict(),
@@ -146,45 +116,63 @@ class RunState:
             "random": get_random_state(),
         }
 
-    def restore(self, state: State) -> list[str]:
-        """Put back all but the callbacks, add-ons and generators. Returns the reasons why the run won't be exact."""
-        training, model, control = self.training, self.model, self.training.control
-        load_model_state(model, state["model"])
+    def restore(self, state: State) -> None:
+        """Put back what the callbacks may read as they start. `finish_restore` follows once they have."""
+        training, control = self.training, self.training.control
+        # A callback that changed the policy's layers will do so again as it starts, and then the weights fit.
+        with contextlib.suppress(ZooError) if self.has_user_callbacks else contextlib.nullcontext():
+            load_model_state(self.model, state["model"], with_optimizers=not self.has_user_callbacks)
         control.budget, control.anchor_step, control.anchor_progress = state["schedule"]
         control.train_from = state["train_from"]
         control.stopwatch.seconds.update(state.get("stopwatch", {}))
         self.evaluator.load_state_dict(state["evaluator"])
         training.episodes.load_state_dict(state["episodes"])
         training.stopper.load_state_dict(state["stopper"])
+        self._env_problems = self._load_envs(state, again=False)
 
-        lost = [*state["model"]["attributes"].lost, *state["callbacks"].lost]
-        problems = [f"{', '.join(lost)} can't be pickled"] if lost else []
-        problems += [
-            f"{type(part).__name__} depends on timing"
-            for part in (*self.callbacks, *training.addons)
-            if not getattr(part, "resumes_exactly", True)
-        ]
+    def _load_envs(self, state: State, again: bool) -> list[str]:
+        envs = {"eval_env": self.training.eval_env, "env": self.training.env}
+        problems = {
+            name: load_vec_env(env, state[name], self._outside_envs(), again=again) for name, env in envs.items() if env
+        }
+        self._must_restart = bool(problems["env"]) or (again and self._must_restart)
+        return [problem for part in problems.values() for problem in part]
+
+    def _load_replay_buffer(self, state: State) -> list[str]:
+        model = self.model
         if state["replay"] is not None:
             self.replay.load(model.replay_buffer, state["replay"])
         elif getattr(model, "replay_buffer", None) is not None:
-            refill = max(
-                model.learning_starts,
-                model.batch_size,
-                *(
-                    2 * info["l"] * model.n_envs
-                    for info in model.ep_info_buffer
-                    if hasattr(model.replay_buffer, "her_ratio")
-                ),
-            )
-            control.train_from = model.num_timesteps + refill
-            problems.append(f"its replay buffer was not kept, so it collects {refill:,} steps before it learns again")
-        if training.eval_env is not None:
-            problems += load_vec_env(training.eval_env, state["eval_env"], self._outside_envs())
-        env_problems = load_vec_env(training.env, state["env"], self._outside_envs())
-        if env_problems or state["mid_rollout"]:
+            is_her = hasattr(model.replay_buffer, "her_ratio")
+            episodes = [2 * info["l"] * model.n_envs for info in model.ep_info_buffer] if is_her else []
+            refill = max(model.learning_starts, model.batch_size, *episodes)
+            self.training.control.train_from = max(self.training.control.train_from, model.num_timesteps + refill)
+            return [f"its replay buffer was not kept, so it collects {refill:,} steps before it learns again"]
+        return []
+
+    def finish_restore(self, state: State) -> list[str]:
+        """Undo what the callbacks did as they started, and restore them. Returns why the run won't be exact."""
+        model, problems = self.model, self._env_problems
+        if self.has_user_callbacks:
+            load_model_state(model, state["model"])
+            problems += self._load_envs(state, again=True)
+        problems = self._load_replay_buffer(state) + problems
+        if self._must_restart or state["mid_rollout"]:
             self._restart_episodes()
-            env_problems.append("the open episodes start again")
-        return list(dict.fromkeys(problems + env_problems))
+            problems.append("the open episodes start again")
+        self.modules.restore(state.get("modules", {}))
+        restore(state["callbacks"], {**_with_children(self.callbacks), **self.addons}, self._live())
+        set_random_state(state["random"])
+
+        if lost := [*state["model"]["attributes"]["lost"], *state["callbacks"]["lost"], *self.modules.streams()]:
+            problems.insert(0, f"{', '.join(lost)} can't be pickled")
+        if state.get("hooks", count_hooks(model)) != count_hooks(model):
+            problems.append("a hook that was added to the policy, or taken from it, after the start can't be restored")
+        parts = (*self.callbacks, *self.training.addons)
+        problems += [
+            f"{type(part).__name__} depends on timing" for part in parts if not getattr(part, "resumes_exactly", True)
+        ]
+        return list(dict.fromkeys(problems))
 
     def _restart_episodes(self) -> None:
         model = self.model
@@ -193,15 +181,10 @@ class RunState:
         model.env.seed((self.training.config.seed + model.num_timesteps) % 2**32)
         reset_env(model)
 
-    def restore_callbacks(self, state: State) -> None:
-        """The last step, taken once every callback has started, as that is when they set up their state."""
-        restore(state["callbacks"], {**_with_children(self.callbacks), **self.addons}, self._live())
-        set_random_state(state["random"])
-
 
 def has_plain_buffer(state: State | None) -> bool:
     """Whether a resume point holds whole observations, so that its run must go on with a buffer that does."""
-    return state is not None and state["replay"] is not None and "frames" not in state["replay"].chunks
+    return state is not None and state["replay"] is not None and "frames" not in state["replay"]["chunks"]
 
 
 def reset_env(model: Any) -> None:

@@ -20,15 +20,15 @@ from stable_baselines3.common.save_util import recursive_getattr
 from rl_zoo.addons import Addon
 from rl_zoo.core.config import RunConfig
 from rl_zoo.core.console import note
-from rl_zoo.core.state import random_state_kept
+from rl_zoo.core.generators import random_state_kept
 from rl_zoo.envs.normalization import get_statistics, set_statistics
 from rl_zoo.envs.registry import plays_deterministically
 from rl_zoo.experiment.algorithms import uses_masks
 from rl_zoo.experiment.archive import check_weights
 from rl_zoo.experiment.evaluation import evaluate, evaluation_config, make_env
+from rl_zoo.experiment.model_state import load_model_state, model_state
 from rl_zoo.experiment.models import choose_engine, make_model
 from rl_zoo.experiment.population import Population, derived_seed, population_of
-from rl_zoo.experiment.run_state import load_model_state, model_state
 
 # Where the run stands, which a member needs in order to act and to follow its schedules.
 _FOLLOWED = ("num_timesteps", "_current_progress_remaining", "_last_obs")

@@ -12,7 +12,7 @@ from rl_zoo.core import files
 from rl_zoo.core.config import RunConfig
 from rl_zoo.core.console import note
 from rl_zoo.core.run_dir import RunDir
-from rl_zoo.envs.vec_state import vec_layers
+from rl_zoo.envs.vec_state import base_of
 from rl_zoo.experiment.archive import save_model
 from rl_zoo.experiment.episode_log import EpisodeLog
 from rl_zoo.experiment.stopping import Stopper
@@ -46,7 +46,7 @@ class Training:
 
     def time_split(self) -> dict[str, float]:
         """Seconds spent on the env, acting, learning, evaluation and saving."""
-        return self.control.stopwatch.split(self.stopper.elapsed(), vec_layers(self.env)[-2].seconds)
+        return self.control.stopwatch.split(self.stopper.elapsed(), base_of(self.env).step_seconds)
 
     def extra_metrics(self) -> dict[str, float]:
         """What each dump of the logs holds, beside the algorithm's own metrics."""

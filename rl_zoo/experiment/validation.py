@@ -142,16 +142,10 @@ def check_settings(config: RunConfig) -> None:
 
 def check_spaces(config: RunConfig, env: VecEnv) -> None:
     """Whether any algorithm can read this env."""
-    actions, observations = env.action_space, env.observation_space
-    if isinstance(observations, spaces.Tuple):
+    if isinstance(env.observation_space, spaces.Tuple):
         raise ConfigError(
             f"SB3 can't read the Tuple observations of {config.env_name}. Add: env_wrapper: "
             "gymnasium.wrappers.FlattenObservation"
-        )
-    if any(getattr(space, "start", 0) != 0 for space in (actions, observations) if isinstance(space, spaces.Discrete)):
-        raise ConfigError(
-            f"SB3 needs Discrete spaces that start at 0, and one of {config.env_name}'s does not. "
-            "Shift it with a wrapper."
         )
 
 

@@ -6,9 +6,8 @@ writes only the chunks that changed, and the name of a file is also its checksum
 
 import pickle
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import xxhash
@@ -55,8 +54,7 @@ class DamagedChunk(ZooError):
     pass
 
 
-@dataclass
-class Manifest:
+class Manifest(TypedDict):
     """One saved buffer: its small attributes, and the chunk names of each array."""
 
     attributes: Snapshot
@@ -64,8 +62,9 @@ class Manifest:
     rows_added: int
     rows_per_chunk: dict[str, int]
 
-    def names(self) -> set[str]:
-        return {name for names in self.chunks.values() for name in names}
+
+def files_of(manifest: Manifest) -> set[str]:
+    return {name for names in manifest["chunks"].values() for name in names}
 
 
 def row_arrays(attributes: dict[str, Any]) -> dict[str, np.ndarray]:
@@ -117,12 +116,12 @@ class ReplayStore:
         is_familiar = type(buffer) in _KNOWN_BUFFERS
         used = min(buffer.pos + 1, len(array)) if is_familiar and not buffer.full else len(array)
         known = (
-            self._last.chunks[name]
+            self._last["chunks"][name]
             if self._last and is_familiar and name.partition("/")[0] in _WRITTEN_AT_CURSOR
             else []
         )
         # One row either side: the last transition may have been marked as cut, and the next holds its observation.
-        changed = min(rows_added - self._last.rows_added + 2, len(array)) if self._last else 0
+        changed = min(rows_added - self._last["rows_added"] + 2, len(array)) if self._last else 0
         touched = set(np.unique((buffer.pos - np.arange(changed)) % len(array) // size))
         for index, start in enumerate(range(0, used, size)):
             is_known = index < len(known) and index not in touched
@@ -142,16 +141,17 @@ class ReplayStore:
             name: list(self._chunk_names(buffer, name, array, sizes[name], rows_added))
             for name, array in arrays.items()
         }
-        self._last = Manifest(capture({"buffer": buffer}, {}, skip), chunks, rows_added, sizes)
+        attributes = capture({"buffer": buffer}, {}, skip)
+        self._last = Manifest(attributes=attributes, chunks=chunks, rows_added=rows_added, rows_per_chunk=sizes)
         return self._last
 
     def verify(self, manifest: Manifest) -> None:
-        for name in manifest.names():
+        for name in files_of(manifest):
             self._read(name)
 
     def load(self, buffer: ReplayBuffer, manifest: Manifest) -> None:
         arrays = row_arrays(vars(buffer))
-        for name, chunk_names in manifest.chunks.items():
+        for name, chunk_names in manifest["chunks"].items():
             array = arrays[name]
             for index, chunk_name in enumerate(chunk_names):
                 content = self._read(chunk_name)
@@ -160,13 +160,13 @@ class ReplayStore:
                     if array.dtype == object
                     else np.frombuffer(content, array.dtype).reshape(-1, *array.shape[1:])
                 )
-                start = index * manifest.rows_per_chunk[name]
+                start = index * manifest["rows_per_chunk"][name]
                 array[start : start + len(rows)] = rows
-        restore(manifest.attributes, {"buffer": buffer}, {})
+        restore(manifest["attributes"], {"buffer": buffer}, {})
         self._last = manifest
 
     def keep_only(self, manifests: Iterable[Manifest]) -> None:
-        wanted = {name for manifest in manifests for name in manifest.names()}
+        wanted = {name for manifest in manifests for name in files_of(manifest)}
         for path in self.folder.glob("*"):
             if path.name not in wanted:
                 path.unlink()

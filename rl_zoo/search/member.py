@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +28,9 @@ class _Member(ExperimentManager):
     def __init__(self, config: RunConfig, run: RunDir, pause_at: int) -> None:
         super().__init__(config, run)
         self.pause_at = pause_at
-        self.starts_round = False
 
-    def _open(self, state: State | None) -> list[str]:
+    @contextlib.contextmanager
+    def _own_settings_kept(self) -> Iterator[None]:
         """The resume point may be a parent's. Its settings give way to those that this model was built with."""
         model, keys = self.model, changeable_keys(self.config)
         parts = (model, getattr(model, "replay_buffer", None), model.get_vec_normalize_env())
@@ -38,21 +39,26 @@ class _Member(ExperimentManager):
             for part in parts
             if part is not None
         ]
-        problems = super()._open(state)
+        yield
         for part, settings in own:
             vars(part).update(settings)
         if "noise_std" in keys:
             noise: Any = model.action_noise
             for part in getattr(noise, "noises", [noise]):
                 part._sigma = np.full_like(part._sigma, self.config.hyperparams["noise_std"])
-        self.starts_round = state is not None and state.get("ends_round", False)
-        return problems
+
+    def _open(self, state: State | None) -> None:
+        with self._own_settings_kept():
+            super()._open(state)
 
     def _restore_callbacks(self) -> None:
-        super()._restore_callbacks()
-        if self.starts_round:
+        if (state := self._to_restore) is None:
+            return
+        with self._own_settings_kept():
+            super()._restore_callbacks()
+        if state.get("ends_round"):
             # A copy must not draw the same numbers as its parent.
-            self.starts_round, seed = False, derived_seed(self.config.seed, self.model.num_timesteps)
+            seed = derived_seed(self.config.seed, self.model.num_timesteps)
             set_random_seed(seed)
             self.model.action_space.seed(seed)
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from stable_baselines3.common.buffers import ReplayBuffer
 
 from rl_zoo.replay import store
-from rl_zoo.replay.store import DamagedChunk, ReplayStore, row_arrays
+from rl_zoo.replay.store import DamagedChunk, ReplayStore, files_of, row_arrays
 
 RNG = np.random.default_rng(0)
 
@@ -40,7 +40,7 @@ def test_incremental_saves_restore_the_buffer_across_wraps(tmp_path_factory, siz
         ReplayStore(folder).load(restored, manifest)
         assert (restored.pos, restored.full) == (buffer.pos, buffer.full)
         np.testing.assert_equal(row_arrays(vars(restored)), row_arrays(vars(buffer)))
-        assert {path.name for path in folder.iterdir()} == manifest.names()
+        assert {path.name for path in folder.iterdir()} == files_of(manifest)
 
 
 def test_a_save_writes_only_new_rows_and_damage_is_noticed(tmp_path):
@@ -48,9 +48,9 @@ def test_a_save_writes_only_new_rows_and_damage_is_noticed(tmp_path):
     add(buffer, 905)
     first = saver.save(buffer, 905)
     add(buffer, 3)
-    new = saver.save(buffer, 908).names() - first.names()
-    assert len(first.names()) > 200
+    new = files_of(saver.save(buffer, 908)) - files_of(first)
+    assert len(files_of(first)) > 200
     assert 0 < len(new) <= 6
-    (tmp_path / min(first.names())).write_bytes(b"noise")
+    (tmp_path / min(files_of(first))).write_bytes(b"noise")
     with pytest.raises(DamagedChunk):
         saver.verify(first)

@@ -1,0 +1,217 @@
+"""Keeping an env's open episode, so that a fresh env can play it again."""
+
+import copy
+import pickle
+import random
+from typing import Any, TypedDict
+
+import numpy as np
+
+from rl_zoo.core.state import is_stateful
+from rl_zoo.envs import physics
+from rl_zoo.envs.adapters import layers_of
+from rl_zoo.envs.wrappers import Env, Reset, Step, Wrapper
+
+MAX_REPLAY_STEPS = 200_000
+
+# All the state of these is in their Python attributes.
+_PURE_PYTHON = ("gymnasium.envs.classic_control", "gymnasium.envs.toy_text", "minigrid")
+_SCALARS = (bool, int, float, str, np.generic)
+_SMALL = 4096
+
+
+def small_attributes(env: Env) -> dict[str, Any]:
+    """Copies of the counters, generators and small arrays that an env may carry from one episode to the next."""
+    found: dict[str, Any] = {}
+    for key, value in vars(env).items():
+        if key in ("isopen", "render_mode"):
+            continue
+        if isinstance(value, np.random.Generator):
+            found[key] = value.bit_generator.state
+        elif isinstance(value, _SCALARS):
+            found[key] = value
+        elif isinstance(value, np.random.RandomState | random.Random) or (
+            isinstance(value, np.ndarray) and value.size <= _SMALL and value.flags.owndata and value.dtype != object
+        ):
+            found[key] = copy.copy(value)
+    return found
+
+
+def set_small_attributes(env: Env, saved: dict[str, Any]) -> None:
+    for key, value in saved.items():
+        if not isinstance(value, dict):
+            vars(env)[key] = copy.copy(value)
+            continue
+        # In place, as a robot or a task may hold the same generator.
+        if not isinstance(vars(env).get(key), np.random.Generator):
+            vars(env)[key] = np.random.Generator(getattr(np.random, value["bit_generator"])())
+        vars(env)[key].bit_generator.state = value
+
+
+def _same(left: Any, right: Any) -> bool:
+    if isinstance(left, dict):
+        return all(_same(value, right[key]) for key, value in left.items())
+    return np.array_equal(left, right) if isinstance(left, np.ndarray) else pickle.dumps(left) == pickle.dumps(right)
+
+
+def _renew_box2d_world(env: Any) -> None:
+    # A Box2D world remembers the order in which bodies came and went, and rounds differently for it. Gymnasium
+    # makes a new one per episode for LunarLander, for that reason, but not for these two.
+    if type(env).__module__ in ("gymnasium.envs.box2d.bipedal_walker", "gymnasium.envs.box2d.car_racing"):
+        env._destroy()
+        env.terrain = env.road = []
+        env.world = type(env.world)(gravity=tuple(env.world.gravity))
+
+
+def _is_atari(env: Env) -> bool:
+    return type(env).__module__.startswith("ale_py")
+
+
+def emulator_state(env: Any) -> Any:
+    return env.clone_state(include_rng=True) if _is_atari(env) else None
+
+
+def set_emulator_state(env: Any, state: Any) -> None:
+    if state is not None:
+        env.restore_state(state)
+
+
+class Episode(TypedDict):
+    """What it takes to play the open episode again, and what it gave."""
+
+    first_reset: dict[str, Any]
+    is_first: bool
+    before_reset: dict[str, Any]
+    reset: dict[str, Any]
+    emulator: Any
+    actions: list[Any]
+    # The arguments of each `physics.push`, by the number of the step that it came before.
+    pushes: dict[int, list[dict[str, Any]]]
+    observation: Any
+    # None in an episode of format 1.
+    rewards: list[Any] | None
+
+
+def _upgraded(episode: Any) -> Episode:
+    """A copy to add to. Format 1 kept pushes and `describe_robot` among the actions, and no rewards."""
+    if "pushes" in episode:
+        lists = {key: copy.copy(episode[key]) for key in ("actions", "pushes", "rewards")}
+        return {**episode, **lists}  # type: ignore[typeddict-item]
+    actions, pushes = list[Any](), dict[int, list[dict[str, Any]]]()
+    for item in episode["actions"]:
+        if isinstance(item, dict) and type(item) is not dict and item.keys() == {"part", "force"}:
+            pushes.setdefault(len(actions), []).append(dict(item))
+        elif not callable(item):
+            actions.append(item)
+    return {**episode, "actions": actions, "pushes": pushes, "rewards": None}  # type: ignore[typeddict-item]
+
+
+class EpisodeRecorder(Wrapper):
+    """Sits directly on an env that pickling can't be trusted with. Attributes are read and set through it."""
+
+    _open_episode: Episode | None = None
+    # Whether the last replay arrived where it should, until the env moves on.
+    _replay_result: bool | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "env":
+            raise AttributeError(name)
+        return getattr(self.env, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_own = name.startswith("_") or name == "env"
+        object.__setattr__(self, name, value) if is_own else setattr(self.env, name, value)
+
+    def _reset(self, arguments: dict[str, Any]) -> Reset:
+        _renew_box2d_world(self.env)
+        return self.env.reset(**arguments)
+
+    def reset(self, **kwargs: Any) -> Reset:
+        before, emulator, last = small_attributes(self.env), emulator_state(self.env), self._open_episode
+        result = self._reset(kwargs)
+        self._replay_result = None
+        self._open_episode = Episode(
+            first_reset=last["first_reset"] if last else kwargs,
+            is_first=last is None,
+            before_reset=before,
+            reset=kwargs,
+            emulator=emulator,
+            actions=[],
+            pushes={},
+            observation=result[0] if isinstance(result, tuple) else None,
+            rewards=[],
+        )
+        return result
+
+    def step(self, action: Any) -> Step:
+        episode = self._open_episode
+        assert episode is not None
+        is_kept = len(episode["actions"]) <= MAX_REPLAY_STEPS
+        if is_kept:
+            episode["actions"].append(action.copy() if isinstance(action, np.ndarray) else action)
+        result = self.env.step(action)
+        if type(result) is tuple and len(result) > 1:
+            episode["observation"], vars(self)["_replay_result"] = result[0], None
+            if is_kept and episode["rewards"] is not None:
+                episode["rewards"].append(result[1])
+        return result
+
+    def describe_robot(self) -> tuple[list[str], float]:
+        return physics.describe_robot(self.env)
+
+    def push_robot(self, **push: Any) -> None:
+        assert self._open_episode is not None
+        if (step := len(self._open_episode["actions"])) <= MAX_REPLAY_STEPS:
+            self._open_episode["pushes"].setdefault(step, []).append(push)
+        physics.push(self.env, **push)
+
+
+def open_episode(recorder: EpisodeRecorder) -> Episode | None:
+    return recorder._open_episode
+
+
+def replay_result(recorder: EpisodeRecorder) -> bool | None:
+    return recorder._replay_result
+
+
+def _play(recorder: EpisodeRecorder, episode: Episode) -> bool:
+    env, rewards = recorder.env, []
+    # Simulators build their world at the first reset, which makes that episode unlike the others.
+    observation, _ = recorder._reset(episode["first_reset"])
+    if not episode["is_first"]:
+        set_small_attributes(env, episode["before_reset"])
+        set_emulator_state(env, episode["emulator"])
+        observation, _ = recorder._reset(episode["reset"])
+    if len(episode["actions"]) > MAX_REPLAY_STEPS:
+        return False
+    for step, action in enumerate(episode["actions"]):
+        for push in episode["pushes"].get(step, ()):
+            physics.push(env, **push)
+        observation, reward, *_ = env.step(action)
+        rewards.append(reward)
+    has_same_rewards = episode["rewards"] is None or np.array_equal(episode["rewards"], rewards)
+    return has_same_rewards and _same(episode["observation"], observation)
+
+
+def replay(recorder: EpisodeRecorder, saved: Episode) -> bool:
+    """Play an episode again, and tell whether it gave the same rewards and arrived at the same observation."""
+    recorder._open_episode = episode = _upgraded(saved)
+    try:
+        recorder._replay_result = _play(recorder, episode)
+    except Exception:  # An env that took another course may refuse a recorded action.
+        recorder._replay_result = False
+    return recorder._replay_result
+
+
+def make_restorable(env: Env) -> Env:
+    """Slip an EpisodeRecorder under the wrappers of a newly made env, if it needs one."""
+    *wrappers, base = layers_of(env)
+    # The emulator's snapshot lacks the action that a sticky joystick would repeat.
+    has_snapshot = _is_atari(base) and base.ale.getFloat("repeat_action_probability") == 0
+    is_known = type(base).__module__.startswith(_PURE_PYTHON) or has_snapshot or is_stateful(base)
+    if is_known or not base.metadata.get("replayable", True):
+        return env
+    if not wrappers:
+        return EpisodeRecorder(base)
+    wrappers[-1].env = EpisodeRecorder(base)
+    return env
