@@ -19,6 +19,7 @@ _NOT_STATE = (
 )  # fmt: skip
 # `learn` sets these for its own call.
 _OF_THIS_CALL = ("_total_timesteps", "_num_timesteps_at_start")
+_NOISE = ("exploration_mat", "exploration_matrices")
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
@@ -61,6 +62,12 @@ def _layout(model: BaseAlgorithm) -> dict[str, Any]:
             name: [[names.get(id(part), part.detach()) for part in group["params"]] for group in optimizer.param_groups]
             for name, optimizer in optimizers_of(model).items()
         },
+        # gSDE's noise is drawn anew for each rollout, but an add-on may let the policy act before that.
+        "noise": {
+            name: {key: vars(part)[key].detach() for key in _NOISE if key in vars(part)}
+            for name, module in model.policy.named_modules()
+            if (part := getattr(module, "action_dist", None))
+        },
         "numbers": {
             name: {
                 key: value
@@ -96,6 +103,8 @@ def _load_layout(model: BaseAlgorithm, layout: dict[str, Any]) -> None:
         parameters[name].requires_grad_(is_trainable)
     for name, numbers in layout["numbers"].items():
         vars(modules[name]).update(numbers)
+    for name, noise in layout["noise"].items():
+        vars(modules[name].action_dist).update({key: part.to(model.device) for key, part in noise.items()})
     for name, optimizer in optimizers_of(model).items():
         _regroup(optimizer, layout["groups"][name], parameters, model.device)
 

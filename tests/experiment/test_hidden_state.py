@@ -157,3 +157,8 @@ def test_a_hook_added_on_the_way_is_named(zoo):
     is_same, reasons = stop_and_resume(zoo, f"{QUICK} callback:{HERE}.HooksLater")
     assert not is_same
     assert "hook" in reasons
+
+
+def test_gsde_noise_goes_on_for_an_addon_that_lets_the_agent_act(zoo):
+    flags = f"--env Pendulum-v1 {QUICK} use_sde:true addons:[adversary] --engine sb3 --max-episode-steps 20"
+    assert stop_and_resume(zoo, flags) == (True, "")
