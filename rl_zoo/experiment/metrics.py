@@ -1,11 +1,9 @@
 """Where SB3's logger writes: the console, CSV, TensorBoard and Weights & Biases. Each shows a step once."""
 
-import csv
-import io
 import numbers
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +13,12 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from rl_zoo.core import files
 from rl_zoo.core.config import RunConfig
-from rl_zoo.core.errors import require
+from rl_zoo.core.console import note
 from rl_zoo.core.run_dir import RunDir
 from rl_zoo.core.settings import flatten
+from rl_zoo.experiment.tracking import WandbWriter
+from rl_zoo.report.csv_logs import STEP, Row, cell_number, csv_lines, read_log
 from rl_zoo.report.tables import spreadsheet_text
-
-STEP = "time/total_timesteps"
 
 Values = dict[str, Any]
 Exclusions = dict[str, tuple[str, ...]]
@@ -30,12 +28,6 @@ def _for(output: str, values: Values, excluded: Exclusions) -> Values:
     return {key: value for key, value in values.items() if output not in (excluded.get(key) or ())}
 
 
-def _csv_lines(rows: list[list[str]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue().encode()
-
-
 class CsvWriter(KVWriter):
     """One row per step: a second dump at the same step is merged into the last row."""
 
@@ -43,22 +35,43 @@ class CsvWriter(KVWriter):
         self.path = path
         self.columns = [STEP]
         self.n_rows = 0
-        self.last_row: dict[str, str] = {}
+        self.last_row: Row = {}
         self.last_row_start = 0
+        self.size = 0
 
     def _last_line(self) -> bytes:
-        return _csv_lines([[self.last_row.get(column, "") for column in self.columns]])
+        return csv_lines([[self.last_row.get(column, "") for column in self.columns]]) if self.n_rows else b""
 
-    def _rewrite(self) -> None:
-        """Write the file again with the present columns, cut to the present number of rows."""
-        earlier = []
-        if self.path.exists():
-            with self.path.open(newline="", encoding="utf-8", errors="replace") as file:
-                reader = zip(range(self.n_rows - 1), csv.DictReader(file), strict=False)
-                earlier = [[row.get(column) or "" for column in self.columns] for _, row in reader]
-        content = _csv_lines([self.columns, *earlier])
+    def _earlier_rows(self) -> list[Row]:
+        """The file's rows before the last one, which is held here. Says what the file has lost of them."""
+        if self.n_rows < 2:
+            return []
+        log, wanted, step = read_log(self.path, [STEP]), self.n_rows - 1, float(self.last_row[STEP])
+        rows = log.rows
+        # A callback may dump at any step, so steps pick the rows only where their places have changed.
+        if [cell_number(row[STEP]) for row in rows[wanted : wanted + 1]] != [step]:
+            rows = [row for row in rows if (cell_number(row[STEP]) or 0) < step]
+        rows = rows[:wanted]
+        if len(rows) < wanted:
+            left = f"Its last is of step {rows[-1][STEP]}" if rows else "It has none"
+            log.report_loss(
+                f"{self.path} lacks {wanted - len(rows):,} of its {wanted:,} rows before step {step:.0f}. {left}."
+            )
+        if rows and (gone := [column for column in self.columns if column not in log.columns]):
+            note(f"Warning: {self.path} lacks the columns {', '.join(gone)}, which stay empty in its rows so far.")
+        # A column that the user has added stays.
+        self.columns = list(dict.fromkeys([*self.columns, *log.used_columns(rows)]))
+        self.n_rows = len(rows) + 1
+        return rows
+
+    def _rewrite(self, new_columns: Iterable[str] = ()) -> None:
+        """Write the file again, up to the last row."""
+        rows = self._earlier_rows()
+        self.columns = list(dict.fromkeys([*self.columns, *new_columns]))
+        content = csv_lines([self.columns, *([row.get(column) for column in self.columns] for row in rows)])
         self.last_row_start = len(content)
-        files.write_bytes(self.path, content + (self._last_line() if self.n_rows else b""))
+        self.size = len(content) + len(self._last_line())
+        files.write_bytes(self.path, content + self._last_line())
 
     def write(self, key_values: Values, key_excluded: Exclusions, step: int = 0) -> None:
         row = {STEP: str(step)}
@@ -67,19 +80,18 @@ class CsvWriter(KVWriter):
                 row[key] = spreadsheet_text(value)
             elif isinstance(value, numbers.Number) or getattr(value, "ndim", None) == 0:
                 row[key] = str(value.item() if hasattr(value, "requires_grad") else value)
+        new = sorted(row.keys() - set(self.columns))
+        # Another size means that someone else has saved the file, and the place of the last row is no longer known.
+        if new or not self.path.exists() or self.path.stat().st_size != self.size:
+            self._rewrite(new)
         if self.last_row.get(STEP) != row[STEP]:
-            self.last_row_start += len(self._last_line()) if self.n_rows else 0
+            self.last_row_start, self.last_row = self.size, {}
             self.n_rows += 1
-            self.last_row = {}
         self.last_row.update(row)
-        if new := sorted(row.keys() - set(self.columns)):
-            self.columns += new
-            self._rewrite()
-            return
         with self.path.open("r+b") as file:
             file.seek(self.last_row_start)
             file.write(self._last_line())
-            file.truncate()
+            self.size = file.truncate()
 
     def state_dict(self) -> Values:
         files.sync(self.path)
@@ -115,6 +127,9 @@ class _EventFile:
 
 class TensorBoardWriter(TensorBoardOutputFormat):
     def __init__(self, folder: Path, state: Values) -> None:
+        for name, size in state.get("sizes", {}).items():
+            if not (folder / name).exists() or (folder / name).stat().st_size < size:
+                note(f"Warning: {folder / name} is cut short or gone, so TensorBoard lacks some of the steps so far.")
         # Events after the resume point are about to happen again.
         for path in folder.glob("events.out.tfevents.*"):
             if path.name in state.get("sizes", {}):
@@ -155,36 +170,6 @@ class TensorBoardWriter(TensorBoardOutputFormat):
         return {"sizes": sizes, "step": self.step, "written": sorted(self.written)}
 
 
-class WandbWriter(KVWriter):
-    def __init__(self, config: RunConfig, run: RunDir) -> None:
-        wandb = require("wandb", "wandb", "--track")
-        self.run = wandb.init(
-            id=run.record().get("wandb_id"),
-            resume="allow",
-            name=f"{config.env_name}__{config.algo}__{config.seed}__{run.path.name.rpartition('_')[2]}",
-            project=config.wandb_project_name,
-            entity=config.wandb_entity,
-            group=config.wandb_group,
-            tags=list(config.wandb_tags),
-            config=config.to_dict(),
-            dir=str(run.path),
-        )
-        self.run.define_metric("*", step_metric="global_step")
-        run.update(wandb_id=self.run.id)
-
-    def write(self, key_values: Values, key_excluded: Exclusions, step: int = 0) -> None:
-        values = _for("tensorboard", key_values, key_excluded)
-        self.run.log(
-            {
-                "global_step": step,
-                **{key: value for key, value in values.items() if isinstance(value, numbers.Real | str)},
-            }
-        )
-
-    def close(self) -> None:
-        self.run.finish()
-
-
 def _tensorboard_folder(config: RunConfig, run: RunDir, title: str) -> Path:
     if not config.tensorboard_log:
         return run.path / "tensorboard"
@@ -210,7 +195,7 @@ class RunLogger(Logger):
         if tables:
             self.output_formats.append(HumanOutputFormat(sys.stdout))
         if config.track:
-            self.output_formats.append(WandbWriter(config, run))
+            self.output_formats.append(WandbWriter())
         for key, (value, excluded) in state.get("pending", {}).items():
             self.record(key, value, excluded)
         self.name_to_count.update(state.get("counts", {}))

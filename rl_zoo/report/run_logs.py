@@ -1,16 +1,26 @@
 """Reading what a run logged: training episodes, evaluations and metrics."""
 
-import csv
-import json
 import math
+import re
 import zipfile
 from dataclasses import dataclass
 
 import numpy as np
 
-from rl_zoo.core.errors import ZooError
+from rl_zoo.core.console import note
+from rl_zoo.core.errors import ZooError, brief
 from rl_zoo.core.run_dir import EPISODE_STEP, RunDir
 from rl_zoo.core.settings import components
+from rl_zoo.report.csv_logs import (
+    ADVICE,
+    LOST_EPISODES,
+    MONITOR_COLUMNS,
+    STEP,
+    CsvLog,
+    cell_number,
+    read_log,
+    read_monitor,
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,9 @@ class Series:
     def __len__(self) -> int:
         return len(self.values)
 
+    def __getitem__(self, rows: np.ndarray) -> "Series":
+        return Series(self.steps[rows], self.seconds[rows], self.values[rows])
+
     def smoothed(self, window: int) -> "Series":
         """The mean of the last `window` values, or of all so far where there are fewer."""
         sums = np.concatenate([[0], np.cumsum(self.values)])
@@ -32,16 +45,23 @@ class Series:
         return Series(self.steps, self.seconds, (sums[ends] - sums[starts]) / (ends - starts))
 
 
-def _number(text: str | None) -> float:
-    try:
-        return float({"True": "1", "False": "0"}.get(text or "", text or "nan"))
-    except ValueError:
-        return math.nan
+def _whole(log: CsvLog) -> CsvLog:
+    if log.faults:
+        raise ZooError(f"{log.faults[0]} {ADVICE}")
+    if not log.columns and log.path.exists():
+        note(f"{log.path} is empty.")
+    return log
 
 
-def _whole_lines(text: str) -> list[str]:
-    # A killed or running writer may have left half a line.
-    return text.splitlines()[: None if text.endswith("\n") else -1]
+def _column(log: CsvLog, name: str, *, may_be_text: bool = False) -> np.ndarray:
+    """NaN where a row has no number."""
+    cells = [row.get(name, "") for row in log.rows]
+    values = [cell_number(cell) for cell in cells]
+    unread = [cell for cell, value in zip(cells, values, strict=True) if value is None]
+    is_text = may_be_text and not any(re.fullmatch(r"\W*\d[\d\WeE]*", cell) for cell in cells)
+    if unread and not is_text:
+        note(f"{log.path}: left out the values of {name}, such as {brief(unread[0])}, that are not numbers.")
+    return np.array([math.nan if value is None else value for value in values])
 
 
 def _series(steps: np.ndarray, seconds: np.ndarray, columns: dict[str, np.ndarray]) -> dict[str, Series]:
@@ -51,17 +71,17 @@ def _series(steps: np.ndarray, seconds: np.ndarray, columns: dict[str, np.ndarra
 
 def training_episodes(run: RunDir) -> dict[str, Series]:
     """`train/return`, `train/length` and `train/success`, over the episodes of all envs."""
-    tables, starts = [], []
-    for path in run.monitors():
-        lines = _whole_lines(path.read_text(errors="replace"))
-        try:
-            starts.append(float(json.loads(lines[0][1:])["t_start"]))
-        except (IndexError, ValueError, KeyError, TypeError):
-            continue
-        keys = ("r", "l", "t", "is_success", EPISODE_STEP)
-        table = np.array([[_number(row.get(key)) for key in keys] for row in csv.DictReader(lines[1:])]).reshape(-1, 5)
-        table = table[np.isfinite(table[:, :3]).all(axis=1)]
-        table[:, 2] += starts[-1]
+    logs, tables = [_whole(read_monitor(path)) for path in run.monitors()], []
+    starts = [log.heading_number("t_start") for log in logs]
+    first_start = min(filter(None, starts), default=0)
+    for log, start in zip(logs, starts, strict=True):
+        if lost := log.heading_number(LOST_EPISODES):
+            note(f"{log.path} lost {lost:,.0f} episodes before a resume, so later ones may be placed too early.")
+        table = np.column_stack([_column(log, key) for key in (*MONITOR_COLUMNS, "is_success", EPISODE_STEP)])
+        if count := np.count_nonzero(~np.isfinite(table[:, :3]).all(axis=1)):
+            note(f"{log.path}: left out NaN or infinite values in {count:,} of its rows.")
+        table = table[np.isfinite(table[:, 1:3]).all(axis=1)]
+        table[:, 2] += start - first_start if start else 0
         # Envs step together, so an episode's place in its own env's steps orders it the same way on every run.
         tables.append(np.column_stack([table, np.cumsum(table[:, 1])]))
     if not tables:
@@ -71,7 +91,7 @@ def training_episodes(run: RunDir) -> dict[str, Series]:
     steps = logged if np.isfinite(logged).all() else counted
     order = np.argsort(steps, kind="stable")
     steps, (returns, lengths, times, successes) = steps[order], table[order, :4].T
-    seconds = np.maximum.accumulate(times - min(starts))
+    seconds = np.maximum.accumulate(times)
     return _series(steps, seconds, {"train/return": returns, "train/length": lengths, "train/success": successes})
 
 
@@ -94,7 +114,7 @@ def evaluations(run: RunDir, episodes: dict[str, Series] | None = None) -> dict[
             steps = saved["timesteps"].astype(float)
             means = {names[key]: saved[key].reshape(len(steps), -1).mean(axis=1) for key in names if key in saved}
             seconds = saved["seconds"] if "seconds" in saved else np.full(len(steps), np.nan)
-    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, KeyError, EOFError, OSError, zipfile.BadZipFile) as error:
         raise ZooError(f"{run.evaluations} is damaged ({error}).") from None
     if episodes and np.isnan(seconds).all():
         seconds = np.interp(steps, episodes["train/return"].steps, episodes["train/return"].seconds)
@@ -103,13 +123,11 @@ def evaluations(run: RunDir, episodes: dict[str, Series] | None = None) -> dict[
 
 def logged_metrics(run: RunDir) -> dict[str, Series]:
     """The columns of `progress.csv`."""
-    rows = (
-        list(csv.DictReader(_whole_lines(run.progress_csv.read_text(errors="replace"))))
-        if run.progress_csv.exists()
-        else []
-    )
-    columns = {name: np.array([_number(row[name]) for row in rows]) for name in (rows[0] if rows else ()) if name}
-    if "time/total_timesteps" not in columns:
+    log = _whole(read_log(run.progress_csv, [STEP]))
+    columns = {name: _column(log, name, may_be_text=True) for name in log.columns}
+    if not columns:
         return {}
-    steps = columns.pop("time/total_timesteps")
+    order = np.argsort(columns[STEP], kind="stable")
+    columns = {name: values[order] for name, values in columns.items()}
+    steps = columns.pop(STEP)
     return _series(steps, columns.pop("time/time_elapsed", steps * np.nan), columns)
