@@ -154,7 +154,7 @@ class RunState:
         control.train_from = state["train_from"]
         control.stopwatch.seconds.update(state.get("stopwatch", {}))
         self.evaluator.load_state_dict(state["evaluator"])
-        training.episodes.load_state_dict(state["episodes"])
+        training.episodes.load_state_dict(state["episodes"], state["stopper"]["seconds"])
         training.stopper.load_state_dict(state["stopper"])
 
         lost = [*state["model"]["attributes"].lost, *state["callbacks"].lost]
