@@ -22,6 +22,7 @@ from rl_zoo.envs.registry import plays_deterministically
 from rl_zoo.envs.video import frame_rate, grab_frame, write_video
 from rl_zoo.experiment.algorithms import uses_masks
 from rl_zoo.experiment.evaluation import make_env, start_playing
+from rl_zoo.experiment.tracking import upload_video
 from rl_zoo.experiment.training import Training
 
 MAX_TRAINING_VIDEO_STEPS = 2000
@@ -118,6 +119,8 @@ class VideoRecorder(BaseCallback):
                 set_statistics(env, get_statistics(training.env))
                 path = training.run.videos / f"episode-{self.filmed * self.every}.mp4"
                 write_video(path, self._frames(env), frame_rate(env))
+                if config.track:
+                    upload_video(path, self.num_timesteps)
         return True
 
     def _frames(self, env: Any) -> Iterator[np.ndarray]:

@@ -20,14 +20,13 @@ from rl_zoo.algos.managed import manage
 from rl_zoo.core import files
 from rl_zoo.core.config import RunConfig, is_game_file
 from rl_zoo.core.console import note
-from rl_zoo.core.errors import require
 from rl_zoo.core.processes import handling_stop_signals
 from rl_zoo.core.run_dir import EPISODE_STEP, RunDir
 from rl_zoo.core.spaces import check_same_spaces, describe_spaces
 from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.vec_state import vec_layers
 from rl_zoo.envs.video import grab_frame
-from rl_zoo.experiment import outcome
+from rl_zoo.experiment import outcome, tracking
 from rl_zoo.experiment.addon_context import make_addons, start_addons
 from rl_zoo.experiment.agent import Agent
 from rl_zoo.experiment.algorithms import ALGORITHMS
@@ -103,6 +102,8 @@ class ExperimentManager:
                 self.points = ResumePoints(self.run.resume_folder, self.config.resume_interval)
             was_started = self.run.is_ours
             changes = outcome.record_start(self.run, self.requested, self.config, self.model, self.engine)
+            if self.config.track:
+                self._start_tracking(self.run)
             self._assemble(self.run, stopper)
             with outcome.stops_recorded(self.training, self.evaluator), self._game_kept():
                 problems = self._open(state)
@@ -123,8 +124,6 @@ class ExperimentManager:
 
     def _build_parts(self, state: State | None, cleanup: contextlib.ExitStack) -> None:
         config, spec, is_new = self.config, ALGORITHMS[self.config.algo], state is None
-        if config.track:
-            require("wandb", "wandb", "--track")
         cleanup.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)
         set_random_seed(config.seed)
@@ -149,7 +148,9 @@ class ExperimentManager:
             ):
                 env.reset()
                 grab_frame(env)
-        self.callbacks = [*make_user_callbacks(config), *self.callbacks]
+        with tracking.placeholder_run(config):
+            self._configured_callbacks = make_user_callbacks(config)
+        self.callbacks = [*self._configured_callbacks, *self.callbacks]
 
         self.model = make_model(config, self.env, share_frames=not has_plain_buffer(state))
         if parent is not None:
@@ -161,6 +162,13 @@ class ExperimentManager:
         if is_new:
             reset_env(self.model)
             check_masks(config, self.env)
+
+    def _start_tracking(self, run: RunDir) -> None:
+        """The config's callbacks are made again, as they may hold on to the W&B run."""
+        with random_state_kept():
+            self._cleanup.enter_context(tracking.tracked(self.config, run))
+            remade = dict(zip(map(id, self._configured_callbacks), make_user_callbacks(self.config), strict=True))
+        self.callbacks = [remade.get(id(callback), callback) for callback in self.callbacks]
 
     def _assemble(self, run: RunDir, stopper: Stopper) -> None:
         config = self.config
