@@ -24,7 +24,11 @@ _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Pow: operator.pow,
 }
 # Quoted text, or a bare word that is a whole entry of a list or a whole value of a mapping.
-_ENTRY = re.compile(r"""'[^']*'|"[^"]*"|(?<=[\[,: ])(?P<word>[\w./~+-]++)(?= *+[,\]}])""")
+_ENTRY = re.compile(r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+"|(?<=[\[,: ])(?P<word>[\w./~+-]++)(?= *+[,\]}])""")
+# How Python code starts: a bracket, a string with any prefix, a call or a lambda.
+_CODE_START = re.compile(r"""[\[{(]|[rRuUbBfF]{0,2}['"]|[\w.]+\(|lambda\b.*:""")
+# Numbers that only Python spells so.
+_PYTHON_NUMBER = re.compile(r"[-+]?(0x[\da-fA-F_]+|0o[0-7_]+|0b[01_]+|(np|math)\.(pi|inf))")
 
 
 def _dotted_name(node: ast.expr) -> str | None:
@@ -88,6 +92,8 @@ def _evaluate(node: ast.expr | None, depth: int = 0) -> Any:
             return None
         case ast.Constant(value=str() | int() | float() | None as value):
             return value
+        case ast.Constant(value=bytes() | complex() as value):
+            raise BadValue(f"a config can't hold {brief(value)}. Use text or a real number.")
         case ast.Name() | ast.Attribute() if name := _dotted_name(node):
             if name in _CONSTANTS:
                 return _CONSTANTS[name]
@@ -151,7 +157,7 @@ def parse_flag_value(source: str) -> Any:
     is_arithmetic = re.fullmatch(r"-?[\d.e]+ ?([*+/]{1,2} ?-?[\d.e]+ ?)+", source) and not re.search(
         r"\d/\d+/\d", source
     )
-    if is_arithmetic or source.startswith(("[", "{", "(", "'", '"')) or re.match(r"[\w.]+\(|lambda\b.*:", source):
+    if is_arithmetic or _CODE_START.match(source) or _PYTHON_NUMBER.fullmatch(source):
         return parse_expression(source)
     return source
 
