@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import rl_zoo
 from rl_zoo.cli.parsing import Parser
-from rl_zoo.core.console import note
+from rl_zoo.core.console import note, use_utf8
 from rl_zoo.core.errors import ConfigError, Interrupted, ZooError, did_you_mean
 from rl_zoo.core.files import PARTIAL_PREFIX, raised_by_our_writer
 
@@ -79,6 +79,7 @@ def execute(arguments: list[str]) -> int:
 def main(command: str | None = None) -> NoReturn:
     from rl_zoo.core.startup import leave, lighten_imports
 
+    use_utf8()
     lighten_imports()
     try:
         code = execute([*([command] if command else []), *sys.argv[1:]])

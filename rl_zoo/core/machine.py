@@ -18,7 +18,7 @@ def usable_cores() -> int:
     """The cores left by CPU affinity and by a container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with contextlib.suppress(OSError, ValueError):
-        quota, period = (_CGROUP / "cpu.max").read_text().split()
+        quota, period = (_CGROUP / "cpu.max").read_text("utf-8").split()
         cores = min(cores, math.ceil(int(quota) / int(period)))
     return cores
 
@@ -28,13 +28,13 @@ def free_memory() -> int:
 
     free = int(psutil.virtual_memory().available)
     with contextlib.suppress(OSError, ValueError):
-        free = min(free, int((_CGROUP / "memory.max").read_text()) - psutil.Process().memory_info().rss)
+        free = min(free, int((_CGROUP / "memory.max").read_text("utf-8")) - psutil.Process().memory_info().rss)
     return free
 
 
 def cpu_name() -> str:
     with contextlib.suppress(OSError):
-        for line in Path("/proc/cpuinfo").read_text().splitlines():
+        for line in Path("/proc/cpuinfo").read_text("utf-8").splitlines():
             if line.startswith("model name"):
                 return line.partition(":")[2].strip()
     return platform.processor() or platform.machine()

@@ -42,7 +42,7 @@ class Job:
     def perform_here(self) -> Any:
         """Work in the caller's process, where errors and signals are the caller's own."""
         self.log.parent.mkdir(parents=True, exist_ok=True)
-        with self.log.open("a") as log, contextlib.redirect_stderr(log):
+        with self.log.open("a", encoding="utf-8", errors="backslashreplace") as log, contextlib.redirect_stderr(log):
             return self.work()
 
     def perform(self, parent_pid: int) -> Outcome:
@@ -54,7 +54,7 @@ class Job:
             if os.path.isdir(self.directory):
                 os.chdir(self.directory)
             self.log.parent.mkdir(parents=True, exist_ok=True)
-            with self.log.open("a") as log:
+            with self.log.open("ab") as log:
                 os.dup2(log.fileno(), 1)
                 os.dup2(log.fileno(), 2)
             return Outcome(self.work())
