@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from rl_zoo.cli.figure_flags import add_figure_flags, chosen_style, read_selection
 from rl_zoo.cli.parsing import Parser, checked
 from rl_zoo.cli.run_folders import add_folder_flags, chosen_runs
 from rl_zoo.core.errors import ConfigError
@@ -36,7 +37,7 @@ def add_arguments(parser: Parser) -> None:
         metavar="N",
         help="episodes to average (default: 100)",
     )
-    parser.add_argument("-max", "--max-timesteps", type=checked(integer(1)), metavar="N", help="draw up to this step")
+    add_figure_flags(parser)
     parser.add_argument(
         "-o", "--output", default="plot.png", metavar="FILE", help="PNG, PDF or SVG (default: plot.png)"
     )
@@ -49,5 +50,6 @@ def run(args: argparse.Namespace) -> None:
     runs = chosen_runs(args)
     from rl_zoo.report.quick_plot import plot_runs
 
-    plot_runs(runs, args.metric, args.x_axis, args.window, args.max_timesteps, path)
+    with chosen_style(args):
+        plot_runs(runs, args.metric, args.x_axis, args.window, read_selection(args), path)
     print(f"Saved {path}")

@@ -11,12 +11,12 @@ from matplotlib.figure import Figure
 from rl_zoo.report import statistics
 from rl_zoo.report.comparison import Comparison
 from rl_zoo.report.groups import METRICS, TRAINING_WINDOW, Group
-from rl_zoo.report.style import colour, dashes, dress, literal
+from rl_zoo.report.style import colour, dashes, dress, font_scale, literal, make_room, new_figure
 from rl_zoo.report.tables import Estimate, Table
 
 _GRID_POINTS = 100
 _MAX_LABEL = 70
-_NAMES = {"eval": "evaluation", "train": "training", "return": "return", "success": "success rate"}
+_NAMES = {"eval": "evaluation", "train": "training", "return": "return", "success": "success rate", "length": "length"}
 
 
 @dataclass(frozen=True)
@@ -56,16 +56,17 @@ def _legend(figure: Figure, n_entries: int) -> None:
     entries: dict[str, Any] = {}
     for axes in figure.axes:
         entries.update(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
-    columns = max(int(figure.get_figwidth() * 11 // (max(map(len, entries)) + 6)), 1)
+    columns = max(int(figure.get_figwidth() / font_scale() * 11 // (max(map(len, entries)) + 6)), 1)
     figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns, frameon=False)
-    figure.set_figheight(figure.get_figheight() + 0.25 * -(-n_entries // columns))
+    make_room(figure, 0.25 * -(-n_entries // columns))
 
 
 def _curves(comparison: Comparison, env: str, axis: str) -> Figure:
     groups = comparison.by_env[env]
-    metrics = [metric for metric in METRICS if any(group.has(metric) for group in groups)]
+    shown = [metric for metric in METRICS if not metric.endswith("length") or comparison.quantity == "length"]
+    metrics = [metric for metric in shown if any(group.has(metric) for group in groups)]
     n_rows = -(-len(metrics) // 2)
-    figure = Figure(figsize=(9, 3.2 * n_rows), layout="constrained")
+    figure = new_figure(9, 3.2 * n_rows)
     for position, metric in enumerate(metrics, 1):
         axes = figure.add_subplot(n_rows, min(len(metrics), 2), position)
         for group in groups:
@@ -81,7 +82,7 @@ def _curves(comparison: Comparison, env: str, axis: str) -> Figure:
 
 
 def _intervals(rows: list[tuple[str, Estimate, int]], x_label: str, mark: float | None = None) -> Figure:
-    figure = Figure(figsize=(6 + 0.08 * max(len(row[0]) for row in rows), 1 + 0.35 * len(rows)), layout="constrained")
+    figure = new_figure(6 + 0.08 * max(len(row[0]) for row in rows), 1 + 0.35 * len(rows))
     axes = figure.subplots()
     for y, (_, estimate, index) in enumerate(rows):
         axes.plot([estimate.low, estimate.high], [y, y], color=colour(index), lw=9, alpha=0.4, solid_capstyle="butt")
@@ -99,7 +100,7 @@ def _profiles(comparison: Comparison) -> Figure:
     pooled = np.concatenate([scores for strata in comparison.strata.values() for scores in strata])
     margin = 0.02 * (np.ptp(pooled) or 1)
     thresholds = np.linspace(pooled.min() - margin, pooled.max() + margin, _GRID_POINTS)
-    figure = Figure(figsize=(8, 3.4), layout="constrained")
+    figure = new_figure(8, 3.4)
     axes = figure.subplots()
     for method, strata in comparison.strata.items():
         band, label = (

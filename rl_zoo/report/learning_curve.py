@@ -7,6 +7,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from rl_zoo.core import files
+from rl_zoo.core.console import note
+from rl_zoo.core.errors import ZooError
 from rl_zoo.core.run_dir import RunDir
 from rl_zoo.report.run_logs import Series, evaluations, training_episodes
 
@@ -60,13 +62,26 @@ class _Chart:
 
 
 def draw_learning_curve(run: RunDir, title: str) -> None:
-    training, evaluated = training_episodes(run).get("train/return"), evaluations(run).get("eval/return")
+    try:
+        training, evaluated = training_episodes(run).get("train/return"), evaluations(run).get("eval/return")
+    except ZooError as error:
+        # The run itself is sound.
+        return note(f"The learning curve is not drawn: {error}")
+    window = min(max(len(training or ()) // 10, 1), 100)
+    if not title.isascii():
+        # Pillow's font has few other characters, and matplotlib can borrow them from the system's fonts.
+        from rl_zoo.report.quick_plot import plot_learning_curve
+
+        lines = {
+            f"training (mean of {window} episodes)": training and training.smoothed(window),
+            "evaluation": evaluated,
+        }
+        return plot_learning_curve(run.learning_curve, title, {name: line for name, line in lines.items() if line})
     chart = _Chart([series for series in (training, evaluated) if series])
     chart.write(_SIZE[0] / 2, 30, title)
     chart.write((_LEFT + _RIGHT) / 2, _BOTTOM + 76, "steps")
     chart.write(_LEFT - 14, _TOP - 38, "return", "rm")
     if training:
-        window = min(max(len(training) // 10, 1), 100)
         chart.plot(training, _PALE_BLUE, radius=4)
         chart.plot(training.smoothed(window), _BLUE, width=4)
         chart.write(_RIGHT - 170, _TOP - 38, f"training (line: mean of {window} episodes)", "rm", _BLUE)

@@ -3,29 +3,51 @@
 from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError, did_you_mean
 from rl_zoo.core.run_dir import RunDir
 from rl_zoo.report.run_logs import Series, evaluations, logged_metrics, training_episodes
-from rl_zoo.report.style import colour, dashes, dress, literal, save_figure
+from rl_zoo.report.selection import Selection
+from rl_zoo.report.style import colour, dashes, dress, font_scale, literal, new_figure, save_figure
 
 _ALIASES = {"reward": "train/return", "return": "train/return", "length": "train/length", "success": "train/success"}
 _MAX_LEGEND = 14
 
 
-def _metrics(run: RunDir) -> tuple[dict[str, Series], dict[str, Series]]:
-    """Those with a value per training episode, and all the others."""
-    episodes = training_episodes(run)
-    return episodes, {**logged_metrics(run), **evaluations(run, episodes)}
+def _metrics(runs: list[RunDir], selection: Selection) -> dict[RunDir, tuple[dict[str, Series], dict[str, Series]]]:
+    """For each run, those with a value per training episode, and all the others."""
+    logs, remarks = {}, []
+    for run in runs:
+        try:
+            episodes = training_episodes(run)
+            curves = selection.cut({**logged_metrics(run), **evaluations(run, episodes), **episodes})
+            logs[run] = {name: curves.pop(name) for name in episodes if name in curves}, curves
+        except ZooError as error:
+            remarks.append(f"{run.path} is left out: {str(error).rstrip('.')}.")
+    if not logs:
+        raise ZooError(f"No run can be drawn. {remarks[0]}")
+    for remark in remarks:
+        note(remark)
+    return logs
+
+
+def plot_learning_curve(path: Path, title: str, lines: dict[str, Series]) -> None:
+    figure = new_figure(7, 4)
+    axes = figure.subplots()
+    for index, (label, series) in enumerate(lines.items()):
+        axes.plot(series.steps, series.values, "-" + "o" * (len(series) < 30), color=colour(index), ms=3, label=label)
+    dress(axes, title, "steps", "return")
+    if lines:
+        axes.legend()
+    save_figure(figure, path)
 
 
 def plot_runs(
-    runs: list[RunDir], metrics: list[str] | None, axis: str, window: int, max_steps: int | None, path: Path
+    runs: list[RunDir], metrics: list[str] | None, axis: str, window: int, selection: Selection, path: Path
 ) -> None:
     """A panel for each metric that some run has. By default that is the training return, or else the evaluations'."""
-    logs = {run: _metrics(run) for run in runs}
+    logs = _metrics(runs, selection)
     known = sorted({name for pair in logs.values() for part in pair for name in part})
     wanted = [_ALIASES.get(name, name) for name in metrics or ["return" if "train/return" in known else "eval/return"]]
     listing = f"These runs have: {', '.join(known) or 'no metrics yet'}."
@@ -35,7 +57,7 @@ def plot_runs(
     if missing:
         note(" ".join([*missing, listing]))
     wanted = [name for name in wanted if name in known]
-    figure = Figure(figsize=(8, 4 * len(wanted)), layout="constrained")
+    figure = new_figure(8, 4 * len(wanted))
     for axes, metric in zip(figure.subplots(len(wanted), squeeze=False)[:, 0], wanted, strict=True):
         title = metric
         for index, (run, (episodes, others)) in enumerate(logs.items()):
@@ -48,10 +70,10 @@ def plot_runs(
             if axis == "episodes" and metric not in episodes:
                 ends = episodes["train/return"].steps if episodes else np.zeros(0)
                 x = np.searchsorted(ends, series.steps, "right")
-            rows = series.steps <= (max_steps or np.inf)
+            label = f"{selection.label(run)} {run.path.name}" if selection.labels else str(run.path)
             style = dashes(index) + "o" * (len(series) < 30)
-            axes.plot(x[rows], series.values[rows], style, color=colour(index), ms=3, label=literal(str(run.path)))
+            axes.plot(x, series.values, style, color=colour(index), ms=3, label=literal(label))
         dress(axes, title, "seconds" if axis == "time" else axis)
-        if len(runs) <= _MAX_LEGEND:
-            axes.legend(fontsize=8)
+        if len(logs) <= _MAX_LEGEND:
+            axes.legend(fontsize=8 * font_scale())
     save_figure(figure, path)
