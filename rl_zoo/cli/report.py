@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from rl_zoo.cli.figure_flags import add_figure_flags, add_score_flags, chosen_style, read_selection
 from rl_zoo.cli.parsing import Parser, checked
 from rl_zoo.cli.run_folders import add_folder_flags, chosen_runs
 from rl_zoo.cli.tables import print_table
@@ -24,6 +25,8 @@ def add_arguments(parser: Parser) -> None:
         help="eval, the last evaluation, or train, the last 100 episodes (default: eval where every run has one)",
     )
     parser.add_argument("--score-ranges", metavar="FILE", help="YAML with each env's returns that count as 0 and 1")
+    add_score_flags(parser)
+    add_figure_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -32,14 +35,16 @@ def run(args: argparse.Namespace) -> None:
     from rl_zoo.report.groups import read_groups
     from rl_zoo.report.page import write_report
 
-    groups, remarks = read_groups(runs)
+    selection = read_selection(args)
+    groups, remarks = read_groups(runs, selection)
     if not groups:
         raise ZooError(f"No run can be reported. {remarks[0]} `rl-zoo plot` shows unfinished runs.")
     ranges = read_ranges(Path(args.score_ranges), [group.env for group in groups]) if args.score_ranges else None
-    comparison = Comparison(groups, args.score, ranges)
-    remarks += comparison.remarks
+    comparison = Comparison(groups, args.score, ranges, args.key, args.median)
+    remarks = selection.remarks() + remarks + comparison.remarks
     page = output if output.suffix.lower() == ".html" else output / "index.html"
-    write_report(comparison, remarks, page)
+    with chosen_style(args):
+        write_report(comparison, remarks, page)
     for remark in remarks[:_MAX_REMARKS]:
         note(remark)
     if remarks[_MAX_REMARKS:]:

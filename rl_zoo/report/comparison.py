@@ -16,6 +16,7 @@ from rl_zoo.report.tables import Estimate, Table
 # Pairs grow with the square of the number of methods.
 MAX_PAIRED_METHODS = 8
 SOURCES = {"eval": "last evaluation", "train": f"last {TRAINING_WINDOW} training episodes"}
+_PLURALS = {"return": "returns", "success": "success rates", "length": "episode lengths"}
 
 Ranges = dict[str, tuple[float, float]]
 
@@ -42,8 +43,15 @@ def read_ranges(path: Path, envs: list[str]) -> Ranges:
 class Comparison:
     """:param score: `eval` or `train`; by default evaluations, on each env where every run has them"""
 
-    def __init__(self, groups: list[Group], score: str | None, ranges: Ranges | None) -> None:
-        self.groups = groups
+    def __init__(
+        self,
+        groups: list[Group],
+        score: str | None,
+        ranges: Ranges | None,
+        quantity: str = "return",
+        median: bool = False,
+    ) -> None:
+        self.groups, self.quantity, self.median = groups, quantity, median
         self.by_env: dict[str, list[Group]] = defaultdict(list)
         for group in groups:
             self.by_env[group.env].append(group)
@@ -52,23 +60,29 @@ class Comparison:
         self.remarks: list[str] = []
         self.scores: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
         for env, rivals in self.by_env.items():
-            finals = {group.method: group.final(f"{self.sources[env]}/return") for group in rivals}
+            finals = {group.method: group.final(f"{self.sources[env]}/{quantity}") for group in rivals}
             pooled = np.concatenate(list(finals.values()))
             low, high = ranges[env] if ranges else (pooled.min(), pooled.max()) if len(self.by_env) > 1 else (0, 1)
             for method, values in finals.items():
                 self.scores[method][env] = (values - low) / (high - low) if high > low else np.ones(len(values))
-        self.scale = "Scores are returns"
+        self.scale = f"Scores are {_PLURALS[quantity]}"
         if ranges or len(self.by_env) > 1:
-            ends = "the given range of returns" if ranges else "the worst (0) and best (1) run in this report"
+            ends = (
+                f"the given range of {_PLURALS[quantity]}"
+                if ranges
+                else "the worst (0) and best (1) run in this report"
+            )
             self.scale = f"Scores are scaled on each env by {ends}"
         self.strata = self._aggregated()
         self.iqm = {method: statistics.interquartile_mean(strata) for method, strata in self.strata.items()}
 
     def _source(self, env: str, score: str | None) -> str:
         for source in [score] if score else SOURCES:
-            if all(group.has(f"{source}/return") for group in self.by_env[env]):
+            if all(group.has(f"{source}/{self.quantity}") for group in self.by_env[env]):
                 return source
         wanted = {"eval": "evaluations", "train": "training episodes", None: "the same kind of score"}[score]
+        if self.quantity != "return":
+            raise ZooError(f"Not every run on {env} has logged {_PLURALS[self.quantity]}. Change -k or --score.")
         raise ZooError(f"Not every run on {env} has {wanted}. Change --score, or report those runs apart.")
 
     def _aggregated(self) -> dict[str, list[np.ndarray]]:
@@ -82,18 +96,21 @@ class Comparison:
         return {method: [self.scores[method][env] for env in self.envs] for method in whole}
 
     def _means(self, name: str, title: str, quantity: str) -> Table:
+        average, estimator, interval = "mean", statistics.mean, statistics.T_INTERVAL
+        if self.median:
+            average, estimator, interval = "median", statistics.median, statistics.BOOTSTRAP_INTERVAL
         rows = []
         for group in self.groups:
             source = self.sources[group.env]
             if group.has(metric := f"{source}/{quantity}"):
-                estimate = statistics.mean(group.final(metric))
+                estimate = estimator(group.final(metric))
                 estimate = Estimate(*np.clip(estimate, 0, 1)) if quantity == "success" else estimate
                 rows.append([group.env, group.method, SOURCES[source], len(group.runs), estimate])
-        caption = f"The mean over n runs of each run's final {quantity}."
-        return Table(name, title, caption, statistics.T_INTERVAL, ["env", "method", "from", "n", "mean"], rows)
+        caption = f"The {average} over n runs of each run's final {quantity}."
+        return Table(name, title, caption, interval, ["env", "method", "from", "n", average], rows)
 
     def final_scores(self) -> Table:
-        return self._means("final_scores", "Final scores", "return")
+        return self._means("final_scores", "Final scores", self.quantity)
 
     def _improvement(self) -> Table:
         ranked = sorted(self.iqm, key=lambda method: -self.iqm[method].value)

@@ -12,8 +12,9 @@ from rl_zoo.core.errors import ZooError
 from rl_zoo.core.run_dir import RunDir
 from rl_zoo.core.settings import Settings, flatten
 from rl_zoo.report.run_logs import Series, evaluations, training_episodes
+from rl_zoo.report.selection import Selection
 
-METRICS = ("eval/return", "train/return", "eval/success", "train/success")
+METRICS = ("eval/return", "train/return", "eval/success", "train/success", "eval/length", "train/length")
 TRAINING_WINDOW = 100
 # Only so much of each curve is kept, which bounds the memory for a run of any length.
 _POINTS = 200
@@ -42,9 +43,9 @@ class Group:
         return np.array([run.curves[metric].values[-1] for run in self.runs])
 
 
-def _summarize(run: RunDir, seed: int) -> RunSummary:
+def _summarize(run: RunDir, seed: int, selection: Selection) -> RunSummary:
     episodes, curves = training_episodes(run), {}
-    for name, series in {**episodes, **evaluations(run, episodes)}.items():
+    for name, series in selection.cut({**episodes, **evaluations(run, episodes)}).items():
         if name in METRICS:
             series = series.smoothed(TRAINING_WINDOW) if name in episodes else series
             rows = np.unique(np.linspace(0, len(series) - 1, _POINTS).round().astype(int))
@@ -75,21 +76,21 @@ def _tell_apart(namesakes: list[Group]) -> None:
         group.method += f" ({', '.join(pairs)})" if pairs else ""
 
 
-def read_groups(runs: Iterable[RunDir]) -> tuple[list[Group], list[str]]:
+def read_groups(runs: Iterable[RunDir], selection: Selection | None = None) -> tuple[list[Group], list[str]]:
     """The groups by env and method, and a remark for each run that is left out."""
     groups: dict[str, Group] = {}
     seen: dict[tuple[str, int], RunDir] = {}
-    remarks = []
+    remarks, selection = [], selection or Selection()
     for run in runs:
         try:
-            config, status = run.config(), run.status()
+            config, status = selection.config(run), run.status()
             settings = _settings(config)
             key = json.dumps(settings, sort_keys=True)
             if status != "finished":
                 raise ZooError(f"it is {status}" if status != "failed" else "it failed")
             if config.seed >= 0 and (key, config.seed) in seen:
                 raise ZooError(f"it repeats the settings and the seed of {seen[key, config.seed].path}")
-            summary = _summarize(run, config.seed)
+            summary = _summarize(run, config.seed, selection)
         except ZooError as error:
             remarks.append(f"{run.path} is left out: {str(error).rstrip('.')}.")
             continue

@@ -51,12 +51,13 @@ def _videos(comparison: Comparison, remarks: list[str]) -> list[dict[str, Any]]:
 
 
 def _write_runs(comparison: Comparison, folder: Path) -> None:
+    quantity = comparison.quantity
     rows = [
         [group.env, group.method, run.seed, float(score), str(run.run.path)]
         for group in comparison.groups
-        for run, score in zip(group.runs, group.final(f"{comparison.sources[group.env]}/return"), strict=True)
+        for run, score in zip(group.runs, group.final(f"{comparison.sources[group.env]}/{quantity}"), strict=True)
     ]
-    files.write_text(folder / "runs.csv", csv_text(["env", "method", "seed", "return", "path"], rows))
+    files.write_text(folder / "runs.csv", csv_text(["env", "method", "seed", quantity, "path"], rows))
 
 
 def write_report(comparison: Comparison, remarks: list[str], page: Path) -> None:

@@ -54,6 +54,11 @@ def interquartile_mean(strata: Strata) -> Estimate:
     return Estimate(*map(float, _band(pooled[:, cut : pooled.shape[1] - cut].mean(axis=1), strata)))
 
 
+def median(samples: np.ndarray) -> Estimate:
+    (rows,) = _draws([samples])
+    return Estimate(*map(float, _band(np.median(samples[rows], axis=1), [samples])))
+
+
 def performance_profile(strata: Strata, thresholds: np.ndarray) -> Band:
     """The share of runs above each threshold, averaged over the envs."""
     shares = np.zeros((RESAMPLES + 1, len(thresholds)))
