@@ -39,7 +39,7 @@ class EpisodeLog:
         self.files = [path.open("ab") for path in self.paths]
 
     def _content(self, heading: dict[str, Any], rows: list[Row]) -> bytes:
-        lines = [self.keys, *([row.get(key) for key in self.keys] for row in rows)]
+        lines: list[list[Any]] = [self.keys, *([row.get(key) for key in self.keys] for row in rows)]
         return f"#{json.dumps({**heading, 'env_id': self.env_id})}\n".encode() + csv_lines(lines, "\r\n")
 
     def add(self, index: int, info: dict[str, Any], step: int) -> None:
