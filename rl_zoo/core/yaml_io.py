@@ -60,10 +60,18 @@ class _Composer(yaml.SafeLoader):
         return super().resolve(kind, value, implicit)
 
 
+@dataclass(frozen=True)
+class SkippedObject:
+    """Stands for a tagged Python object that was not built. No setting accepts it."""
+
+    tag: str
+
+
 class _Reader:
     """Turns nodes into data. It builds no objects, and counts values as aliases expand."""
 
-    def __init__(self, name: str, composer: _Composer) -> None:
+    def __init__(self, name: str, composer: _Composer, skip_objects: bool) -> None:
+        self.skip_objects = skip_objects
         self.document = Document(name)
         self.composer = composer
         self.count = 0
@@ -77,6 +85,8 @@ class _Reader:
             raise self.error(node, f"more than {MAX_VALUES:,} values once aliases are expanded. Use fewer aliases.")
         if depth > MAX_DEPTH:
             raise self.error(node, f"nested more than {MAX_DEPTH} levels deep, or an alias that contains itself.")
+        if self.skip_objects and node.tag.startswith(_TAG + "python/object") and node.tag != _ORDERED_DICT:
+            return SkippedObject(node.tag.replace(_TAG, "!!"))
         if isinstance(node, yaml.ScalarNode):
             return self.scalar(node)
         if node.tag == _ORDERED_DICT:
@@ -184,7 +194,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, name: str) -> ConfigEr
     return ConfigError(f"{name}, line {number + 1} ({line.strip()[:40]!r}): {advice}")
 
 
-def parse_yaml(text: str, name: str) -> Document:
+def parse_yaml(text: str, name: str, skip_objects: bool = False) -> Document:
     # Text pasted from a web page brings no-break and zero-width spaces with it.
     text = re.sub(r"\r\n?", "\n", text).replace("\xa0", " ").rstrip("\x1a\0")
     text = re.sub("[\ufeff\u200b]", "", text)
@@ -196,13 +206,13 @@ def parse_yaml(text: str, name: str) -> Document:
         raise _syntax_error(error, text, name) from None
     except yaml.YAMLError:
         raise ConfigError(f"{name} is not a text file: it holds control characters. Save it as UTF-8 YAML.") from None
-    reader = _Reader(name, composer)
+    reader = _Reader(name, composer, skip_objects)
     if node is not None:
         reader.document.data = reader.read(node, ())
     return reader.document
 
 
-def read_yaml(path: Path) -> Document:
+def read_yaml(path: Path, *, skip_objects: bool = False) -> Document:
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
@@ -210,7 +220,7 @@ def read_yaml(path: Path) -> Document:
         raise ConfigError(f"Can't read {path}: {error.strerror}.") from None
     if len(raw) > MAX_BYTES:
         raise ConfigError(f"{path} is larger than {MAX_BYTES // 1024} kB, the limit for a config. Split it.")
-    return parse_yaml(_decode(raw), str(path))
+    return parse_yaml(_decode(raw), str(path), skip_objects)
 
 
 class _Dumper(yaml.SafeDumper):
