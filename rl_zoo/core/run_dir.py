@@ -5,6 +5,7 @@ import json
 import os
 import re
 import uuid
+import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -17,7 +18,7 @@ from rl_zoo.core import files
 from rl_zoo.core.config import OPTIONS, RunConfig, algorithm_name, env_folder_name, read_option
 from rl_zoo.core.console import own_command
 from rl_zoo.core.errors import ConfigError, ZooError
-from rl_zoo.core.settings import override
+from rl_zoo.core.settings import PLAY_KEYS, modernize, override
 from rl_zoo.core.yaml_io import dump_yaml, read_yaml
 
 FORMAT_VERSION = 1
@@ -27,7 +28,8 @@ STUDY_RECORD = "study.json"
 EPISODE_STEP = "total_timesteps"
 
 _CHECKPOINT = re.compile(r"rl_model_(\d+)_steps\.zip")
-_PEER_OPTIONS = ("seed", "gym_packages", "eval_env_kwargs", "trained_agent", "eval_freq", "eval_episodes")
+_PEER_OPTIONS = ("gym_packages", "eval_env_kwargs")
+_PEER_TRAINING_OPTIONS = ("seed", "trained_agent", "eval_freq", "eval_episodes")
 
 
 def now() -> str:
@@ -142,23 +144,37 @@ class RunDir:
         path = self._peer_config()
         if path is None:
             raise ZooError(f"{self.path} has no run.json or <Env>/config.yml.")
-        document = read_yaml(path)
-        arguments = read_yaml(path.with_name("args.yml")).data if path.with_name("args.yml").exists() else {}
+        # A Python config there leaves objects in these files, such as a schedule, which playing has no use for.
+        document, flags = read_yaml(path, skip_objects=True), path.with_name("args.yml")
+        arguments = read_yaml(flags, skip_objects=True).data if flags.exists() else {}
         if not isinstance(document.data, dict) or not isinstance(arguments, dict):
             raise ConfigError(f"{path.parent}: config.yml and args.yml must each hold a mapping.")
         hyperparams: dict[str, Any] = {}
-        for key, value in document.data.items():
-            override(hyperparams, key, value, document.place(key))
+        unread = {}
+        for key, value in modernize(document.data).items():
+            place = document.place(key) if key in document.data else str(path)
+            try:
+                override(hyperparams, key, value, place)
+            except ConfigError:
+                if key in PLAY_KEYS:
+                    raise
+                # Kept as text, for fine-tuning to refuse unless it is given anew.
+                hyperparams[key], unread[key] = str(value), place
         if arguments.get("env_kwargs"):
-            override(hyperparams, "env_kwargs", arguments["env_kwargs"], str(path.with_name("args.yml")))
+            override(hyperparams, "env_kwargs", arguments["env_kwargs"], str(flags))
         if isinstance(arguments.get("n_timesteps"), int) and arguments["n_timesteps"] > 0:
             hyperparams["n_timesteps"] = arguments["n_timesteps"]
+        options = {name: read_option(name, arguments[name]) for name in _PEER_OPTIONS if arguments.get(name)}
+        for name in _PEER_TRAINING_OPTIONS:
+            with contextlib.suppress(ConfigError):
+                options |= {} if arguments.get(name) is None else {name: read_option(name, arguments[name])}
         env = str(arguments.get("env", ""))
         return RunConfig(
             algo=algorithm_name(arguments.get("algo") or self.path.resolve().parent.name),
             env=env if env_folder_name(env) == path.parent.name else path.parent.name,
             hyperparams=hyperparams,
-            **{name: read_option(name, arguments[name]) for name in _PEER_OPTIONS if arguments.get(name) is not None},
+            places=unread,
+            **options,
         )
 
     @property
@@ -234,10 +250,21 @@ class RunDir:
             self.path, f"Another process is training in {self.path}. Wait for it to end, or stop it first.", wait
         )
 
+    def final_steps(self) -> tuple[int, int] | None:
+        """The steps that the final model was trained for, and those that were asked for, if its zip says."""
+        try:
+            with zipfile.ZipFile(self.final_model) as archive:
+                data = json.loads(archive.read("data"))
+            return int(data["num_timesteps"]), int(data["_total_timesteps"])
+        except (OSError, zipfile.BadZipFile, KeyError, TypeError, ValueError):
+            return None
+
     def status(self) -> str:
-        """One of running, finished, interrupted and failed."""
+        """One of running, finished, short, interrupted and failed."""
         if not self.is_ours:
-            return "finished" if self.final_model.exists() else "interrupted"
+            # RL Baselines3 Zoo saves a final model after Ctrl-C too, and leaves no other sign of it.
+            steps, budget = self.final_steps() or (0, 0)
+            return "interrupted" if not self.final_model.exists() else "short" if steps < budget else "finished"
         if self.record()["status"] != "running":
             return str(self.record()["status"])
         try:

@@ -12,6 +12,7 @@ from rl_zoo.core.errors import BadValue, ConfigError, brief, did_you_mean
 from rl_zoo.core.expressions import parse_expression
 from rl_zoo.core.imports import canonical_path, names_a_class, path_of
 from rl_zoo.core.values import IMPORT, MAX_DEPTH, Reader, boolean, choice, integer, is_null, number, optional
+from rl_zoo.core.yaml_io import SkippedObject
 
 Settings = dict[str, Any]
 
@@ -34,6 +35,8 @@ HARNESS_KEYS = (
 )
 SCHEDULE_KEYS = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")
 COMPONENT_KEYS = ("env_wrapper", "vec_env_wrapper", "callback")
+# Keys that decide what an agent sees and how it acts, and that its zip does not hold. The rest can't block playing.
+PLAY_KEYS = ("policy", "normalize", "frame_stack", "env_wrapper", "vec_env_wrapper", "env_kwargs", "addons")
 
 _ACTIVATIONS = {
     name.lower(): f"torch.nn.{name}" for name in ("ReLU", "Tanh", "ELU", "GELU", "SiLU", "LeakyReLU", "Sigmoid", "Mish")
@@ -48,6 +51,8 @@ def plain(value: Any, trail: str | None = None, depth: int = 0) -> Any:
         return value
     if isinstance(value, str):
         return IMPORT + canonical_path(value) if value.startswith(IMPORT) else value
+    if isinstance(value, SkippedObject):
+        raise BadValue(f"{value} is not read, as it could run code. Write a plain value or a dotted path.")
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, numbers.Real):
@@ -355,6 +360,21 @@ def read_setting(key: str, value: Any, place: str = "") -> Any:
         return READERS.get(key, plain)(value)
     except BadValue as error:
         raise ConfigError(f"{place}: {key}: {error}".removeprefix(": ")) from None
+
+
+def modernize(settings: Settings) -> Settings:
+    """Saved settings in today's terms. Before 1.0, SB3 counted the episodes between updates under a key of its own."""
+    episodes = settings.get("n_episodes_rollout")
+    settings = {key: value for key, value in settings.items() if key != "n_episodes_rollout"}
+    return {**settings, "train_freq": [episodes, "episode"]} if isinstance(episodes, int) and episodes > 0 else settings
+
+
+def is_fixed_by_weights(key: str) -> bool:
+    """Whether a trained model leaves no choice in the setting under this dotted key."""
+    head, _, rest = key.partition(".")
+    if head == "policy_kwargs":
+        return not rest.startswith("optimizer_")
+    return head in ("policy", "use_sde", "dueling", "frame_stack") or key in ("normalize", "normalize.norm_obs")
 
 
 def override(settings: Settings, key: str, value: Any, place: str = "") -> None:

@@ -21,7 +21,9 @@ def describe_run(run: RunDir) -> dict[str, Any]:
         training = training_episodes(run).get("train/return")
         series = evaluations(run).get("eval/return") or (training.smoothed(100) if training else None)
         steps, score = (int(series.steps[-1]), float(series.values[-1])) if series else (None, None)
+        steps = (run.final_steps() or [steps])[0]
         updated = datetime.fromtimestamp(run.path.stat().st_mtime, UTC).isoformat(timespec="seconds")
+    budget = config.hyperparams.get("n_timesteps")
     return {
         "path": str(run.path),
         "algo": config.algo,
@@ -29,7 +31,7 @@ def describe_run(run: RunDir) -> dict[str, Any]:
         "seed": config.seed,
         "status": run.status(),
         "steps": steps,
-        "budget": config.hyperparams.get("n_timesteps"),
+        "budget": budget if isinstance(budget, int) else None,
         "score": score,
         "updated": updated,
     }
