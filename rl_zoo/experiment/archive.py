@@ -6,7 +6,6 @@ import json
 import pickle
 import re
 import zipfile
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -96,53 +95,85 @@ class Archive:
         except pickle.UnpicklingError:
             raise NeedsTrust(self.path, f"{name}.pth holds more than tensors") from None
 
-    @cached_property
-    def _policy_kwargs(self) -> dict[str, Any] | None:
+    def _policy_kwargs(self, to_train: bool) -> dict[str, Any] | None:
         saved = self.data.get("policy_kwargs", {})
         try:
             return {
                 key: _readable(value) if ":serialized:" in saved else value
                 for key, value in saved.items()
-                if not key.startswith(":")
+                if not key.startswith(":") and (to_train or not key.startswith("optimizer_"))
             }
         except (ValueError, SyntaxError):
             return None
 
-    def describe_policy(self, config: RunConfig) -> RunConfig:
+    def describe_policy(self, config: RunConfig, *, to_train: bool = True) -> RunConfig:
         """`config` with the policy settings found in the zip, which for a foreign model are the ones to believe."""
-        arguments = self._policy_kwargs
+        arguments = self._policy_kwargs(to_train)
         if arguments is None and config.trust:
             try:
                 arguments = plain(json_to_data(json.dumps({"arguments": self.data["policy_kwargs"]}))["arguments"])
             except (BadValue, KeyError, ImportError) as error:
                 raise ZooError(f"The policy settings in {self.path} can't be loaded: {describe(error)}") from None
         if arguments is None:
-            if "policy_kwargs" in config.hyperparams:
+            if isinstance(config.hyperparams.get("policy_kwargs"), dict):
                 return config
             raise NeedsTrust(self.path, "its policy_kwargs hold objects, and no config describes them")
         # SB3 adds these itself: the first from `use_sde`, the optimiser's for A2C and QR-DQN.
         arguments = {key: value for key, value in arguments.items() if key not in ("use_sde", "device")}
+        if arguments.get("sde_net_arch", ()) is None:
+            del arguments["sde_net_arch"]
         settings = {"policy_kwargs": read_setting("policy_kwargs", arguments, str(self.path))}
         if self.data.get("use_sde") or "use_sde" in config.hyperparams:
             settings["use_sde"] = bool(self.data.get("use_sde"))
         return config.with_hyperparams(**settings)
 
+    @property
+    def has_statistics(self) -> bool:
+        return _STATISTICS in self.members
+
+    @property
+    def was_normalized(self) -> bool | None:
+        """Whether it trained under VecNormalize. Only a trained on-policy model shows this."""
+        if "buffer_size" in self.data or not self.data.get("num_timesteps") or "_last_original_obs" not in self.data:
+            return None
+        return self.data["_last_original_obs"] is not None
+
+    def checkpoint_file(self, kind: str) -> Path:
+        """The pickle that SB3's CheckpointCallback saves with this zip: its `vecnormalize` or `replay_buffer`."""
+        prefix, step = re.fullmatch(r"(.*?)(_\d+_steps)?", self.path.stem).groups("")  # type: ignore[union-attr]
+        return self.path.with_name(f"{prefix}_{kind}{step}.pkl")
+
+    def statistics_file(self, env_name: str) -> Path | None:
+        """The VecNormalize pickle beside the zip, if it needs one: that of its own moment before a shared one."""
+        run = RunDir(self.path.parent)
+        if self.has_statistics or (self.was_normalized is False and not run.exists()):
+            return None
+        candidates = (
+            self.checkpoint_file("vecnormalize"),
+            # RL Baselines3 Zoo keeps one file for all the models of a run.
+            run.path / (run.env_name if run.exists() else env_name) / "vecnormalize.pkl",
+            run.path / "vecnormalize.pkl",
+            run.path / "vec_normalize.pkl",
+        )
+        return next(filter(Path.exists, candidates), None)
+
     def statistics(self, env_name: str) -> Statistics:
-        if _STATISTICS in self.members:
+        if self.has_statistics:
             with np.load(io.BytesIO(self.members[_STATISTICS]), allow_pickle=False) as saved:
                 return dict(saved)
+        if path := self.statistics_file(env_name):
+            return read_statistics(path)
         run = RunDir(self.path.parent)
         if run.exists():
-            env_name = run.env_name
-        # RL Baselines3 Zoo keeps one file for all the models of a run.
-        own = [run.statistics(self.path)] if run.exists() else []
-        for path in (*own, run.path / env_name / "vecnormalize.pkl", run.path / "vecnormalize.pkl"):
-            if path.exists():
-                return read_statistics(path)
-        raise ZooError(
-            f"{self.path} is used with `normalize`, but there are no statistics: "
-            f"{run.path / env_name / 'vecnormalize.pkl'} is missing."
-        )
+            problem = f"{run.path / run.env_name / 'vecnormalize.pkl'} is missing."
+        elif self.was_normalized is False:
+            problem = "it was trained on raw observations. Add: -params normalize:false"
+        else:
+            problem = (
+                f"{run.path / 'vecnormalize.pkl'} is missing. Put them there or, "
+                "if its observations were raw, add: -params normalize:false"
+            )
+        raise ZooError(f"{self.path} is used with `normalize`, but there are no statistics: {problem}")
 
     def load_policy(self, model: BaseAlgorithm, trust: bool) -> None:
         saved, wanted = self.tensors("policy", trust), model.policy.state_dict()

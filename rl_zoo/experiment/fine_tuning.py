@@ -33,11 +33,15 @@ def start_from_parent(config: RunConfig, model: BaseAlgorithm, remark: Callable[
         raise ConfigError(
             f"{path} was trained on {how} observations, and would be lost on others. Keep its `normalize` setting."
         )
-    if config.hyperparams.get("normalize") and trained_with.hyperparams.get("normalize"):
+    # The scale of rewards is learnt again quickly, so a lone zip may come without it.
+    has_statistics = parent.exists() or archive.has_statistics or archive.statistics_file(config.env_name)
+    both_normalize = config.hyperparams.get("normalize") and trained_with.hyperparams.get("normalize")
+    if both_normalize and (has_statistics or _normalizes_observations(config)):
         set_statistics(model.env, archive.statistics(config.env_name))
     buffer = getattr(model, "replay_buffer", None)
-    if buffer is not None and parent.replay_buffer.exists():
-        fill_from_pickle(buffer, parent.replay_buffer)
+    saved = next(filter(Path.exists, (archive.checkpoint_file("replay_buffer"), parent.replay_buffer)), None)
+    if buffer is not None and saved is not None:
+        fill_from_pickle(buffer, saved)
         if config.truncate_last_trajectory:
             end_open_episodes(buffer)
-        remark(f"Loaded {buffer.size() * buffer.n_envs:,} transitions from {parent.replay_buffer}.")
+        remark(f"Loaded {buffer.size() * buffer.n_envs:,} transitions from {saved}.")

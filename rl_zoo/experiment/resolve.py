@@ -12,14 +12,16 @@ from rl_zoo.core.config_files import Section, find_section, is_flat, load_config
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue, ConfigError, ZooError
 from rl_zoo.core.imports import extend_import_path
+from rl_zoo.core.relocation import relocate
 from rl_zoo.core.run_dir import RunDir
-from rl_zoo.core.settings import Settings, components, override
+from rl_zoo.core.settings import Settings, components, flatten, is_fixed_by_weights, override, read_setting
 from rl_zoo.core.yaml_io import Document
 from rl_zoo.envs.builder import import_user_modules
 from rl_zoo.envs.registry import family_of, find_spec, resolve_env, stdout_to_stderr
 from rl_zoo.experiment.algorithms import ALGORITHMS
 from rl_zoo.experiment.archive import Archive
 from rl_zoo.experiment.validation import check_settings
+from rl_zoo.experiment.zip_settings import algorithms_of, with_zip_settings
 
 DEFAULT_BUDGET = 1_000_000
 
@@ -46,7 +48,7 @@ class Request:
         return Request({**self.options, **options}, [*self.overrides, *overrides], self.conf, self.base)
 
 
-def _parent(model: str) -> tuple[Path, RunConfig | None]:
+def _model_path(model: str) -> Path:
     path = Path(model).expanduser().resolve()
     if path.is_dir():
         models = RunDir.open(path).models()
@@ -55,11 +57,16 @@ def _parent(model: str) -> tuple[Path, RunConfig | None]:
         path = models[0]
     if not path.is_file():
         raise ConfigError(f"-i: there is no file {model}. Give a model zip, or a run folder.")
+    return path
+
+
+def _parent(path: Path, trust: bool, remark: Remark) -> RunConfig | None:
+    """The config of the run that a model is in, or None for a lone zip."""
     run = RunDir(path.parent)
     if not run.exists():
-        return path, None
-    config = run.config()
-    return path, config if run.is_ours else Archive(path).describe_policy(config)
+        return None
+    config = relocate(dataclasses.replace(run.config(), trust=trust), run.path, remark)
+    return config if run.is_ours else Archive(path).describe_policy(config)
 
 
 def _implied_by(document: Document) -> dict[str, Any]:
@@ -133,17 +140,50 @@ def _apply_section(config: RunConfig, section: Section, request: Request) -> Run
         else:
             options[key] = read_option(key, value, place)
         places[key.partition(".")[0]] = place
-    for key, value, place in request.overrides:
-        override(hyperparams, key, value, place)
-        places[key.partition(".")[0]] = place
     if "gym_packages" in options:
         options["gym_packages"] = (*config.gym_packages, *options["gym_packages"])
     return dataclasses.replace(config, hyperparams=hyperparams, places=places, **options)
 
 
-def _starting_point(request: Request, parent: RunConfig | None, document: Document | None, remark: Remark) -> RunConfig:
+def _apply_overrides(config: RunConfig, request: Request) -> RunConfig:
+    hyperparams, places = dict(config.hyperparams), dict(config.places)
+    for key, value, place in request.overrides:
+        override(hyperparams, key, value, place)
+        places[key.partition(".")[0]] = place
+    return dataclasses.replace(config, hyperparams=hyperparams, places=places)
+
+
+def _keep_network(config: RunConfig, saved: RunConfig, remark: Remark) -> RunConfig:
+    """A config file may describe another network than the zip's. It can still say where a class now lives."""
+    given, own = (part.hyperparams.get("policy_kwargs", {}) for part in (config, saved))
+    free = [key for key in given if key.endswith("_class") or not is_fixed_by_weights(f"policy_kwargs.{key}")]
+    ignored = [f"policy_kwargs.{key}" for key in given if key not in free and given[key] != own.get(key)]
+    config = config.with_hyperparams(policy_kwargs=own | {key: given[key] for key in free})
+    if config.hyperparams.get("use_sde", False) != (use_sde := saved.hyperparams.get("use_sde", False)):
+        config, ignored = config.with_hyperparams(use_sde=use_sde), [*ignored, "use_sde"]
+    if ignored:
+        remark(f"The weights fix {', '.join(ignored)}, so the config file's values for these are not used.")
+    return config
+
+
+def _report_changes(parent: RunConfig, config: RunConfig, remark: Remark) -> None:
+    defaults = {"n_envs": 1, "normalize": False, **ALGORITHMS[config.algo].defaults()}
+    before, after = (
+        {key: value for key, value in flatten(defaults | part.hyperparams).items() if value not in (None, {}, [])}
+        for part in (parent, config)
+    )
+    changes = [
+        f"{key} from {before.get(key, 'unset')} to {after.get(key, 'unset')}"
+        for key in sorted({*before, *after} - {"n_timesteps"})
+        if before.get(key) != after.get(key)
+    ]
+    if changes:
+        remark(f"Of the model's settings, changing {', '.join(changes)}.")
+
+
+def _starting_point(request: Request, parent: RunConfig | None, implied: dict[str, Any], remark: Remark) -> RunConfig:
     inherited = {key: getattr(parent, key) for key in (*_INHERITED, "import_paths")} if parent else {}
-    options = {**(_implied_by(document) if document else {}), **inherited}
+    options = {**implied, **inherited}
     packages = (*options.get("gym_packages", ()), *request.options.get("gym_packages", ()))
     options.update(request.options, gym_packages=packages)
     options["import_paths"] = tuple(dict.fromkeys([*options.get("import_paths", ()), *_user_folders(request)]))
@@ -165,12 +205,17 @@ def _user_folders(request: Request) -> list[str]:
 def resolve(request: Request, remark: Remark = note) -> RunConfig:
     """Read and check everything that needs no env to be made. The policy and a random seed are chosen later."""
     extend_import_path(_user_folders(request))
-    parent = request.base
+    parent, lone_zip = request.base, None
     if request.options.get("trained_agent"):
-        path, parent = _parent(request.options["trained_agent"])
+        path = _model_path(request.options["trained_agent"])
         request = request.with_settings({"trained_agent": str(path)}, "-i")
+        # A search that began from this model has its settings already, under the search's own flags.
+        if parent is None or parent.trained_agent != str(path):
+            parent = _parent(path, request.options.get("trust", False), remark)
+            lone_zip = None if parent else Archive(path)
     document = load_config(request.conf) if request.conf else None
-    config = _starting_point(request, parent, document, remark)
+    implied = {"algo": algorithms_of(lone_zip)[0]} if lone_zip else {}
+    config = _starting_point(request, parent, implied | (_implied_by(document) if document else {}), remark)
 
     section = Section("", {})
     if document is not None or parent is None:
@@ -178,9 +223,18 @@ def resolve(request: Request, remark: Remark = note) -> RunConfig:
         section = find_section(document, config.env, family_of(config.env), any_version=request.conf is None)
         if section.remark:
             remark(section.remark.replace(str(shipped_config(config.algo)), f"hyperparams/{config.algo}.yml"))
-    config = with_env_resolved(_apply_section(config, section, request), remark)
-    if config.trained_agent and parent is None:
-        config = Archive(Path(config.trained_agent)).describe_policy(config)
+    config = with_env_resolved(_apply_overrides(_apply_section(config, section, request), request), remark)
+    saved = parent
+    if lone_zip is not None:
+        config = saved = with_zip_settings(config, lone_zip, remark)
+        if request.conf:
+            config = _keep_network(_apply_section(config, section, request), saved, remark)
+        config = with_env_resolved(_apply_overrides(config, request), remark)
+    if config.trained_agent and saved is not None:
+        # A foreign run's settings that could not be read, and are not given anew, are refused only now.
+        for key in saved.places.keys() & config.hyperparams.keys():
+            read_setting(key, config.hyperparams[key], saved.places[key])
+        _report_changes(saved, config, remark)
 
     if "n_timesteps" not in config.hyperparams:
         remark(f"No n_timesteps is set: training for {DEFAULT_BUDGET:,} steps.")
