@@ -54,7 +54,9 @@ def run(args: argparse.Namespace) -> None:
     path = find_run(args)
     agent = open_agent(args, path)
     from rl_zoo.deploy.video import Take, record, record_montage, video_stem
+    from rl_zoo.experiment.agent import note_evaluation_env
 
+    note_evaluation_env(agent, is_used=False)
     take = Take(
         None if args.episodes else args.n_timesteps, args.episodes, args.n_envs, args.seed, args.deterministic, args.fps
     )

@@ -15,7 +15,7 @@ from rl_zoo.deploy.values import ValueEstimator
 from rl_zoo.envs.registry import has_own_window
 from rl_zoo.envs.video import frame_rate, grab_frame
 from rl_zoo.envs.window import NoDisplay, Window
-from rl_zoo.experiment.agent import Agent
+from rl_zoo.experiment.agent import Agent, note_evaluation_env
 from rl_zoo.experiment.evaluation import Evaluation, PlayedStep
 
 
@@ -58,6 +58,7 @@ def enjoy(
     monitor_dir: Path | None = None,
 ) -> None:
     """Play for a number of steps or of episodes, or until Ctrl-C or the closing of the window."""
+    note_evaluation_env(agent, is_used=False)
     draws_itself = agent.config.hyperparams.get("env_kwargs", {}).get("render_mode") == "human"
     window = _open_window(agent) if show.window and not has_own_window(agent.config.env) else None
     result, totals = Evaluation(), np.zeros(n_envs)

@@ -13,7 +13,7 @@ from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.physics import scale_parameter
 from rl_zoo.envs.registry import plays_deterministically
 from rl_zoo.experiment.addon_table import blamed_on_addon
-from rl_zoo.experiment.agent import Agent, evaluate_in
+from rl_zoo.experiment.agent import Agent, evaluate_in, make_evaluation_env, note_evaluation_env
 from rl_zoo.experiment.evaluation import Evaluation
 
 # The multiples of its usual value that each parameter takes.
@@ -50,10 +50,11 @@ def evaluate_grid(
     agent: Agent, grid: Grid, episodes: int, *, seed: int = 0, deterministic: bool | None = None, n_envs: int = 1
 ) -> list[Cell]:
     """Each cell has a new env and the same seed."""
+    note_evaluation_env(agent)
     cells = []
     for factors in itertools.product(*grid.values()):
         point = dict(zip(grid, factors, strict=True))
-        with random_state_kept(), contextlib.closing(agent.make_env(n_envs, seed)) as env:
+        with random_state_kept(), contextlib.closing(make_evaluation_env(agent, n_envs, seed)) as env:
             _scale(point, env)
             env.seed(seed)
             cells.append((point, evaluate_in(env, agent, episodes, seed, deterministic)))

@@ -1,6 +1,7 @@
 """A saved agent, opened to play."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,9 +9,10 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
-from rl_zoo.core.config import RunConfig
+from rl_zoo.core.config import RunConfig, env_folder_name
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError
+from rl_zoo.core.relocation import relocate
 from rl_zoo.core.run_dir import RunDir
 from rl_zoo.core.settings import Settings, override
 from rl_zoo.core.spaces import check_same_spaces
@@ -20,7 +22,7 @@ from rl_zoo.envs.registry import plays_deterministically
 from rl_zoo.experiment.addon_context import make_addons
 from rl_zoo.experiment.algorithms import ALGORITHMS, uses_masks
 from rl_zoo.experiment.archive import Archive
-from rl_zoo.experiment.evaluation import Evaluation, PlayedStep, evaluate, make_env, start_playing
+from rl_zoo.experiment.evaluation import Evaluation, PlayedStep, evaluate, evaluation_config, make_env, start_playing
 from rl_zoo.experiment.models import make_player
 from rl_zoo.experiment.resolve import with_env_resolved
 
@@ -47,6 +49,19 @@ def choose_model(run: RunDir, which: str | int | None) -> Path:
     return path
 
 
+def _saved_for_play(run: RunDir) -> RunConfig:
+    """The run's config, less its callbacks and the settings that could not be read, which only training needs."""
+    saved = run.config()
+    unused = {"callback", *saved.places}
+    hyperparams = {key: value for key, value in saved.hyperparams.items() if key not in unused}
+    return relocate(dataclasses.replace(saved, hyperparams=hyperparams), run.path, note)
+
+
+def _describe_env(config: RunConfig) -> str:
+    arguments = ", ".join(f"{key}={value!r}" for key, value in config.hyperparams.get("env_kwargs", {}).items())
+    return f"{config.env_name}({arguments})"
+
+
 class Agent:
     """One model of a run, with the env and the statistics that belong to it."""
 
@@ -68,7 +83,7 @@ class Agent:
             raise ZooError(f"{path} is already one model. Give its run folder to choose another.")
         self.path = Path(path) if is_zip else choose_model(self.run, which)
         self._archive = Archive(self.path)
-        saved = self.run.config()
+        saved = _saved_for_play(self.run)
         hyperparams = dict(saved.hyperparams)
         override(hyperparams, "env_kwargs", env_kwargs or {}, "--env-kwargs")
         config = RunConfig(
@@ -82,10 +97,23 @@ class Agent:
             trust=trust,
         )
         config = with_env_resolved(config, note, upgrade=True)
-        self.config = config if self.run.is_ours else self._archive.describe_policy(config)
+        has_own_eval_env = saved.eval_env not in ("", saved.env)
+        if env is None or not has_own_eval_env or config.env_name == env_folder_name(saved.eval_env):
+            eval_env = saved.eval_env if has_own_eval_env and env is None else ""
+            config = dataclasses.replace(config, eval_env=eval_env, eval_env_kwargs=saved.eval_env_kwargs)
+        # RL Baselines3 Zoo's evaluation arguments replace the training env's, as those of another env do.
+        self._inherits_env_kwargs = not config.eval_env_kwargs or (self.run.is_ours and not has_own_eval_env)
+        self._env_kwargs = {key: hyperparams["env_kwargs"][key] for key in env_kwargs or {}}
+        self.config = config if self.run.is_ours else self._archive.describe_policy(config, to_train=False)
         self.addons = make_addons(self.config, self.path, Agent)
         self._masks = uses_masks(config)
         self._model: BaseAlgorithm | None = None
+
+    def _evaluation_config(self) -> RunConfig:
+        """The env of the run's own evaluations, under the arguments that the agent was opened with."""
+        config = self.config if self._inherits_env_kwargs else self.config.with_hyperparams(env_kwargs={})
+        config = evaluation_config(config)
+        return config.with_hyperparams(env_kwargs={**config.hyperparams["env_kwargs"], **self._env_kwargs})
 
     def make_env(
         self, n_envs: int = 1, seed: int = 0, render_mode: str | None = None, monitor_dir: Path | None = None
@@ -94,7 +122,11 @@ class Agent:
 
         Close it after use.
         """
-        config = self.config
+        return self._make_env(self.config, n_envs, seed, render_mode, monitor_dir)
+
+    def _make_env(
+        self, config: RunConfig, n_envs: int, seed: int, render_mode: str | None = None, monitor_dir: Path | None = None
+    ) -> VecEnv:
         env = make_env(config, "evaluate", n_envs, seed, render_mode, monitor_dir, self.addons)
         with contextlib.ExitStack() as on_error:
             on_error.callback(env.close)
@@ -133,15 +165,34 @@ class Agent:
     def evaluate(
         self, episodes: int = 10, *, seed: int = 0, deterministic: bool | None = None, n_envs: int = 1
     ) -> Evaluation:
-        """Play whole episodes. Actions are deterministic by default, except on Atari and MiniGrid."""
+        """Play whole episodes, in the env of the run's own evaluations.
+
+        Actions are deterministic by default, except on Atari and MiniGrid.
+        """
         if episodes < 1:
             raise ZooError(f"episodes must be at least 1, not {episodes}.")
-        with random_state_kept(), contextlib.closing(self.make_env(n_envs, seed)) as env:
+        note_evaluation_env(self)
+        with random_state_kept(), contextlib.closing(make_evaluation_env(self, n_envs, seed)) as env:
             return evaluate_in(env, self, episodes, seed, deterministic)
 
 
+def note_evaluation_env(agent: Agent, *, is_used: bool = True) -> None:
+    """Where the run was evaluated in another env than it was trained in, say which of the two is played."""
+    trained, evaluated = _describe_env(agent.config), _describe_env(agent._evaluation_config())
+    if trained != evaluated:
+        note(
+            f"Scoring in {evaluated}, as the run's evaluations did. It trained in {trained}."
+            if is_used
+            else f"Playing in {trained}, as in training. The run's evaluations, and `evaluate`, use {evaluated}."
+        )
+
+
+def make_evaluation_env(agent: Agent, n_envs: int, seed: int) -> VecEnv:
+    return agent._make_env(agent._evaluation_config(), n_envs, seed)
+
+
 def evaluate_in(env: VecEnv, agent: Agent, episodes: int, seed: int, deterministic: bool | None) -> Evaluation:
-    """:param env: from the agent's `make_env`"""
+    """:param env: from `make_evaluation_env`, or the agent's `make_env`"""
     set_random_seed(seed)
     agent.model.action_space.seed(seed)
     return evaluate(
