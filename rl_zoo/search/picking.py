@@ -20,15 +20,16 @@ from rl_zoo.search.study import ranking
 
 # The names that RL Baselines3 Zoo's studies give to networks.
 _NETWORKS = {"tiny": [64], "small": [64, 64], "medium": [256, 256], "big": [400, 300], "large": [256] * 3}
-_HOMES = {
-    **dict.fromkeys(("net_arch", "activation_fn", "n_quantiles"), "policy_kwargs."),
-    **dict.fromkeys(("n_sampled_goal", "goal_selection_strategy"), "replay_buffer_kwargs."),
-}
+_NETWORKS["verybig"] = [512] * 3
+_POLICY_KEYS = (
+    "net_arch", "activation_fn", "n_quantiles", "log_std_init", "ortho_init", "lstm_hidden_size", "enable_critic_lstm",
+)  # fmt: skip
+_HER_KEYS = ("n_sampled_goal", "goal_selection_strategy")
 
 
 def _from_peer(params: dict[str, Any]) -> Settings:
     """That zoo stores what it sampled, from which the settings follow."""
-    settings = {}
+    settings: Settings = {}
     for name, value in params.items():
         if name.startswith("one_minus_"):
             name, value = name.removeprefix("one_minus_"), 1 - value
@@ -38,7 +39,15 @@ def _from_peer(params: dict[str, Any]) -> Settings:
             value = _NETWORKS.get(value, value)
         elif name == "activation_fn":
             value = str(value).replace("_", "")
-        settings[_HOMES.get(name, "") + name] = value
+        settings[f"replay_buffer_kwargs.{name}" if name in _HER_KEYS else name] = value
+    # A trial's policy_kwargs took the place of the YAML's, where its HER arguments were merged into them.
+    if policy_kwargs := {name: settings.pop(name) for name in _POLICY_KEYS if name in settings}:
+        settings["policy_kwargs"] = policy_kwargs
+    # A trial that drew no noise kept the YAML's.
+    if settings.get("noise_type", "") is None:
+        settings = {name: value for name, value in settings.items() if not name.startswith("noise_")}
+    if settings.pop("lr_schedule", None) == "linear":
+        settings["learning_rate"] = f"lin_{settings['learning_rate']}"
     if "train_freq" in settings:
         settings["gradient_steps"] = max(settings["train_freq"] // settings.pop("subsample_steps", 1), 1)
     if "top_frac_size" in settings:

@@ -10,8 +10,9 @@ from typing import Any
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from rl_zoo.core.config import OPTIONS, RunConfig
+from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
-from rl_zoo.core.settings import SCHEDULE_KEYS, Settings, flatten, override, read_setting
+from rl_zoo.core.settings import SCHEDULE_KEYS, Settings, flatten, is_fixed_by_weights, override, read_setting
 from rl_zoo.core.values import boolean, choice, is_null, number
 from rl_zoo.core.yaml_io import Document, read_yaml
 from rl_zoo.experiment.algorithms import ALGORITHMS
@@ -206,6 +207,10 @@ def build_space(config: RunConfig, entries: Entries, document: Document | None, 
                 raise ConfigError(f"{place}: {key} has no values, and is not in a default space that is extended.")
             entries = {name: kept for name, kept in entries.items() if not name.startswith(f"{key}.")}
             entries[key] = (entry, place)
+    fixed = [key for key, (entry, _) in entries.items() if is_fixed_by_weights(key) and not is_null(entry)]
+    if config.trained_agent and fixed:
+        note(f"Not searching {', '.join(fixed)}: the weights of {Path(config.trained_agent).name} fix these.")
+        pins = [*pins, *fixed]
     space = [
         _read_dimension(config, key, entry, place)
         for key, (entry, place) in entries.items()
