@@ -4,7 +4,9 @@ import dataclasses
 from pathlib import Path
 
 from rl_zoo.core.config import RunConfig
+from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, ZooError
+from rl_zoo.core.relocation import relocate
 from rl_zoo.core.run_dir import RunDir, find_runs
 from rl_zoo.core.settings import override
 from rl_zoo.envs.builder import import_user_modules
@@ -67,6 +69,7 @@ def config_to_resume(run: RunDir, request: Request) -> RunConfig | None:
         raise ZooError(
             f"{run.path} learnt from a dataset, so it has no resume points. Fine-tune it: -i {run.final_model}"
         )
+    saved = relocate(saved, run.path, note)
     import_user_modules(saved)
     _refuse_other_settings(run, saved, request)
     # The engine and the number of threads decide the rounding, so they stay as they turned out.
