@@ -48,9 +48,10 @@ def plot_runs(
             if axis == "episodes" and metric not in episodes:
                 ends = episodes["train/return"].steps if episodes else np.zeros(0)
                 x = np.searchsorted(ends, series.steps, "right")
+            label = f"{run.path}" + " (short)" * (not run.is_ours and run.status() == "short")
             rows = series.steps <= (max_steps or np.inf)
             style = dashes(index) + "o" * (len(series) < 30)
-            axes.plot(x[rows], series.values[rows], style, color=colour(index), ms=3, label=literal(str(run.path)))
+            axes.plot(x[rows], series.values[rows], style, color=colour(index), ms=3, label=literal(label))
         dress(axes, title, "seconds" if axis == "time" else axis)
         if len(runs) <= _MAX_LEGEND:
             axes.legend(fontsize=8)
