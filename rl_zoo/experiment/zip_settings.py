@@ -159,7 +159,7 @@ def _normalization(archive: Archive, config: RunConfig, gamma: float, remark: Ca
         return {} if archive.was_normalized is None else {"normalize": archive.was_normalized}
     remark(f"Using the normalisation statistics in {path}.")
     saved = read_attributes(path)
-    defaults = {**_NORMALIZE_DEFAULTS, "gamma": gamma}
+    defaults: Settings = {**_NORMALIZE_DEFAULTS, "gamma": gamma}
     if isinstance(saved.get("obs_rms"), dict):
         defaults["norm_obs_keys"] = []
     arguments = {key: saved[key] for key in defaults if saved.get(key) not in (None, defaults[key])}
