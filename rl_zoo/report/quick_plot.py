@@ -71,6 +71,7 @@ def plot_runs(
                 ends = episodes["train/return"].steps if episodes else np.zeros(0)
                 x = np.searchsorted(ends, series.steps, "right")
             label = f"{selection.label(run)} {run.path.name}" if selection.labels else str(run.path)
+            label += " (short)" * (not run.is_ours and run.status() == "short")
             style = dashes(index) + "o" * (len(series) < 30)
             axes.plot(x, series.values, style, color=colour(index), ms=3, label=literal(label))
         dress(axes, title, "seconds" if axis == "time" else axis)
