@@ -11,7 +11,7 @@ from rl_zoo.cli.parsing import Parser
 from rl_zoo.core.console import note, use_utf8
 from rl_zoo.core.errors import ConfigError, Interrupted, ZooError, did_you_mean
 from rl_zoo.core.files import PARTIAL_PREFIX, raised_by_our_writer
-from rl_zoo.core.user_code import format_traceback
+from rl_zoo.core.libraries import format_traceback
 
 COMMANDS = {
     "train": "Train an agent, or resume a run.",

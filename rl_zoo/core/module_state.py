@@ -10,7 +10,7 @@ from typing import Any
 import xxhash
 
 from rl_zoo.core.state import holds_stream, pickled
-from rl_zoo.core.user_code import is_local
+from rl_zoo.core.libraries import is_local
 
 _IMMUTABLE = (type(None), bool, int, float, str, bytes, tuple, frozenset)
 

@@ -16,7 +16,7 @@ from rl_zoo.core.errors import ConfigError
 from rl_zoo.core.generators import OwnGenerators, random_state_kept
 from rl_zoo.core.module_state import ModuleState
 from rl_zoo.core.state import pickled
-from rl_zoo.core.user_code import is_library
+from rl_zoo.core.libraries import is_library
 from rl_zoo.envs import standard_spaces
 from rl_zoo.envs.adapters import EpisodeEnds, frames_per_step, layers_of
 from rl_zoo.envs.mistakes import EnvFault, check_reset, diagnose

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rl_zoo.core.errors import brief, describe
-from rl_zoo.core.user_code import is_library
+from rl_zoo.core.libraries import is_library
 
 _OLD_STEP = "Now step() returns five: observation, reward, terminated, truncated, info."
 _OLD_RESET = "Write `def reset(self, seed=None, options=None)`, and return two values: observation, info."

@@ -20,7 +20,7 @@ from rl_zoo.core.errors import ZooError
 from rl_zoo.core.generators import get_random_state, set_random_state
 from rl_zoo.core.imports import extend_import_path
 from rl_zoo.core.processes import become_helper, how_it_ended, process_context
-from rl_zoo.core.user_code import format_traceback
+from rl_zoo.core.libraries import format_traceback
 from rl_zoo.envs.local import LocalVecEnv
 from rl_zoo.envs.mistakes import EnvFault
 from rl_zoo.envs.watch import VecOptions, WatchedVecEnv
