@@ -9,12 +9,14 @@ import importlib.util
 import inspect
 import re
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from rl_zoo.core.errors import BadValue, did_you_mean, install_hint
+from rl_zoo.core.old_wrappers import refuse_removed, without_old_module
+from rl_zoo.core.user_code import SourceLoader, unloaded
+from rl_zoo.core.user_code import extend_import_path as extend_import_path
 from rl_zoo.core.values import IMPORT
 
 # The short names that RL Baselines3 Zoo's files rely on.
@@ -29,7 +31,6 @@ _PREFIXES = {
     "sb3.": "stable_baselines3.",
     "gym.": "gymnasium.",
     "gym_minigrid.": "minigrid.",
-    "gymnasium.wrappers.time_limit.": "gymnasium.wrappers.",
     "rl_zoo3.wrappers.": "rl_zoo.wrappers.",
     "rl_zoo3.callbacks.": "rl_zoo.callbacks.",
 }
@@ -47,16 +48,11 @@ def canonical_path(path: str) -> str:
     for old, new in _PREFIXES.items():
         if path.startswith(old):
             path = new + path.removeprefix(old)
-    return _NAMES.get(path, path)
-
-
-def extend_import_path(folders: Iterable[str]) -> None:
-    """Let users' modules in `folders` be found, after everything that is installed."""
-    sys.path.extend(folder for folder in folders if folder not in sys.path)
+    return _NAMES.get(path) or without_old_module(path)
 
 
 def import_file(path: Path) -> ModuleType:
-    """Import a Python file once, with its neighbours importable."""
+    """Import a Python file, with its neighbours importable. It runs once, unless `user_code.refresh` unloads it."""
     path = path.resolve()
     if not path.is_file():
         raise BadValue(f"there is no file {path}.")
@@ -69,7 +65,7 @@ def import_file(path: Path) -> ModuleType:
     # Another module has this name, or it is not one that `import` takes.
     name = re.sub(r"\W", "_", name) + "_" + hashlib.sha256(bytes(path)).hexdigest()[:8]
     if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, path)
+        spec = importlib.util.spec_from_file_location(name, path, loader=SourceLoader(name, str(path)))
         assert spec is not None and spec.loader is not None
         sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
@@ -109,6 +105,7 @@ def _follow(module: ModuleType, trail: str) -> Any:
 def import_object(path: str) -> Any:
     """The object at `package.module.Name`, `package.module:Name` or `file.py:Name`."""
     path = canonical_path(path)
+    refuse_removed(path)
     module, _, trail = path.rpartition(":" if ":" in path else ".")
     if match := _FILE_REFERENCE.fullmatch(path) or re.fullmatch(r"([\w.]+):(.+)", path):
         module, trail = match.groups()
@@ -148,9 +145,10 @@ def build_objects(value: Any, *, class_keys: bool = False) -> Any:
 
 def path_of(target: Any) -> str | None:
     """The dotted path that imports `target`, if there is one."""
-    module, name = getattr(target, "__module__", None), getattr(target, "__qualname__", "")
-    if module in (None, "__main__") or getattr(sys.modules.get(module), name, None) is not target:
+    module_name, name = getattr(target, "__module__", ""), getattr(target, "__qualname__", "")
+    module = unloaded.get(id(target)) or sys.modules.get(module_name)
+    if module is None or module_name == "__main__" or getattr(module, name, None) is not target:
         return None
-    if sys.modules[module].__package__ == "" and getattr(sys.modules[module], "__file__", None):
-        return f"{sys.modules[module].__file__}:{name}"
-    return f"{module}.{name}"
+    if module.__package__ == "" and getattr(module, "__file__", None):
+        return f"{module.__file__}:{name}"
+    return f"{module_name}.{name}"
