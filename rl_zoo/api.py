@@ -7,17 +7,46 @@ from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rl_zoo.core.config import read_option
+from rl_zoo.core import user_code
+from rl_zoo.core.config import OPTIONS, read_option
+from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
+from rl_zoo.core.values import Reader
 from rl_zoo.experiment.agent import Agent
 from rl_zoo.experiment.resolve import Request
-from rl_zoo.search.launch import launch
+from rl_zoo.search import launch
+from rl_zoo.search.options import READERS as SEARCH_FLAGS
+
+# The flags that make a Request beside the options, and with those all the flags of `train`.
+_SETTINGS = ("n_timesteps", "hyperparams", "env_kwargs", "conf_file")
+_KEYWORDS = (*OPTIONS, *_SETTINGS, *launch.MODES, *SEARCH_FLAGS)
 
 
-def _request(options: Mapping[str, Any], hyperparams: Mapping[str, Any], conf: str | Path | None = None) -> Request:
-    given = {name: read_option(name, value) for name, value in options.items() if value is not None}
-    return Request(given, conf=None if conf is None else os.fspath(conf)).with_settings(
-        dict(hyperparams), "hyperparams"
-    )
+def _read(keywords: Mapping[str, Any], readers: Mapping[str, Reader]) -> dict[str, Any]:
+    """Those of the keywords that `readers` has."""
+    values = {}
+    for name in readers:
+        try:
+            values |= {} if keywords.get(name) is None else {name: readers[name](keywords[name])}
+        except BadValue as error:
+            raise ConfigError(f"{name}: {error}") from None
+    return values
+
+
+def _request(keywords: Mapping[str, Any], known: Sequence[str]) -> Request:
+    for name in keywords.keys() - known:
+        raise ConfigError(
+            f"There is no option '{name}'.{did_you_mean(name, known)} Hyperparameters go in `hyperparams`."
+        )
+    given = {name: value for name, value in keywords.items() if value is not None}
+    request = Request(
+        {name: read_option(name, value) for name, value in given.items() if name in OPTIONS},
+        conf=os.fspath(given["conf_file"]) if "conf_file" in given else None,
+    ).with_settings(dict(given.get("hyperparams", {})), "hyperparams")
+    if given.get("env_kwargs", {}) != {}:
+        request = request.with_settings({"env_kwargs": given["env_kwargs"]}, "env_kwargs")
+    if given.get("n_timesteps", -1) != -1:
+        request = request.with_settings({"n_timesteps": given["n_timesteps"]}, "-n")
+    return request
 
 
 def train(
@@ -35,10 +64,14 @@ def train(
     :param hyperparams: overrides of the YAML section, as with `-params`
     :param conf: a config file, in place of the tuned settings
     :param callbacks: SB3 callbacks to run after those that the config names
-    :param options: any other flag of `rl-zoo train`, such as `seed=1` or `log_folder="runs"`
+    :param options: any other flag of `rl-zoo train`, such as `seed=1` or `env_kwargs={"g": 5}`. With
+        `optimize_hyperparameters=True` the result is the study's folder, and with `dry_run=True` the log folder.
     """
-    settings = {**(hyperparams or {}), **({} if n_timesteps is None else {"n_timesteps": n_timesteps})}
-    return launch(_request({"algo": algo, "env": env, **options}, settings, conf), None, callbacks).path
+    if conf is not None and options.get("conf_file") is not None:
+        raise ConfigError("conf and conf_file are the same flag. Keep one.")
+    named = {"algo": algo, "env": env, "n_timesteps": n_timesteps, "hyperparams": hyperparams}
+    request = _request({**named, **options, "conf_file": options.get("conf_file") or conf}, _KEYWORDS)
+    return launch.train(request, _read(options, SEARCH_FLAGS), callbacks, **_read(options, launch.MODES))
 
 
 def resume(
@@ -49,8 +82,8 @@ def resume(
     :param n_timesteps: a larger total budget
     :param callbacks: those that were passed to `train`
     """
-    request = _request(options, {} if n_timesteps is None else {"n_timesteps": n_timesteps})
-    return launch(request, os.path.abspath(run), callbacks).path
+    request = _request({**options, "n_timesteps": n_timesteps}, (*OPTIONS, *_SETTINGS))
+    return launch.launch(request, os.path.abspath(run), callbacks).path
 
 
 def load(
@@ -67,4 +100,5 @@ def load(
     :param env_kwargs: merged into the run's own
     :param trust: allow pickled code to run, where the model can't be read without it
     """
+    user_code.refresh()
     return Agent(run, which, env_kwargs=dict(env_kwargs or {}), device=read_option("device", device), trust=trust)

@@ -9,6 +9,8 @@ from rl_zoo.cli.tables import print_table
 from rl_zoo.core.run_dir import RunDir
 from rl_zoo.core.settings import flatten
 
+_RECORDED = ("versions", "sources")
+
 
 def add_arguments(parser: Parser) -> None:
     parser.add_argument("runs", nargs=2, metavar="RUN", help="two run folders")
@@ -17,13 +19,14 @@ def add_arguments(parser: Parser) -> None:
 
 def _settings(run: RunDir) -> dict[str, Any]:
     config = run.config()
-    return flatten({**config.options(), **config.hyperparams, "versions": run.record().get("versions") or None})
+    recorded = {key: run.record().get(key) or None for key in _RECORDED}
+    return flatten({**config.options(), **config.hyperparams, **recorded})
 
 
 def run(args: argparse.Namespace) -> None:
     first, second = (_settings(RunDir.open(path)) for path in args.runs)
-    # Only where both runs recorded a library's version can it be said to differ.
-    unknown = {key for key in first.keys() ^ second.keys() if key.startswith("versions")}
+    # Only where both runs recorded a library's version, or a file's digest, can it be said to differ.
+    unknown = {key for key in first.keys() ^ second.keys() if key.startswith(_RECORDED)}
     differing = {
         key: [first.get(key), second.get(key)]
         for key in sorted({*first, *second} - unknown)

@@ -24,6 +24,7 @@ def add_arguments(parser: Parser) -> None:
         help="eval, the last evaluation, or train, the last 100 episodes (default: eval where every run has one)",
     )
     parser.add_argument("--score-ranges", metavar="FILE", help="YAML with each env's returns that count as 0 and 1")
+    parser.add_argument("--ignore-changes", action="store_true", help="pool runs even if their code or data differs")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -32,9 +33,9 @@ def run(args: argparse.Namespace) -> None:
     from rl_zoo.report.groups import read_groups
     from rl_zoo.report.page import write_report
 
-    groups, remarks = read_groups(runs)
+    groups, remarks = read_groups(runs, args.ignore_changes)
     if not groups:
-        raise ZooError(f"No run can be reported. {remarks[0]} `rl-zoo plot` shows unfinished runs.")
+        raise ZooError(f"No run can be reported. {remarks[-1]} `rl-zoo plot` shows unfinished runs.")
     ranges = read_ranges(Path(args.score_ranges), [group.env for group in groups]) if args.score_ranges else None
     comparison = Comparison(groups, args.score, ranges)
     remarks += comparison.remarks

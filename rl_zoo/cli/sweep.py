@@ -20,6 +20,9 @@ def add_arguments(parser: Parser) -> None:
         parser.add_argument(f"--{axis}", f"--{axis}s", nargs="+", action="extend", default=[], help=help)
     parser.add_argument("--dry-run", action="store_true", help="check the settings, list the runs, and write nothing")
     parser.add_argument("--resume", choices=["auto"], help="accepted as train's flag: a sweep always resumes")
+    parser.add_argument(
+        "--ignore-changes", action="store_true", help="count earlier runs even if your code or data has changed since"
+    )
     add_job_flags(parser)
     add_training_flags(parser, leave_out=_AXES)
 
@@ -43,4 +46,4 @@ def run(args: argparse.Namespace) -> None:
     if args.dry_run:
         print("\n".join(map(run_name, configs)))
     else:
-        run_sweep(configs, args.n_jobs, args.scheduler)
+        run_sweep(configs, args.n_jobs, args.scheduler, args.ignore_changes)

@@ -3,7 +3,9 @@
 import dataclasses
 from pathlib import Path
 
+from rl_zoo.core import sources
 from rl_zoo.core.config import RunConfig
+from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, ZooError
 from rl_zoo.core.run_dir import RunDir, find_runs
 from rl_zoo.core.settings import override
@@ -18,14 +20,22 @@ CHANGEABLE = (
 
 
 def find_same_request(config: RunConfig) -> RunDir | None:
-    """The latest run in the log folder that was started by the same command."""
-    for run in reversed(find_runs(Path(config.log_folder) / config.algo)):
-        if (
-            run.is_ours
-            and run.path.name.startswith(config.env_name)
-            and run.record().get("request") == config.identity()
-        ):
+    """The latest run in the log folder that was started by the same command, unless it finished before an edit."""
+    runs = [
+        run
+        for run in find_runs(Path(config.log_folder) / config.algo)
+        if run.path.name.startswith(config.env_name) and run.record().get("request") == config.identity()
+    ]
+    if not runs:
+        return None
+    now = sources.current(config)
+    for run in reversed(runs):
+        if not sources.edited_since(sources.recorded(run), now):
             return run
+    if runs[-1].record()["status"] != "finished":
+        return runs[-1]
+    edited = sources.edited_since(sources.recorded(runs[-1]), now)
+    note(f"{sources.describe(edited)} since {runs[-1].path} finished, so this is a new run.")
     return None
 
 

@@ -1,22 +1,27 @@
 """Reading many runs into groups that differ only in their seed."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from rl_zoo.core import sources
 from rl_zoo.core.config import RunConfig
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.run_dir import RunDir
 from rl_zoo.core.settings import Settings, flatten
+from rl_zoo.report.likeness import evaluation_remarks, source_remarks
 from rl_zoo.report.run_logs import Series, evaluations, training_episodes
 
 METRICS = ("eval/return", "train/return", "eval/success", "train/success")
 TRAINING_WINDOW = 100
 # Only so much of each curve is kept, which bounds the memory for a run of any length.
 _POINTS = 200
+# In settings as JSON, the folder of a Python file or of a game file.
+_FOLDER = re.compile(r"""[^"']*[/\\](?=[^"'/\\]+\.py:)|(?<="env": ")[^"]*[/\\](?=[^"/\\]+\.ya?ml")""")
 
 
 @dataclass(frozen=True)
@@ -75,27 +80,58 @@ def _tell_apart(namesakes: list[Group]) -> None:
         group.method += f" ({', '.join(pairs)})" if pairs else ""
 
 
-def read_groups(runs: Iterable[RunDir]) -> tuple[list[Group], list[str]]:
-    """The groups by env and method, and a remark for each run that is left out."""
+def _group_keys(configs: dict[RunDir, RunConfig], ignore_changes: bool) -> dict[RunDir, tuple[str, Settings]]:
+    """Each run's group, and the digests of the files that set it apart from runs with the same settings."""
+    alike = defaultdict(list)
+    for run, config in configs.items():
+        alike[_FOLDER.sub("", json.dumps(_settings(config), sort_keys=True))].append(run)
+    keys = {}
+    for anywhere, runs in alike.items():
+        recorded = {run: sources.recorded(run) for run in runs}
+        changed = [] if ignore_changes else sources.differing(*recorded.values())
+        # Where digests tell the files apart, the folder that they lay in does not matter.
+        by_digest = all(recorded.values()) and not ignore_changes
+        for run in runs:
+            digests = {name: recorded[run].get(name, "unknown") for name in changed}
+            settings = anywhere if by_digest else _settings(configs[run])
+            keys[run] = json.dumps([settings, digests], sort_keys=True), digests
+    return keys
+
+
+def read_groups(runs: Iterable[RunDir], ignore_changes: bool = False) -> tuple[list[Group], list[str]]:
+    """The groups by env and method, and remarks on the runs that are unlike or left out.
+
+    :param ignore_changes: whether to pool runs whose code or data differs
+    """
     groups: dict[str, Group] = {}
     seen: dict[tuple[str, int], RunDir] = {}
-    remarks = []
+    configs, left_out = {}, {}
     for run in runs:
         try:
             config, status = run.config(), run.status()
-            settings = _settings(config)
-            key = json.dumps(settings, sort_keys=True)
             if status != "finished":
                 raise ZooError(f"it is {status}" if status != "failed" else "it failed")
+            configs[run] = config
+        except ZooError as error:
+            left_out[run] = error
+    keys = _group_keys(configs, ignore_changes)
+    for run, config in configs.items():
+        key, digests = keys[run]
+        try:
             if config.seed >= 0 and (key, config.seed) in seen:
                 raise ZooError(f"it repeats the settings and the seed of {seen[key, config.seed].path}")
             summary = _summarize(run, config.seed)
         except ZooError as error:
-            remarks.append(f"{run.path} is left out: {str(error).rstrip('.')}.")
+            left_out[run] = error
             continue
         seen[key, config.seed] = run
         method = f"{config.algo} {config.label}".strip()
-        groups.setdefault(key, Group(config.env_name, method, settings)).runs.append(summary)
+        groups.setdefault(key, Group(config.env_name, method, {**_settings(config), **digests})).runs.append(summary)
+    remarks = source_remarks(seen.values())
+    if not ignore_changes and any(digests for _, digests in keys.values()):
+        remarks.append("Runs on other code or data are groups of their own. To pool them, add --ignore-changes.")
+    remarks += evaluation_remarks(configs[run] for run in seen.values())
+    remarks += [f"{run.path} is left out: {str(error).rstrip('.')}." for run, error in left_out.items()]
     namesakes = defaultdict(list)
     for group in groups.values():
         namesakes[group.env, group.method].append(group)

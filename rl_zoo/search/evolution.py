@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rl_zoo.core import files, machine
+from rl_zoo.core import files, machine, sources
 from rl_zoo.core.config import RunConfig
 from rl_zoo.core.console import command, note, own_command
 from rl_zoo.core.errors import Interrupted, NotFinite, ZooError, describe
@@ -106,8 +106,9 @@ class Evolution:
         return dataclasses.replace(self.config, seed=self.requested.seed), engine
 
     def train(self, n_jobs: int | None = None, scheduler: str | None = None) -> RunDir:
+        self.sources = sources.SourceWatch(self.config)
         engine, config = self.dry_run()[1], self.config
-        with disk_errors_explained(config), contextlib.ExitStack() as cleanup:
+        with self.sources, disk_errors_explained(config), contextlib.ExitStack() as cleanup:
             is_spread = scheduler is not None or (n_jobs or 1) > 1
             pool = cleanup.enter_context(open_pool(n_jobs, scheduler, Path(config.log_folder))) if is_spread else None
             self.run = self.given_run or RunDir.claim(config)
@@ -132,6 +133,8 @@ class Evolution:
         record = {} if run.is_ours else {**first, "parent": config.trained_agent or None}
         self.lineage.write(run)
         run.write_config(config, status="running", reason=None, setup=setup, versions=machine.versions(), **record)
+        for change in self.sources.record(run, is_continued=bool(self.lineage.rounds)):
+            note(f"This resume is not exact: {change}.")
         self._say(
             f"Evolving {self.population.size} members of {config.algo} on {config.env_name}, for {self.budget:,} steps "
             f"each, with an evaluation every {self.lineage.interval:,} (seed {config.seed}, engine {engine}). "
@@ -198,6 +201,7 @@ class Evolution:
         scores = self._train_members(current, pool)
         if all(score is None for score in scores):
             raise NotFinite(f"Every member became NaN or infinite. See {self._member(0).path / JOB_LOG}")
+        self._record_edits()
         current.scores = scores
         current.best = scores.index(max(score for score in scores if score is not None))
         best = self._member(current.best)
@@ -217,6 +221,15 @@ class Evolution:
         lineage.write(run)
         listed = ", ".join("failed" if score is None else f"{score:.1f}" for score in scores)
         self._say(f"Step {current.steps:,}: member {current.best} is the best of {listed}; on new episodes, {result}")
+
+    def _record_edits(self) -> None:
+        """A member in a process of its own reads the user's files anew in each round."""
+        self.sources.drop_outputs()
+        for index in range(self.population.size):
+            known, used = sources.recorded(self.run), sources.latest(sources.recorded(self._member(index)))
+            if edited := sources.edited_since(known, used):
+                note(f"{sources.describe(edited)} during the run, so its rounds did not all train on the same.")
+                self.run.update(sources=sources.continued(known, used))
 
     def _evaluate(self, member: RunDir) -> Evaluation:
         """The highest of several scores is partly luck, so the run's own score comes from new episodes."""

@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from rl_zoo.core import user_code
 from rl_zoo.core.config import RunConfig, read_option
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue, ConfigError
@@ -14,6 +15,7 @@ from rl_zoo.core.settings import COMPONENT_KEYS, Settings, components, flatten, 
 from rl_zoo.core.values import MAX_VALUES, seeds
 from rl_zoo.core.yaml_io import Document, read_yaml
 from rl_zoo.experiment.resolve import Request, resolve
+from rl_zoo.report.likeness import evaluation_remarks
 from rl_zoo.search.space import pinned_keys
 
 DEFAULT_SEEDS = tuple(range(5))
@@ -97,6 +99,7 @@ def plan_sweep(flags: Request, file: str | None, given: dict[str, Any]) -> list[
 
     :param given: the `algo`, `env` and `seed` lists from the command line
     """
+    user_code.refresh()
     document = Document("", {}) if file is None else read_yaml(Path(file).expanduser())
     if not isinstance(document.data, dict):
         raise ConfigError(f"{file} needs lines such as 'algo: [ppo, a2c]', 'env: CartPole-v1' and 'seeds: 0-4'.")
@@ -111,7 +114,7 @@ def plan_sweep(flags: Request, file: str | None, given: dict[str, Any]) -> list[
         request = Request(options, [*variant.overrides, *flags.overrides], variant.conf or flags.conf)
         config = resolve(request, remarks.setdefault)
         configs[config.identity()] = config
-    for remark in remarks:
+    for remark in (*remarks, *evaluation_remarks(configs.values())):
         note(remark)
     return [
         dataclasses.replace(part, seed=seed) for seed in axes.get("seed", DEFAULT_SEEDS) for part in configs.values()

@@ -17,7 +17,7 @@ from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from rl_zoo.core import files
+from rl_zoo.core import files, sources
 from rl_zoo.core.console import own_command
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.core.run_dir import STUDY_RECORD, check_format
@@ -74,6 +74,15 @@ class Study:
             origin = "another program" if saved is None else f"other settings or another space: {saved['command']}"
             raise ConfigError(f"Give another --study-name. '{self.optuna.study_name}' was started with {origin}")
         return saved
+
+    def changed_sources(self, used: sources.Sources, *, remember: bool = False) -> list[str]:
+        """The files that differ from those of the study's trials so far."""
+        with self.turn():
+            known = self.optuna.user_attrs.get("sources", {})
+            changed = sources.differing(known, used)
+            if remember and not changed and used.keys() - known.keys():
+                self.optuna.set_user_attr("sources", {**used, **known})
+        return changed
 
     def _folder_id(self, name: str) -> str:
         path = self.folder / STUDY_RECORD

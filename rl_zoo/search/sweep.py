@@ -1,16 +1,20 @@
 """Training many runs, each once."""
 
 import contextlib
+import dataclasses
 import hashlib
 import shutil
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
+from rl_zoo.core import sources
 from rl_zoo.core.config import RunConfig
 from rl_zoo.core.console import command, note
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.run_dir import RunDir, exclusive, find_runs
 from rl_zoo.experiment.outcome import disk_errors_explained
+from rl_zoo.report.likeness import source_remarks
 from rl_zoo.report.listing import recorded_score
 from rl_zoo.search.jobs import Job, Outcome
 from rl_zoo.search.pool import Task, open_pool
@@ -21,16 +25,36 @@ def run_name(config: RunConfig) -> str:
     return " ".join(filter(None, (config.algo, config.label, config.env_name, f"seed {config.seed}")))
 
 
-def _earlier_runs(folder: Path) -> dict[str, RunDir]:
-    """By the request that started each. Of several, a finished one stands."""
-    found: dict[str, RunDir] = {}
+def _runs_by_request(folder: Path) -> dict[str, list[RunDir]]:
+    found = defaultdict(list)
     for run in find_runs(folder):
         # A run that can't be read is no reason to train none of the others.
         with contextlib.suppress(ZooError):
-            record = run.record()
-            if record and (record["request"] not in found or record["status"] == "finished"):
-                found[record["request"]] = run
+            if record := run.record():
+                found[record["request"]].append(run)
     return found
+
+
+def _earlier_runs(configs: list[RunConfig], folder: Path, ignore_changes: bool) -> list[RunDir | None]:
+    """The run that each config already has, on today's code and data. Of several, a finished one stands."""
+    by_request, now = _runs_by_request(folder), dict[str, sources.Sources]()
+    chosen, edits = [], []
+    for config in configs:
+        runs, group = by_request.get(config.identity(), []), dataclasses.replace(config, seed=0).identity()
+        if runs and group not in now:
+            now[group] = sources.current(config)
+        changes = {run: sources.differing(sources.recorded(run), now[group]) for run in runs}
+        like = [run for run in runs if not changes[run]]
+        if runs and not like:
+            edits.append(changes[runs[-1]])
+        usable = like or (runs if ignore_changes else [])
+        finished = [run for run in usable if run.record()["status"] == "finished"]
+        chosen.append(finished[-1] if finished else usable[0] if usable else None)
+    if edits:
+        cause = f"{sources.describe(sorted(set().union(*edits)))} since {len(edits)} of these runs began"
+        advice = "so they start anew, in new folders. To count the old ones, add --ignore-changes"
+        note(f"{cause}, {'and they count all the same' if ignore_changes else advice}.")
+    return chosen
 
 
 def _result(outcome: Outcome, run: RunDir) -> str:
@@ -40,7 +64,9 @@ def _result(outcome: Outcome, run: RunDir) -> str:
     return f"return {'unknown' if score is None else f'{score:.1f}'} in {outcome.value['seconds']:.0f} s ({run.path})"
 
 
-def run_sweep(configs: list[RunConfig], n_jobs: int | None, scheduler: str | None) -> None:
+def run_sweep(
+    configs: list[RunConfig], n_jobs: int | None, scheduler: str | None, ignore_changes: bool = False
+) -> None:
     folder = Path(configs[0].log_folder)
     digest = hashlib.sha256("".join(sorted(config.identity() for config in configs)).encode()).hexdigest()[:16]
     failed = []
@@ -48,14 +74,13 @@ def run_sweep(configs: list[RunConfig], n_jobs: int | None, scheduler: str | Non
         pool = cleanup.enter_context(open_pool(n_jobs, scheduler, folder))
         (folder / ".sweeps" / digest).mkdir(parents=True, exist_ok=True)
         cleanup.enter_context(exclusive(folder / ".sweeps" / digest, f"This sweep is already running in {folder}."))
-        earlier = _earlier_runs(folder)
-        pairs = [(config, earlier.get(config.identity())) for config in configs]
+        pairs = list(zip(configs, _earlier_runs(configs, folder, ignore_changes), strict=True))
         todo = [(config, run) for config, run in pairs if run is None or run.record()["status"] != "finished"]
         n_done, n_stopped = len(configs) - len(todo), sum(run is not None for _, run in todo)
         note(
             f"{len(configs)} runs: {n_done} already finished, {n_stopped} to resume, {len(todo) - n_stopped} to start."
         )
-        remaining = iter(todo)
+        remaining, ended = iter(todo), [run for _, run in pairs if run and run.record()["status"] == "finished"]
 
         def next_task() -> Task | None:
             for config, run in remaining:
@@ -67,10 +92,13 @@ def run_sweep(configs: list[RunConfig], n_jobs: int | None, scheduler: str | Non
         progress = cleanup.enter_context(Progress(len(configs), n_done, configs[0].verbose).shown())
         for (config, run), outcome in pool.run(next_task, lambda names: progress.tick(run for _, run in names)):
             progress.ended(f"{run_name(config)}: {_result(outcome, run)}", outcome.error is not None)
+            ended.append(run)
             if outcome.error is not None:
                 failed.append(run_name(config))
                 if not run.is_ours and JOB_LOG not in outcome.error:
                     shutil.rmtree(run.path, ignore_errors=True)
+    for remark in source_remarks(ended):
+        note(remark)
     if failed:
         names = "; ".join(failed[:5]) + "; ..." * (len(failed) > 5)
         raise ZooError(f"{len(failed)} of {len(configs)} runs failed ({names}). The same command tries them again.")

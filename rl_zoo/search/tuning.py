@@ -6,6 +6,7 @@ import hashlib
 import json
 import math
 import shutil
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 from optuna import pruners
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
+from rl_zoo.core import sources, user_code
 from rl_zoo.core.config import RunConfig
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, ZooError
@@ -20,12 +22,13 @@ from rl_zoo.core.run_dir import RunDir
 from rl_zoo.envs.registry import stdout_to_stderr
 from rl_zoo.experiment.outcome import disk_errors_explained
 from rl_zoo.experiment.resolve import Request, resolve
+from rl_zoo.report.likeness import evaluation_remarks
 from rl_zoo.search import results
 from rl_zoo.search.jobs import Job
 from rl_zoo.search.options import SearchOptions
 from rl_zoo.search.pool import Pool, Task, open_pool
 from rl_zoo.search.runs import JOB_LOG, Progress, dry_run
-from rl_zoo.search.space import current_value, pinned_keys, read_space, with_settings
+from rl_zoo.search.space import Space, current_value, pinned_keys, read_space, with_settings
 from rl_zoo.search.storage import EMBEDDED, open_storage, study_folder
 from rl_zoo.search.study import Study, by_search_score
 from rl_zoo.search.trial import Trial, score_run
@@ -46,15 +49,31 @@ def _count_evaluations(config: RunConfig, request: Request, options: SearchOptio
     return options.n_evaluations or max(config.n_timesteps // (config.eval_freq or config.n_timesteps), 1)
 
 
+def _unlike_scores(config: RunConfig, space: Space) -> list[str]:
+    """Remarks on the searched settings that change the env on which a trial is scored."""
+    varied = [with_settings(config, {part.key: value}) for part in space for value in part.extremes()]
+    remarks = evaluation_remarks([config, *varied])
+    if wrappers := [part.key for part in space if part.key.startswith(("env_wrapper", "vec_env_wrapper"))]:
+        remarks.append(
+            f"Each trial is evaluated with its own {', '.join(wrappers)}. The score is the env's own reward, so "
+            "shaped rewards compare fairly. Pin with -params whatever changes the task itself, such as a time limit."
+        )
+    return remarks
+
+
 class Search:
     def __init__(self, request: Request, options: SearchOptions) -> None:
         """Check everything, and write nothing."""
+        user_code.refresh()
         self.options, self.pins = options, pinned_keys(request.overrides)
         requested = resolve(request)
         self.n_evaluations = _count_evaluations(requested, request, options)
         with stdout_to_stderr():
             self.config, _ = dry_run(requested)
         self.space = read_space(self.config, options.search_space, self.pins)
+        self.remarks = _unlike_scores(self.config, self.space)
+        for remark in self.remarks:
+            note(remark)
         # Without the seed: people give each machine that works on a study its own.
         about: list[Any] = [
             dataclasses.replace(requested, seed=-1).identity(),
@@ -87,6 +106,7 @@ class Search:
             storage = cleanup.enter_context(open_storage(address, create=True))
             self.study = Study(storage, address, self.name, self.folder, self.definition, self.space)
             cleanup.callback(self.study.suspend)
+            self._check_sources(sources.current(self.config))
             self._say("\n  ".join([f"Study {self.name}, in {self.folder}. Searching:", *map(str, self.space)]))
             if self.config.seed not in (-1, seed := self.study.definition["seed"]):
                 note(f"This study keeps the seed that it began with, {seed}, so that its trials can be compared.")
@@ -96,6 +116,26 @@ class Search:
             finally:
                 results.write_tables(self.study, self.config)
             results.conclude(self.study, self.config, options)
+            # Again, beside the winner that they put in doubt.
+            for remark in self.remarks:
+                note(remark)
+
+    def _check_sources(self, used: sources.Sources, *, remember: bool = False) -> None:
+        """Only a run's own record is worth remembering, since it leaves out the files that the env writes."""
+        if not (changed := self.study.changed_sources(used, remember=remember)):
+            return
+        cause = f"{sources.describe(changed)} since the study {self.name} began, so its trials can't be compared."
+        if not self.options.ignore_changes:
+            raise ConfigError(f"{cause} Undo that, or start anew with another --study-name, or add --ignore-changes.")
+        if cause not in self.remarks:
+            self.remarks.append(cause)
+            note(cause)
+
+    def _discard_unlike(self, runs: Iterable[RunDir]) -> None:
+        """Runs that began after an edit, which has since been undone, start again."""
+        for run in () if self.options.ignore_changes else runs:
+            if run.is_ours and self.study.changed_sources(sources.recorded(run)):
+                shutil.rmtree(run.path)
 
     def _trial_config(self, trial: FrozenTrial) -> RunConfig:
         config = with_settings(self.config, trial.user_attrs["settings"])
@@ -144,6 +184,7 @@ class Search:
         if trial is None:
             return None
         config, runs = self._trial_config(trial), self._trial_runs(trial.number)
+        self._discard_unlike(runs.values())
         history = [
             create_trial(
                 state=t.state, value=t.value, intermediate_values=t.intermediate_values, system_attrs=t.system_attrs
@@ -164,6 +205,8 @@ class Search:
                 progress.tick(next(iter(self._trial_runs(number).values())) for number in numbers)
 
             for number, outcome in pool.run(self._next_task, tick):
+                for run in self._trial_runs(number).values() if outcome.error is None else ():
+                    self._check_sources(sources.recorded(run), remember=True)
                 trial = self.study.end(number, outcome)
                 progress.ended(results.describe_trial(trial, self.options.objective), outcome.error is not None)
                 if outcome.error is None and self.options.optimization_log_path is None:
@@ -193,10 +236,12 @@ class Search:
                     score_run, dataclasses.replace(self._trial_config(trial), seed=seed), run, options.objective
                 )
                 tasks.append(((trial.number, index, run), Job(work, run.path / JOB_LOG)))
+        self._discard_unlike(name[2] for name, _ in tasks)
         remaining = iter(tasks)
         with Progress(len(tasks), 0, self.config.verbose).shown() as progress:
             ending = pool.run(lambda: next(remaining, None), lambda names: progress.tick(name[2] for name in names))
-            for (number, index, _), outcome in ending:
+            for (number, index, run), outcome in ending:
+                self._check_sources(sources.recorded(run) if outcome.error is None else {})
                 scores[str(number)][index] = outcome.value
                 result = f"failed: {outcome.error}" if outcome.error else f"{options.objective} {outcome.value:.4g}"
                 progress.ended(f"Trial {number} on fresh seed {index + 1}: {result}", outcome.error is not None)

@@ -1,0 +1,52 @@
+"""Remarks on runs that are shown side by side, and whose scores do not measure the same thing."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from rl_zoo.core import sources
+from rl_zoo.core.config import RunConfig
+from rl_zoo.core.errors import ZooError
+from rl_zoo.core.run_dir import RunDir
+from rl_zoo.core.settings import Settings
+
+
+def source_remarks(runs: Iterable[RunDir]) -> list[str]:
+    """One for each file that changed between the runs on one env, or during one of them."""
+    versions: dict[tuple[str, str], dict[str, list[RunDir]]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        try:
+            recorded = sources.recorded(run)
+        except ZooError:
+            continue
+        for name, digest in recorded.items():
+            versions[run.env_name, name][digest].append(run)
+    remarks = []
+    for (env, name), found in versions.items():
+        if len(found) > 1 or sources.THEN in next(iter(found)):
+            places = [
+                f"{digest} in {same[0].path}" + f" and {len(same) - 1} more" * (len(same) > 1)
+                for digest, same in found.items()
+            ]
+            remarks.append(f"{name} changed among the runs on {env}: its digest is {'; '.join(places)}.")
+    return remarks
+
+
+def _evaluation_arguments(config: RunConfig) -> Settings:
+    inherited = config.hyperparams.get("env_kwargs", {}) if config.eval_env in ("", config.env) else {}
+    return {**inherited, **config.eval_env_kwargs}
+
+
+def evaluation_remarks(configs: Iterable[RunConfig]) -> list[str]:
+    """One for each env whose runs are evaluated with different arguments of the env."""
+    by_env = defaultdict(list)
+    for config in configs:
+        by_env[config.env_name].append(_evaluation_arguments(config))
+    remarks = []
+    for env, (first, *others) in by_env.items():
+        keys = sorted({key for other in others for key in {*first, *other} if first.get(key) != other.get(key)})
+        if keys:
+            remarks.append(
+                f"The scores on {env} do not come from one env, as they differ in its {', '.join(keys)}. "
+                f"To score all on the same env, add --eval-env-kwargs {' '.join(f'{key}:VALUE' for key in keys)}"
+            )
+    return remarks
