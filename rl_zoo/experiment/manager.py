@@ -23,6 +23,7 @@ from rl_zoo.core.console import note
 from rl_zoo.core.errors import require
 from rl_zoo.core.processes import handling_stop_signals
 from rl_zoo.core.run_dir import EPISODE_STEP, RunDir
+from rl_zoo.core.sources import SourceWatch
 from rl_zoo.core.spaces import check_same_spaces, describe_spaces
 from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.vec_state import vec_layers
@@ -88,7 +89,8 @@ class ExperimentManager:
 
     def train(self) -> RunDir:
         stopper = Stopper(self.config)
-        with self._cleanup, outcome.disk_errors_explained(self.config):
+        self.sources = SourceWatch(self.config)
+        with self.sources, self._cleanup, outcome.disk_errors_explained(self.config):
             state = None
             if self.run is not None:
                 self._cleanup.enter_context(self.run.lock())
@@ -103,6 +105,7 @@ class ExperimentManager:
                 self.points = ResumePoints(self.run.resume_folder, self.config.resume_interval)
             was_started = self.run.is_ours
             changes = outcome.record_start(self.run, self.requested, self.config, self.model, self.engine)
+            changes += self.sources.record(self.run, is_continued=state is not None)
             self._assemble(self.run, stopper)
             with outcome.stops_recorded(self.training, self.evaluator), self._game_kept():
                 problems = self._open(state)
@@ -260,6 +263,7 @@ class ExperimentManager:
         if stopper.signal_number or training.wants_resume_point or self.points.is_due():
             with training.control.stopwatch.timing("saving"):
                 self.points.save(self.state.capture)
+            self.sources.drop_outputs()
             training.wants_resume_point = False
             training.run.update(resume_steps=self.model.num_timesteps)
             if stopper.signal_number:

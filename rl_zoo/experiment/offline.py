@@ -21,6 +21,7 @@ from rl_zoo.core.console import command
 from rl_zoo.core.errors import Interrupted, NotFinite, describe
 from rl_zoo.core.processes import handling_stop_signals
 from rl_zoo.core.run_dir import RunDir
+from rl_zoo.core.sources import SourceWatch
 from rl_zoo.core.spaces import check_same_spaces, parts_of
 from rl_zoo.datasets.agreement import agreement
 from rl_zoo.datasets.settings import OfflineSettings
@@ -61,9 +62,11 @@ class OfflineManager:
         self._cleanup = contextlib.ExitStack()
 
     def train(self) -> RunDir:
-        with self._cleanup, outcome.disk_errors_explained(self.config):
+        sources = SourceWatch(self.config, [self.dataset.path])
+        with sources, self._cleanup, outcome.disk_errors_explained(self.config):
             self._build()
             run = self._start_run()
+            sources.record(run, is_continued=False)
             try:
                 self._learn()
                 self._finish()
