@@ -11,6 +11,7 @@ from rl_zoo.core import values
 from rl_zoo.core.errors import BadValue, ConfigError, brief, did_you_mean
 from rl_zoo.core.expressions import parse_expression
 from rl_zoo.core.imports import canonical_path, names_a_class, path_of
+from rl_zoo.core.old_wrappers import upgrade_wrapper
 from rl_zoo.core.values import IMPORT, MAX_DEPTH, Reader, boolean, choice, integer, is_null, number, optional
 
 Settings = dict[str, Any]
@@ -197,14 +198,11 @@ def _components(value: Any) -> list[Any]:
         value = parse_expression(value)
     result: list[Any] = []
     for item in [] if is_null(value) else value if isinstance(value, list | tuple) else [value]:
-        if not isinstance(item, Mapping):
-            result.append(dotted_path(item))
-            continue
-        if len(item) != 1:
+        if isinstance(item, Mapping) and len(item) != 1:
             raise BadValue(f"{brief(list(item))} should be one name, with its arguments indented further below it.")
-        ((name, arguments),) = item.items()
-        arguments = mapping(arguments)
-        result.append({dotted_path(name): arguments} if arguments else dotted_path(name))
+        ((name, arguments),) = item.items() if isinstance(item, Mapping) else [(item, None)]
+        path, arguments = upgrade_wrapper(dotted_path(name), mapping(arguments))
+        result.append({path: arguments} if arguments else path)
     return result
 
 
