@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rl_zoo.cli.parsing import Parser, checked
 from rl_zoo.cli.run_folders import add_folder_flags, chosen_runs
+from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.core.values import choice, integer
 
@@ -47,7 +48,10 @@ def run(args: argparse.Namespace) -> None:
     if path.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise ConfigError(f"-o {path}: the file's name must end in .png, .pdf or .svg.")
     runs = chosen_runs(args)
+    from rl_zoo.report.likeness import source_remarks
     from rl_zoo.report.quick_plot import plot_runs
 
+    for remark in source_remarks(runs):
+        note(remark)
     plot_runs(runs, args.metric, args.x_axis, args.window, args.max_timesteps, path)
     print(f"Saved {path}")
