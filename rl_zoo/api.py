@@ -23,7 +23,7 @@ _KEYWORDS = (*OPTIONS, *_SETTINGS, *launch.MODES, *SEARCH_FLAGS)
 
 def _read(keywords: Mapping[str, Any], readers: Mapping[str, Reader]) -> dict[str, Any]:
     """Those of the keywords that `readers` has."""
-    values = {}
+    values: dict[str, Any] = {}
     for name in readers:
         try:
             values |= {} if keywords.get(name) is None else {name: readers[name](keywords[name])}
