@@ -25,6 +25,7 @@ def add_arguments(parser: Parser) -> None:
         help="eval, the last evaluation, or train, the last 100 episodes (default: eval where every run has one)",
     )
     parser.add_argument("--score-ranges", metavar="FILE", help="YAML with each env's returns that count as 0 and 1")
+    parser.add_argument("--ignore-changes", action="store_true", help="pool runs even if their code or data differs")
     add_score_flags(parser)
     add_figure_flags(parser)
 
@@ -36,9 +37,9 @@ def run(args: argparse.Namespace) -> None:
     from rl_zoo.report.page import write_report
 
     selection = read_selection(args)
-    groups, remarks = read_groups(runs, selection)
+    groups, remarks = read_groups(runs, selection, args.ignore_changes)
     if not groups:
-        raise ZooError(f"No run can be reported. {remarks[0]} `rl-zoo plot` shows unfinished runs.")
+        raise ZooError(f"No run can be reported. {remarks[-1]} `rl-zoo plot` shows unfinished runs.")
     ranges = read_ranges(Path(args.score_ranges), [group.env for group in groups]) if args.score_ranges else None
     comparison = Comparison(groups, args.score, ranges, args.key, args.median)
     remarks = selection.remarks() + remarks + comparison.remarks
