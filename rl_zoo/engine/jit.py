@@ -1,16 +1,12 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled, and the arrays that they work on."""
 
-import hashlib
-import os
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+
+from rl_zoo.engine.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,32 +14,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _FAST_MATH = {"contract", "reassoc", "arcp", "nsz"}
 
 
-@cache
-def cache_folder() -> Path:
-    """A folder per version of the kernels: numba alone would miss a change in a function that a kernel calls."""
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    home = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(home) / "rl_zoo" / hashlib.sha256(sources).hexdigest()[:16]
-
-
-class _QuickCache(FunctionCache):
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """numba would first import all of its compiler, and SciPy, which ready machine code does not need."""
-        rtsys.initialize(context)
-        return self._load_overload(signature, context)
-
-
 def kernel(function: Function) -> Function:
     """Compile `function` on first use, and keep the machine code for later runs."""
     compiled: Any = numba.njit(fastmath=_FAST_MATH, error_model="numpy", nogil=True)(function)
-    configured = numba.config.CACHE_DIR  # type: ignore[attr-defined]
-    numba.config.CACHE_DIR = str(cache_folder())  # type: ignore[attr-defined]
-    try:
-        compiled._cache = _QuickCache(function)
-    except RuntimeError:
-        pass  # No folder is writable, so every run compiles.
-    finally:
-        numba.config.CACHE_DIR = configured  # type: ignore[attr-defined]
+    compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
 
