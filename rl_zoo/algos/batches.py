@@ -9,6 +9,7 @@ import torch
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.her import HerReplayBuffer
 
+from rl_zoo.algos.watch import shadowed_methods
 from rl_zoo.core.spaces import map_parts
 from rl_zoo.replay.buffers import sample_with_hindsight
 
@@ -31,7 +32,7 @@ class Batch(NamedTuple):
 
 def _is_untouched(buffer: Any, *kinds: type) -> bool:
     """Whether it samples as one of `kinds` does. An add-on's hook shadows the method on the buffer itself."""
-    return type(buffer) in kinds and "sample" not in vars(buffer)
+    return type(buffer) in kinds and not shadowed_methods(buffer)
 
 
 def _sample(model: Any, size: int) -> Batch:

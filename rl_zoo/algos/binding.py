@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from torch import nn
+from torch.utils.weak import WeakIdKeyDictionary
 
 from rl_zoo.engine import mlp, optimizers
 from rl_zoo.engine.crew import ALONE, Crew
@@ -23,9 +24,12 @@ _KINDS: dict[type, int] = {
     RMSpropTFLike: optimizers.RMSPROP_TF,
 }
 _ACTIVATIONS: dict[type, int] = {nn.Tanh: mlp.TANH, nn.ReLU: mlp.RELU}
+# The flat weights that each first parameter was last put in.
+_FLAT_WEIGHTS: Any = WeakIdKeyDictionary()
 
 
-def why_not_optimizer(optimizer: torch.optim.Optimizer) -> str | None:
+def why_not_optimizer(optimizer: torch.optim.Optimizer, parameters: Iterable[torch.Tensor]) -> str | None:
+    """:param parameters: those that SB3 gives this optimiser"""
     if type(optimizer) not in _KINDS:
         return f"the optimiser {type(optimizer).__name__} is not Adam, AdamW or RMSprop"
     if len(optimizer.param_groups) != 1:
@@ -33,6 +37,8 @@ def why_not_optimizer(optimizer: torch.optim.Optimizer) -> str | None:
     for option in ("amsgrad", "momentum", "centered", "maximize"):
         if optimizer.param_groups[0].get(option):
             return f"the optimiser uses {option}"
+    if list(map(id, optimizer.param_groups[0]["params"])) != list(map(id, parameters)):
+        return "the optimiser's parameters are not those of its network"
     if not all(parameter.requires_grad for parameter in optimizer.param_groups[0]["params"]):
         return "some parameters are frozen"
     return None
@@ -47,7 +53,7 @@ def why_not_layers(modules: Iterable[nn.Module]) -> str | None:
 
 def _adopt(view: np.ndarray, value: Any) -> torch.Tensor:
     if value is not None:
-        view[...] = value.numpy() if isinstance(value, torch.Tensor) else value
+        view[...] = value.detach().numpy() if isinstance(value, torch.Tensor) else value
     return torch.from_numpy(view)
 
 
@@ -58,11 +64,17 @@ class FlatWeights:
         self.parameters = list(parameters)
         starts = np.cumsum([0, *(padded(parameter.numel()) for parameter in self.parameters)])
         self.offsets = {parameter: int(start) for parameter, start in zip(self.parameters, starts, strict=False)}
-        self.weights = aligned_zeros(int(starts[-1]))
-        self.gradients = aligned_zeros(0)
-        for parameter in self.parameters:
-            parameter.data = _adopt(self.view(self.weights, parameter), parameter.data)
+        self.ends, self.gradients = starts[1:].astype(np.int64), aligned_zeros(0)
+        # Weights that are in place stay there, as a user's code may hold views of them, such as a `state_dict`.
+        self.weights = _FLAT_WEIGHTS.get(self.parameters[0], aligned_zeros(0))
+        if len(self.weights) != starts[-1] or not all(map(self._is_in_place, self.parameters)):
+            self.weights = _FLAT_WEIGHTS[self.parameters[0]] = aligned_zeros(int(starts[-1]))
+            for parameter in self.parameters:
+                parameter.data = _adopt(self.view(self.weights, parameter), parameter.data)
         self._addresses = self._current_addresses()
+
+    def _is_in_place(self, parameter: torch.Tensor) -> bool:
+        return parameter.is_contiguous() and parameter.data_ptr() == self.view(self.weights, parameter).ctypes.data
 
     def _current_addresses(self) -> list[int]:
         return [parameter.requires_grad and parameter.data_ptr() for parameter in self.parameters]
@@ -99,15 +111,35 @@ class FlatParameters(FlatWeights):
         self.is_adam = kind in (optimizers.ADAM, optimizers.ADAMW)
         square[:] = kind == optimizers.RMSPROP_TF
         steps = np.zeros(len(self.parameters), np.float32)
-        self._optimizer = optimizers.Optimizer(kind, self.weights, self.gradients, mean, square, steps, np.zeros(5))
+        self._optimizer = optimizers.Optimizer(
+            kind, self.weights, self.gradients, mean, square, steps, self.ends, np.zeros(5)
+        )
         moments = {"exp_avg": mean, "exp_avg_sq": square} if self.is_adam else {"square_avg": square}
+        self._gradient_views = [torch.from_numpy(self.view(self.gradients, parameter)) for parameter in self.parameters]
+        self._state_views = []
         for index, parameter in enumerate(self.parameters):
-            parameter.grad = torch.from_numpy(self.view(self.gradients, parameter))
-            state = optimizer.state[parameter]
-            state["step"] = _adopt(steps[index : index + 1].reshape(()), state.get("step"))
-            for name, flat in moments.items():
-                state[name] = _adopt(self.view(flat, parameter), state.get(name))
-        self._state = optimizer.state
+            state = optimizer.state.get(parameter, {})
+            arrays = {name: self.view(flat, parameter) for name, flat in moments.items()}
+            arrays = {"step": steps[index : index + 1].reshape(()), **arrays}
+            views = {name: _adopt(array, state.get(name)) for name, array in arrays.items()}
+            self._state_views.append(views)
+            if state:
+                state.update(views)
+        self._state, self._is_shared = optimizer.state, False
+
+    def share_with_torch(self, again: bool) -> None:
+        """Before an update, set each `.grad` and the optimiser's state. As in torch, there are none until then.
+
+        :param again: whether a user's code may have replaced a `.grad` since the last call
+        """
+        if not self._is_shared:
+            for parameter, views in zip(self.parameters, self._state_views, strict=True):
+                self._state[parameter].update(views)
+        if again or not self._is_shared:
+            for parameter, view in zip(self.parameters, self._gradient_views, strict=True):
+                if parameter.grad is not view:
+                    parameter.grad = view
+        self._is_shared = True
 
     def is_bound_to(self, optimizer: torch.optim.Optimizer) -> bool:
         return optimizer is self.torch_optimizer and optimizer.state is self._state and self.is_bound()

@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.preprocessing import get_action_dim
+from stable_baselines3.common.utils import obs_as_tensor
 
 from rl_zoo.algos.binding import FlatParameters, why_not_layers, why_not_optimizer
 from rl_zoo.algos.features import why_not_features, why_not_own_policy
@@ -26,8 +28,15 @@ def why_not_policy(model: Any) -> str | None:
     if not policy.share_features_extractor and list(policy.features_extractor.parameters()):
         return "the actor and the critic each have their own CNN"
     return why_not_layers([*policy.mlp_extractor.policy_net, *policy.mlp_extractor.value_net]) or why_not_optimizer(
-        policy.optimizer
+        policy.optimizer, policy.parameters()
     )
+
+
+def _bounded(policy: Any, actions: np.ndarray) -> np.ndarray:
+    """The continuous actions that the env receives."""
+    if policy.squash_output:
+        return np.asarray(policy.unscale_action(actions))
+    return np.asarray(np.minimum(np.maximum(actions, policy.action_space.low), policy.action_space.high))
 
 
 class CompiledPolicy:
@@ -37,6 +46,7 @@ class CompiledPolicy:
         self.policy = policy
         self.capacity = capacity
         self.parameters = FlatParameters(policy.optimizer)
+        self.trained = [self.parameters]
         self.features = make_features(policy, self.parameters, capacity)
         self.actor = self.parameters.mlp([*policy.mlp_extractor.policy_net, policy.action_net], capacity)
         self.critic = self.parameters.mlp([*policy.mlp_extractor.value_net, policy.value_net], capacity)
@@ -91,11 +101,40 @@ class CompiledPolicy:
         actor_critic.estimate_values(self.critic, features, values)
         return values
 
+    def step(self, features: np.ndarray, noise: np.ndarray, masks: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Actions, their log-probabilities, and values."""
+        return *self.act(features, noise, masks), self.values(features)
+
     def bounded(self, actions: np.ndarray) -> np.ndarray:
-        """The actions that the env receives."""
-        if self.head.kind == CATEGORICAL:
-            return actions
-        if self.head.squash:
-            return self.policy.unscale_action(actions)
-        space: Any = self.policy.action_space
-        return np.minimum(np.maximum(actions, space.low), space.high)
+        return actions if self.head.kind == CATEGORICAL else _bounded(self.policy, actions)
+
+
+class TorchPolicy:
+    """Stands in for a CompiledPolicy in a rollout that has begun. It calls the policy as SB3's rollout would."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        model.policy.set_training_mode(False)
+        if model.use_sde:
+            model.policy.reset_noise(model.n_envs)
+
+    def features(self, observations: Any) -> Any:
+        return obs_as_tensor(observations, self.model.device)
+
+    def draw_noise(self, n: int) -> None:
+        if self.model.use_sde and self.model.sde_sample_freq > 0:
+            self.model.policy.reset_noise(n)
+
+    def step(self, features: Any, noise: Any, masks: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        with torch.no_grad():
+            actions, values, log_probs = self.model.policy(
+                features, **({} if masks is None else {"action_masks": masks})
+            )
+        return actions.numpy(), log_probs.numpy(), values.numpy().ravel()
+
+    def values(self, features: Any) -> np.ndarray:
+        with torch.no_grad():
+            return np.asarray(self.model.policy.predict_values(features).numpy().ravel())
+
+    def bounded(self, actions: np.ndarray) -> np.ndarray:
+        return _bounded(self.model.policy, actions) if isinstance(self.model.action_space, spaces.Box) else actions

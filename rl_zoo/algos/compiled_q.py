@@ -9,10 +9,11 @@ from rl_zoo.algos.batches import Batch, batches
 from rl_zoo.algos.binding import FlatParameters, FlatWeights, step_together, why_not_layers, why_not_optimizer
 from rl_zoo.algos.compiled import Compiled
 from rl_zoo.algos.features import batch_length, why_not_features, why_not_own_policy
-from rl_zoo.algos.q_family import ExtendedDQN, QLearner, allowed_or_all
+from rl_zoo.algos.q_family import ExtendedDQN, QLearner, QOptions, allowed_or_all
 from rl_zoo.algos.torso import make_features
 from rl_zoo.engine import mlp, optimizers
 from rl_zoo.engine.value_losses import chosen_action_loss
+from rl_zoo.replay.extended import ExtendedReplayBuffer
 
 
 def _layers(network: Any) -> Any:
@@ -61,14 +62,16 @@ def best_actions(values: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
 
 
 class CompiledQLearner(Compiled, QLearner):
-    def why_not_compiled(self) -> str | None:
+    def _why_not_covered(self) -> str | None:
         if reason := why_not_own_policy(self):
             return reason
-        online = self._networks()[0]
+        online, target = self._networks()
+        if [online, target] != list(self.policy.children()):
+            return "the model's Q-networks are not its policy's"
         return (
             why_not_features(online, pictures=True)
             or why_not_layers(_layers(online))
-            or why_not_optimizer(self.policy.optimizer)
+            or why_not_optimizer(self.policy.optimizer, online.parameters())
         )
 
     def _make_compiled(self, rows: int) -> QNetworks:
@@ -84,10 +87,30 @@ class CompiledQLearner(Compiled, QLearner):
         self._set_gradients(networks, Batch(observations, zero, observations, zero, zero, None, None), zero[0])
         networks.trained[0].compile()
 
+    def _is_plain(self) -> bool:
+        """Whether there is no option to honour, so that SB3's very own methods can take over."""
+        return self.options == QOptions() and not isinstance(self.replay_buffer, ExtendedReplayBuffer)
+
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> tuple[np.ndarray, Any]:  # fmt: skip
+        if self._compiled is None and action_masks is None and self._is_plain() and self._bind() is None:
+            return super(QLearner, self).predict(observation, state, episode_start, deterministic)
+        return super().predict(observation, state, episode_start, deterministic, action_masks)
+
+    def _greedy_actions(self, observation: Any) -> np.ndarray:
+        values = self._compiled_values(observation)
+        return super()._greedy_actions(observation) if values is None else np.asarray(values.argmax(axis=1))
+
     def _action_values(self, observation: Any) -> np.ndarray:
+        values = self._compiled_values(observation)
+        return super()._action_values(observation) if values is None else values
+
+    def _compiled_values(self, observation: Any) -> np.ndarray | None:
         n = batch_length(observation, self.observation_space)
         if not n or (networks := self._bind(n)) is None:
-            return super()._action_values(observation)
+            return None
         values, n_actions = networks.online(observation), int(self.action_space.n)  # type: ignore[attr-defined]
         return np.asarray(values if values.shape[1] == n_actions else values.reshape(n, -1, n_actions).mean(axis=1))
 
@@ -97,8 +120,8 @@ class CompiledQLearner(Compiled, QLearner):
         optimizers.follow(networks.target.parameters.weights, networks.online.parameters.weights, float(self.tau))
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
-        if (networks := self._bind(batch_size)) is None:
-            return super().train(gradient_steps, batch_size)
+        if (networks := self._bind_to_train(batch_size)) is None:
+            return (super(QLearner, self) if self._is_plain() else super()).train(gradient_steps, batch_size)
         self._begin_training()
         head, bound, features = self.dueling_head, self.options.max_grad_value, networks.online.features
         max_norm = math.inf if self.max_grad_norm is None else float(self.max_grad_norm)

@@ -32,7 +32,7 @@ class CompiledSoftLearner(CompiledActorCritic):
         raise NotImplementedError
 
     def train(self, gradient_steps: int, batch_size: int = 64) -> None:
-        if (compiled := self._bind(batch_size)) is None:
+        if (compiled := self._bind_to_train(batch_size)) is None:
             return super().train(gradient_steps, batch_size)
         actor, critics, temperature = compiled.actor, compiled.critics, compiled.actor.temperature
         optimizers = [self.actor.optimizer, self.critic.optimizer]

@@ -16,6 +16,7 @@ from rl_zoo.engine import mlp, optimizers
 class DeterministicActor:
     def __init__(self, model: Any, capacity: int) -> None:
         self.parameters = FlatParameters(model.actor.optimizer)
+        self.trained = [self.parameters]
         self.target_parameters = FlatWeights(model.actor_target.parameters())
         # The last module is the tanh that bounds the action.
         self.network = self.parameters.mlp(model.actor.mu[:-1], capacity)
@@ -35,7 +36,7 @@ class CompiledTD3(CompiledActorCritic, PrioritizedTD3):
     actor_class = DeterministicActor
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
-        if (compiled := self._bind(batch_size)) is None:
+        if (compiled := self._bind_to_train(batch_size)) is None:
             return super().train(gradient_steps, batch_size)
         self._update_learning_rate([self.actor.optimizer, self.critic.optimizer])
         anneal_beta(self)

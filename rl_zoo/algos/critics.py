@@ -72,6 +72,7 @@ class ActorAndCritics:
 
     def __init__(self, model: Any, actor: Any, capacity: int) -> None:
         self.capacity, self.actor, self.critics = capacity, actor, Critics(model, capacity)
+        self.trained = [*actor.trained, self.critics.parameters]
         self.features, self.next_features = (VectorFeatures(model.actor, capacity) for _ in range(2))
 
     def is_bound_to(self, model: Any) -> bool:
@@ -79,20 +80,28 @@ class ActorAndCritics:
 
 
 class CompiledActorCritic(Compiled, OffPolicyAlgorithm):
-    """`actor_class` takes the model and a capacity, and has `parameters`, `is_bound_to`, `act` and `compile`."""
+    """`actor_class` takes the model and a capacity, and has `trained`, `is_bound_to`, `act` and `compile`."""
 
     actor_class: Any
     actor: Any
     critic: Any
+    policy: Any
     replay_buffer: Any
 
-    def why_not_compiled(self) -> str | None:
+    def _why_not_covered(self) -> str | None:
+        if any(getattr(self, name, None) is not network for name, network in self.policy.named_children()):
+            return "the model's networks are not its policy's"
+        for critic in (self.critic, self.policy.critic_target):
+            if critic.q_networks != list(critic.children())[1:]:
+                return "a critic has been replaced"
+        temperature = getattr(self, "ent_coef_optimizer", None)
         return (
             why_not_own_policy(self)
             or why_not_features(self.actor, pictures=False)
             or why_not_layers([*self.critic.q_networks[0], *getattr(self.actor, "latent_pi", self.actor.mu)])
-            or why_not_optimizer(self.actor.optimizer)
-            or why_not_optimizer(self.critic.optimizer)
+            or why_not_optimizer(self.actor.optimizer, self.actor.parameters())
+            or why_not_optimizer(self.critic.optimizer, self.critic.parameters())
+            or (temperature and why_not_optimizer(temperature, [vars(self)["log_ent_coef"]]))
         )
 
     def _make_compiled(self, rows: int) -> ActorAndCritics:

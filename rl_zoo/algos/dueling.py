@@ -28,8 +28,9 @@ class DuelingHead:
         advantages = own.data[:-1]
         return advantages + (own.data[-1] - advantages.mean(dim=0))
 
-    def catch_up(self) -> None:
-        """Start again from the network's layer if something else, such as a load, has written to it."""
+    def catch_up(self, layer: nn.Linear) -> None:
+        """Start again from the network's last layer if something else, such as a load, has written or replaced it."""
+        self.layer = layer
         for own, part in zip(self.parameters, self.layer.parameters(), strict=True):
             if not torch.equal(self._folded(own), part.data):
                 own.data.copy_(self._unfolded(part))
@@ -37,7 +38,9 @@ class DuelingHead:
     def take_gradients(self) -> None:
         """Carry the folded layer's gradients back to the value and the advantages."""
         for own, part in zip(self.parameters, (self.layer.weight, self.layer.bias), strict=True):
-            assert part.grad is not None
+            if part.grad is None:  # It is frozen.
+                own.grad = None
+                continue
             own.grad = torch.empty_like(own) if own.grad is None else own.grad
             by_value = torch.sum(part.grad, dim=0, out=own.grad[-1])
             torch.sub(part.grad, by_value, alpha=1 / len(part), out=own.grad[:-1])

@@ -1,6 +1,7 @@
 """PPO and A2C on the compiled engine. SB3's loop, buffer, callbacks and logs stay; the arithmetic moves to kernels."""
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.algos.binding import step_together
 from rl_zoo.algos.compiled import Compiled
-from rl_zoo.algos.compiled_policy import CompiledPolicy, why_not_policy
+from rl_zoo.algos.compiled_policy import CompiledPolicy, TorchPolicy, why_not_policy
 from rl_zoo.algos.features import batch_length
 from rl_zoo.core.spaces import map_parts
 from rl_zoo.engine import actor_critic as kernels
@@ -29,19 +30,45 @@ def _limit(value: float | None) -> float:
     return math.inf if value is None else float(value)
 
 
+def _add(
+    buffer: Any, observations: Any, actions: np.ndarray, rewards: np.ndarray, starts: Any, values: np.ndarray,
+    log_probs: np.ndarray, masks: np.ndarray | None,
+) -> None:  # fmt: skip
+    """What the buffer's `add` does, without its copies and tensors."""
+    row = buffer.pos
+    store_row(buffer.observations, row, observations)
+    if masks is not None:
+        store_row(buffer.action_masks, row, masks)
+    buffer.actions[row] = actions.reshape(buffer.n_envs, -1)
+    buffer.rewards[row] = rewards
+    buffer.episode_starts[row] = starts
+    buffer.values[row] = values
+    buffer.log_probs[row] = log_probs
+    buffer.pos += 1
+
+
+def _add_by_sb3(
+    buffer: Any, observations: Any, actions: np.ndarray, rewards: np.ndarray, starts: Any, values: np.ndarray,
+    log_probs: np.ndarray, masks: np.ndarray | None,
+) -> None:  # fmt: skip
+    tensors = torch.from_numpy(values[:, None]), torch.from_numpy(log_probs)
+    extra = {} if masks is None else {"action_masks": masks}
+    buffer.add(observations, actions.reshape(buffer.n_envs, -1), rewards, starts, *tensors, **extra)
+
+
 class CompiledOnPolicy(Compiled, OnPolicyAlgorithm):
     """Acting and advantages."""
 
     buffer_classes: tuple[type, ...] = (RolloutBuffer, DictRolloutBuffer)
 
-    def why_not_compiled(self) -> str | None:
+    def _why_not_covered(self) -> str | None:
         is_stock = type(self.rollout_buffer) in self.buffer_classes
         return why_not_policy(self) or (
             None if is_stock else f"the rollout buffer is {type(self.rollout_buffer).__name__}"
         )
 
     def _minibatch_size(self) -> int:
-        return self.n_steps * self.n_envs
+        return self.rollout_buffer.buffer_size * self.n_envs
 
     def _make_compiled(self, rows: int) -> CompiledPolicy:
         return CompiledPolicy(self.policy, max(rows, self._minibatch_size()))
@@ -60,27 +87,28 @@ class CompiledOnPolicy(Compiled, OnPolicyAlgorithm):
     def _action_masks(self, env: VecEnv, *args: Any) -> np.ndarray | None:
         return None
 
+    def _noise_matrix(self) -> Any:
+        """The kernels draw their own noise for gSDE. This tells when a callback has asked for new noise."""
+        return getattr(self.policy.action_dist, "exploration_mat", None)
+
     def collect_rollouts(
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: Any, n_rollout_steps: int, *args: Any
     ) -> bool:
         # Callbacks read these variables by SB3's names and types.
-        if self._bind() is None:
+        if self._bind() is None or n_rollout_steps != rollout_buffer.buffer_size:
             return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps, *args)
         rollout_buffer.reset()
         callback.on_rollout_start()
-        compiled = self._bind() or CompiledPolicy(self.policy, env.num_envs)
-        noise_lifetime = (
-            1 if not self.use_sde else self.sde_sample_freq if self.sde_sample_freq > 0 else n_rollout_steps
-        )
-        reads_tensors = getattr(callback, "reads_tensors", True)
+        actor = self._bind() or TorchPolicy(self)
+        reads_tensors, is_watched = getattr(callback, "reads_tensors", True), self._is_watched()
+        noise_matrix = self._noise_matrix()
         for n_steps in range(n_rollout_steps):
             observations: Any = self._last_obs
-            if n_steps % noise_lifetime == 0:
-                noise = compiled.draw_noise(env.num_envs)
-            features, action_masks = compiled.features(observations), self._action_masks(env, *args)
-            actions, step_log_probs = compiled.act(features, noise, action_masks)
-            step_values = compiled.values(features)
-            clipped_actions = compiled.bounded(actions)
+            if not self.use_sde or n_steps == 0 or (self.sde_sample_freq > 0 and n_steps % self.sde_sample_freq == 0):
+                noise = actor.draw_noise(env.num_envs)
+            features, action_masks = actor.features(observations), self._action_masks(env, *args)
+            actions, step_log_probs, step_values = actor.step(features, noise, action_masks)
+            clipped_actions = actor.bounded(actions)
             new_obs, rewards, dones, infos = env.step(clipped_actions)
             self.num_timesteps += env.num_envs
 
@@ -90,6 +118,10 @@ class CompiledOnPolicy(Compiled, OnPolicyAlgorithm):
             callback.update_locals(locals())
             if not callback.on_step():
                 return False
+            if is_watched and not isinstance(actor, TorchPolicy):
+                actor = self._bind() or TorchPolicy(self)
+                if self.use_sde and noise_matrix is not self._noise_matrix() and self._compiled:
+                    noise, noise_matrix = actor.draw_noise(env.num_envs), self._noise_matrix()
 
             self._update_info_buffer(infos, dones)
             for info_index, info in enumerate(infos):
@@ -99,21 +131,28 @@ class CompiledOnPolicy(Compiled, OnPolicyAlgorithm):
                     and dones[info_index]
                     and info.get("terminal_observation") is not None
                 ):
-                    last = compiled.features(map_parts(lambda part: np.array([part]), info["terminal_observation"]))
-                    rewards[info_index] += self.gamma * compiled.values(last)[0]
-            store_row(rollout_buffer.observations, n_steps, observations)
-            if action_masks is not None:
-                store_row(rollout_buffer.action_masks, n_steps, action_masks)
-            rollout_buffer.actions[n_steps] = actions.reshape(env.num_envs, -1)
-            rollout_buffer.rewards[n_steps] = rewards
-            rollout_buffer.episode_starts[n_steps] = self._last_episode_starts
-            rollout_buffer.values[n_steps] = step_values
-            rollout_buffer.log_probs[n_steps] = step_log_probs
-            rollout_buffer.pos += 1
+                    last = actor.features(map_parts(lambda part: np.array([part]), info["terminal_observation"]))
+                    rewards[info_index] += self.gamma * actor.values(last)[0]
+            add = _add_by_sb3 if isinstance(actor, TorchPolicy) else _add
+            add(
+                rollout_buffer,
+                self._last_obs,
+                actions,
+                rewards,
+                self._last_episode_starts,
+                step_values,
+                step_log_probs,
+                action_masks,
+            )
             self._last_obs, self._last_episode_starts = new_obs, dones  # type: ignore[assignment]
 
-        last_values = compiled.values(compiled.features(new_obs))
-        self._finish_rollout(rollout_buffer, last_values, dones)
+        last_values = actor.values(actor.features(new_obs))
+        if isinstance(actor, TorchPolicy):
+            rollout_buffer.compute_returns_and_advantage(
+                last_values=torch.from_numpy(last_values[:, None]), dones=dones
+            )
+        else:
+            self._finish_rollout(rollout_buffer, last_values, dones)
         callback.update_locals({"values": torch.from_numpy(last_values[:, None]), "n_steps": n_rollout_steps})
         callback.on_rollout_end()
         return True
@@ -145,6 +184,7 @@ class CompiledOnPolicy(Compiled, OnPolicyAlgorithm):
     def _samples(self, compiled: CompiledPolicy) -> tuple[Rollout, np.ndarray]:
         """The rollout in SB3's order, and its images or features. This leaves the buffer as its `get` would."""
         buffer: Any = self.rollout_buffer
+        assert buffer.full, "n_steps is not the size of the rollout buffer"
         if not buffer.generator_ready:
             for name in vars(buffer).keys() & {"observations", "actions", "action_masks", *_COLUMNS}:
                 setattr(buffer, name, map_parts(buffer.swap_and_flatten, getattr(buffer, name)))
@@ -199,11 +239,10 @@ class CompiledClipping(CompiledOnPolicy):
     target_kl: float | None
 
     def _minibatch_size(self) -> int:
-        return min(self.batch_size, self.n_steps * self.n_envs)
+        return min(self.batch_size or sys.maxsize, super()._minibatch_size())
 
     def train(self) -> None:
-        compiled = self._bind(self._minibatch_size())
-        if compiled is None:
+        if (compiled := self._bind_to_train(self._minibatch_size())) is None:
             return super().train()
         self._update_learning_rate(self.policy.optimizer)
         progress = self._current_progress_remaining
@@ -247,8 +286,7 @@ class CompiledPPO(CompiledClipping, PPO):
 
 class CompiledA2C(CompiledOnPolicy, A2C):
     def train(self) -> None:
-        compiled = self._bind(self._minibatch_size())
-        if compiled is None:
+        if (compiled := self._bind_to_train(self._minibatch_size())) is None:
             return super().train()
         self._update_learning_rate(self.policy.optimizer)
         objective = Objective(

@@ -61,8 +61,9 @@ class QLearner(OffPolicyAlgorithm):
     def take_options(self, options: QOptions) -> None:
         self.options = options
         if options.dueling:
-            layers = [module for module in self._networks()[0].modules() if isinstance(module, torch.nn.Linear)]
-            self.dueling_head = DuelingHead(layers[-1], self.policy.optimizer, self.policy.optimizer_kwargs)
+            self.dueling_head = DuelingHead(
+                self.policy.q_net.q_net[-1], self.policy.optimizer, self.policy.optimizer_kwargs
+            )
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "options", "dueling_head"]
@@ -105,6 +106,9 @@ class QLearner(OffPolicyAlgorithm):
             values = self._networks()[0](self.policy.obs_to_tensor(observation)[0])
         return np.asarray((values if values.ndim == 2 else values.mean(dim=1)).cpu().numpy())
 
+    def _greedy_actions(self, observation: Any) -> np.ndarray:
+        return np.atleast_1d(self.policy.predict(observation, deterministic=True)[0])
+
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False,
         action_masks: Any = None,
@@ -113,7 +117,10 @@ class QLearner(OffPolicyAlgorithm):
         masks = None if action_masks is None else allowed_or_all(np.array(action_masks, bool).reshape(-1, n_actions))
         is_batch = self.policy.is_vectorized_observation(observation)
         is_soft = not deterministic and self.options.exploration == "softmax"
-        if deterministic or is_soft or np.random.rand() >= self.exploration_rate:
+        uses_values = deterministic or is_soft or np.random.rand() >= self.exploration_rate
+        if uses_values and masks is None and not is_soft:
+            actions = self._greedy_actions(observation)
+        elif uses_values:
             values = self._action_values(observation)
             values = values if masks is None else np.where(masks, values, -np.inf)
             actions = _drawn_by_score(values / self.options.temperature) if is_soft else values.argmax(axis=1)
@@ -140,7 +147,7 @@ class QLearner(OffPolicyAlgorithm):
         self._update_learning_rate([self.policy.optimizer, *([head.optimizer] if head else [])])
         anneal_beta(self)
         if head:
-            head.catch_up()
+            head.catch_up(self.policy.q_net.q_net[-1])
 
     def _record_training(self, losses: list[float]) -> None:
         self._n_updates += len(losses)

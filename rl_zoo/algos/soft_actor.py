@@ -30,6 +30,7 @@ class SoftActor:
         self.module = actor = model.actor
         self.parameters = FlatParameters(actor.optimizer)
         self.temperature = model.ent_coef_optimizer and FlatParameters(model.ent_coef_optimizer)
+        self.trained = [self.parameters, *([self.temperature] if self.temperature else [])]
         self.trunk = self.parameters.mlp(actor.latent_pi, capacity)
         self.mean = self.parameters.mlp(
             [actor.mu[0] if isinstance(actor.mu, torch.nn.Sequential) else actor.mu], capacity

@@ -21,6 +21,7 @@ class Optimizer(NamedTuple):
     mean: np.ndarray  # Adam's first moment.
     square: np.ndarray  # The running mean of the squared gradient.
     steps: np.ndarray  # One count per tensor, as torch keeps them.
+    ends: np.ndarray  # Where each tensor ends in the flat arrays.
     settings: np.ndarray  # Learning rate, decay of `mean`, decay of `square`, epsilon, weight decay.
 
 
@@ -40,9 +41,8 @@ def clipping_scale(squared: float, max_norm: float) -> float:
 
 
 @kernel
-def move(optimizer: Optimizer, scale: float, start: int, stop: int) -> None:
-    """Scale the gradients from `start` to `stop`, and move those weights. `steps` must already count this step."""
-    kind, steps, settings, factor = optimizer.kind, optimizer.steps, optimizer.settings, F(scale)
+def _move_at_count(optimizer: Optimizer, scale: float, start: int, stop: int, count: float) -> None:
+    kind, settings, factor = optimizer.kind, optimizer.settings, F(scale)
     weights, gradients = optimizer.weights[start:stop], optimizer.gradients[start:stop]
     mean, square = optimizer.mean[start:stop], optimizer.square[start:stop]
     rate, beta1, beta2, epsilon = settings[0], settings[1], settings[2], F(settings[3])
@@ -52,8 +52,8 @@ def move(optimizer: Optimizer, scale: float, start: int, stop: int) -> None:
     size, correction = F(rate), F(1)
     if kind in (ADAM, ADAMW):
         # Kingma and Ba (2015), algorithm 1.
-        size = F(rate / (1 - beta1 ** float(steps[0])))
-        correction = F(1 / math.sqrt(1 - beta2 ** float(steps[0])))
+        size = F(rate / (1 - beta1 ** float(count)))
+        correction = F(1 / math.sqrt(1 - beta2 ** float(count)))
     # RMSprop is the same with beta1 = 0 and no correction. TensorFlow's has epsilon under the root.
     inside, outside = (epsilon, F(0)) if kind == RMSPROP_TF else (F(0), epsilon)
     keep1, keep2 = F(beta1), F(beta2)
@@ -65,6 +65,18 @@ def move(optimizer: Optimizer, scale: float, start: int, stop: int) -> None:
         mean[k] = F(0) if abs(m) < F(_NEGLIGIBLE) else m
         square[k] = F(0) if v < F(_NEGLIGIBLE) else v
         weights[k] = shrink * weights[k] - size * m / (np.sqrt(v + inside) * correction + outside)
+
+
+@kernel
+def move(optimizer: Optimizer, scale: float, start: int, stop: int) -> None:
+    """Scale the gradients from `start` to `stop`, and move those weights. `steps` must already count this step."""
+    steps = optimizer.steps
+    # Tensors with the same count move together. One that was frozen for a while has a lower count.
+    for k in range(len(steps)):
+        if k == len(steps) - 1 or steps[k] != steps[k + 1]:
+            end = min(max(optimizer.ends[k], start), stop)
+            _move_at_count(optimizer, scale, start, end, steps[k])
+            start = end
 
 
 @kernel
