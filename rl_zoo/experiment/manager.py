@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import inspect
 import secrets
 import sys
@@ -16,6 +17,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import set_random_seed
 
 from rl_zoo.addons.base import changes_batches
+from rl_zoo.algos.compiled import Compiled
 from rl_zoo.algos.managed import manage
 from rl_zoo.core import files
 from rl_zoo.core.config import RunConfig, is_game_file
@@ -187,6 +189,8 @@ class ExperimentManager:
             self.addons,
             frames_per_step=frames_per_step,
         )
+        if isinstance(self.model, Compiled):
+            self.model.watch.on_fallback = functools.partial(outcome.record_fallback, self.training)
         control.batch_hooks = [addon.on_batch for addon in self.addons if changes_batches(addon)]
         for addon in self.addons:
             addon.context.run = run

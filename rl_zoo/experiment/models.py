@@ -194,6 +194,7 @@ def choose_engine(config: RunConfig, model: BaseAlgorithm, remark: Callable[[str
             reason = f"compiling failed ({describe(error)[:160]})"
     model.__class__ = stock
     vars(model).pop("_compiled", None)
+    vars(model).pop("_watch", None)
     if config.engine == "compiled":
         raise ConfigError(f"--engine compiled can't be used: {reason}. Use --engine auto.")
     remark(f"Engine: sb3, because {reason}.")

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from rl_zoo.algos.watch import say_fallback
 from rl_zoo.core import machine
 from rl_zoo.core.config import RunConfig
 from rl_zoo.core.console import command, note, own_command
@@ -50,6 +51,13 @@ def record_start(run: RunDir, requested: RunConfig, config: RunConfig, model: Ba
     }
     run.write_config(config, status="running", reason=None, setup=setup, versions=versions, **({} if record else first))
     return changes
+
+
+def record_fallback(training: Training, step: int, reason: str) -> None:
+    """Say and record that torch does the kernels' work from this step, for as long as the reason holds."""
+    say_fallback(step, reason, training.say)
+    known = training.run.record().get("torch_fallbacks", {})
+    training.run.update(torch_fallbacks={**known, reason: min(step, known.get(reason, step))})
 
 
 def announce(training: Training, engine: str, problems: list[str] | None) -> None:

@@ -25,7 +25,7 @@ _NOT_MODEL_STATE = (
     "policy_class", "policy_kwargs", "rollout_buffer", "replay_buffer", "batch_norm_stats", "batch_norm_stats_target",
     "options", "dueling_head", "actor_batch_norm_stats", "actor_batch_norm_stats_target", "critic_batch_norm_stats",
     "critic_batch_norm_stats_target",
-    "population",
+    "population", "_watch",
 )  # fmt: skip
 _NOT_CALLBACK_STATE = ("model", "locals", "globals", "parent")
 
