@@ -39,7 +39,7 @@ class Compiled(BaseAlgorithm):
         has_user_code = getattr(callback, "reads_tensors", callback is not None)
         self.watch.idle_until = 0 if has_user_code else self._total_timesteps
         # A snapshot does not cover classes, so look at everything again once the callbacks have started.
-        self.watch.is_due = True
+        self.watch.is_due = has_user_code
         return result
 
     def why_not_compiled(self) -> str | None:

@@ -95,7 +95,8 @@ class CompiledQLearner(Compiled, QLearner):
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False,
         action_masks: Any = None,
     ) -> tuple[np.ndarray, Any]:  # fmt: skip
-        if self._compiled is None and action_masks is None and self._is_plain() and self._bind() is None:
+        may_be_off = self._compiled is None or self.watch.is_due
+        if may_be_off and action_masks is None and self._is_plain() and self._bind() is None:
             return super(QLearner, self).predict(observation, state, episode_start, deterministic)
         return super().predict(observation, state, episode_start, deterministic, action_masks)
 
