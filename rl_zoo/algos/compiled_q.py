@@ -122,7 +122,9 @@ class CompiledQLearner(Compiled, QLearner):
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         if (networks := self._bind_to_train(batch_size)) is None:
-            return (super(QLearner, self) if self._is_plain() else super()).train(gradient_steps, batch_size)
+            on_torch: Any = super(QLearner, self) if self._is_plain() else super()
+            on_torch.train(gradient_steps, batch_size)
+            return
         self._begin_training()
         head, bound, features = self.dueling_head, self.options.max_grad_value, networks.online.features
         max_norm = math.inf if self.max_grad_norm is None else float(self.max_grad_norm)
