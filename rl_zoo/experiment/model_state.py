@@ -15,7 +15,7 @@ _NOT_STATE = (
     "env", "_vec_normalize_env", "_logger", "_custom_logger", "device", "verbose", "start_time", "control", "_compiled",
     "policy_class", "policy_kwargs", "rollout_buffer", "replay_buffer", "batch_norm_stats", "batch_norm_stats_target",
     "options", "dueling_head", "actor_batch_norm_stats", "actor_batch_norm_stats_target", "critic_batch_norm_stats",
-    "critic_batch_norm_stats_target", "population",
+    "critic_batch_norm_stats_target", "population", "_watch",
 )  # fmt: skip
 # `learn` sets these for its own call.
 _OF_THIS_CALL = ("_total_timesteps", "_num_timesteps_at_start")
