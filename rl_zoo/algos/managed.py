@@ -37,7 +37,7 @@ class Control:
 @contextlib.contextmanager
 def _batches_changed(buffer: Any, hooks: Sequence[Callable[[Any], Any]]) -> Iterator[None]:
     """Shadow `sample` on the buffer itself, which keeps its type. Between updates it is plain again, to be saved."""
-    sample = buffer.sample
+    sample, is_patched = buffer.sample, "sample" in vars(buffer)
 
     def sample_and_change(*args: Any, **kwargs: Any) -> Any:
         batch = sample(*args, **kwargs)
@@ -50,6 +50,8 @@ def _batches_changed(buffer: Any, hooks: Sequence[Callable[[Any], Any]]) -> Iter
         yield
     finally:
         del buffer.sample
+        if is_patched:
+            buffer.sample = sample
 
 
 class _Managed(BaseAlgorithm):

@@ -90,6 +90,15 @@ def _architecture(model: Any) -> dict[str, Any]:
     return architecture
 
 
+def describe_structure(model: Any) -> list[str]:
+    """What the parts of a model are, and what has been attached to them. Its saved state does not bring this back."""
+    parts = _parts(model)
+    facts = [f"{name} being a {type(part).__name__}" for name, part in parts.items()]
+    facts += [f"the patch of {name}.{method}" for name, part in parts.items() for method in shadowed_methods(part)]
+    counts = {name: sum(map(len, _hooks(target))) for name, target in (parts | _parameters(model)).items()}
+    return facts + [f"hook {number + 1} of {name}" for name, count in counts.items() for number in range(count)]
+
+
 class Snapshot:
     """Tells in microseconds that nothing which `Watch.why_not` or a binding depends on has changed.
 

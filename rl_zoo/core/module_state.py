@@ -9,8 +9,8 @@ from typing import Any
 
 import xxhash
 
-from rl_zoo.core.state import holds_stream, pickled
 from rl_zoo.core.libraries import is_local
+from rl_zoo.core.state import holds_stream, pickled
 
 _IMMUTABLE = (type(None), bool, int, float, str, bytes, tuple, frozenset)
 

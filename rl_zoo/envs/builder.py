@@ -26,8 +26,8 @@ from rl_zoo.core.arguments import arguments_for, check_arguments
 from rl_zoo.core.config import RunConfig
 from rl_zoo.core.errors import BadValue, ZooError, describe
 from rl_zoo.core.imports import extend_import_path, import_module, import_object
-from rl_zoo.core.settings import components
 from rl_zoo.core.libraries import raised_in_user_code
+from rl_zoo.core.settings import components
 from rl_zoo.envs.adapters import SeedEveryReset, SparesItsSimulator
 from rl_zoo.envs.atari import keep_stack_in_planes, skip_unseen_frames
 from rl_zoo.envs.local import LocalVecEnv

@@ -14,9 +14,9 @@ from stable_baselines3.common.vec_env.util import obs_space_info
 
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.core.generators import OwnGenerators, random_state_kept
+from rl_zoo.core.libraries import is_library
 from rl_zoo.core.module_state import ModuleState
 from rl_zoo.core.state import pickled
-from rl_zoo.core.libraries import is_library
 from rl_zoo.envs import standard_spaces
 from rl_zoo.envs.adapters import EpisodeEnds, frames_per_step, layers_of
 from rl_zoo.envs.mistakes import EnvFault, check_reset, diagnose
@@ -59,6 +59,7 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         is_known = all(type(layer).__module__.startswith(_NO_GLOBAL_DRAWS) for layer in layers_of(env))
         self._generators = None if is_known else OwnGenerators()
         self._module_state = ModuleState(layers_of(env))
+        self._was_reset = False
 
     def _keep_mask(self, index: int, info: dict[str, Any]) -> None:
         if "action_mask" not in info:
@@ -97,6 +98,7 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
                 self._save_obs(index, self._reset_env(index, seed=seed, **({"options": options} if options else {})))
         self._reset_seeds()
         self._reset_options()
+        self._was_reset = True
         return self._obs_from_buf()
 
     def _step_env(self, index: int, action: Any) -> tuple[Any, dict[str, Any]]:
@@ -163,6 +165,9 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         }
 
     def save_envs(self) -> list[dict[str, Any]]:
+        if not self._was_reset:
+            # It has no state yet, and its own `state_dict` may well need a reset first.
+            return [{"envs": []}]
         shared = self._module_state.shared()
         state = {
             "envs": [save_env(env, shared) for env in self.envs],
@@ -199,6 +204,9 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
 
     def load_envs(self, states: list[dict[str, Any]], again: bool) -> list[str]:
         (state,) = states
+        if not state["envs"]:
+            return []
+        self._was_reset = True
         # A replay moves these too, so all of them are put back, and not only those that had changed.
         modules = {**self._module_state.contents(), **state.get("modules", {})}
         problems = list(self._load(state, modules, again))

@@ -12,8 +12,8 @@ from typing import Any, NotRequired, TypedDict
 
 import gymnasium as gym
 
-from rl_zoo.core.state import Snapshot, capture, holds_stream, is_stateful, names_in, pickled, restore
 from rl_zoo.core.libraries import is_library
+from rl_zoo.core.state import Snapshot, capture, holds_stream, is_stateful, names_in, pickled, restore
 from rl_zoo.envs import recorder as recording
 from rl_zoo.envs.adapters import layers_of
 from rl_zoo.envs.recorder import Episode, EpisodeRecorder

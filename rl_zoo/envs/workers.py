@@ -19,8 +19,8 @@ from stable_baselines3.common.vec_env.util import dict_to_obs, obs_space_info
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.generators import get_random_state, set_random_state
 from rl_zoo.core.imports import extend_import_path
-from rl_zoo.core.processes import become_helper, how_it_ended, process_context
 from rl_zoo.core.libraries import format_traceback
+from rl_zoo.core.processes import become_helper, how_it_ended, process_context
 from rl_zoo.envs.local import LocalVecEnv
 from rl_zoo.envs.mistakes import EnvFault
 from rl_zoo.envs.watch import VecOptions, WatchedVecEnv

@@ -95,6 +95,7 @@ class Agent:
             max_episode_steps=max_episode_steps or saved.max_episode_steps,
             device=device,
             trust=trust,
+            key_orders=saved.key_orders or self._archive.key_orders(),
         )
         config = with_env_resolved(config, note, upgrade=True)
         has_own_eval_env = saved.eval_env not in ("", saved.env)

@@ -157,6 +157,12 @@ class Archive:
         )
         return next(filter(Path.exists, candidates), None)
 
+    def key_orders(self) -> dict[str, list[str]]:
+        """The order of a Dict observation's keys, from the text that SB3 writes beside the pickled space."""
+        text = str(self.data.get("observation_space", {}).get("spaces", ""))
+        keys = re.findall(r"'([^']+)'[:,] (?:Box|Discrete|MultiDiscrete|MultiBinary)\(", text)
+        return {"agent": keys} if keys else {}
+
     def statistics(self, env_name: str) -> Statistics:
         if self.has_statistics:
             with np.load(io.BytesIO(self.members[_STATISTICS]), allow_pickle=False) as saved:

@@ -20,7 +20,6 @@ _NOT_STATE = (
 # `learn` sets these for its own call.
 _OF_THIS_CALL = ("_total_timesteps", "_num_timesteps_at_start")
 _NOISE = ("exploration_mat", "exploration_matrices")
-_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
 def _serialized(tensors: Any) -> bytes:
@@ -47,20 +46,24 @@ def optimizers_of(model: BaseAlgorithm) -> dict[str, torch.optim.Optimizer]:
     return {name: part for name, part in _torch_parts(model).items() if isinstance(part, torch.optim.Optimizer)}
 
 
-def count_hooks(model: BaseAlgorithm) -> int:
-    on_modules = sum(len(getattr(module, kind)) for module in model.policy.modules() for kind in _HOOKS)
-    return on_modules + sum(len(parameter._backward_hooks or ()) for parameter in model.policy.parameters())
-
-
 def _layout(model: BaseAlgorithm) -> dict[str, Any]:
     """What a callback may change besides the weights. A parameter that is not the policy's stands as its value."""
     parameters = dict(model.policy.named_parameters())
     names = {id(parameter): name for name, parameter in parameters.items()}
+    optimizers = optimizers_of(model)
+    stepped = {
+        id(part) for optimizer in optimizers.values() for group in optimizer.param_groups for part in group["params"]
+    }
     return {
+        "kinds": {name: type(optimizer).__name__ for name, optimizer in optimizers.items()},
+        # Nothing zeroes these, so they add up, and count when gradients are clipped.
+        "gradients": {
+            name: part.grad for name, part in parameters.items() if id(part) not in stepped and part.grad is not None
+        },
         "trainable": {name: parameter.requires_grad for name, parameter in parameters.items()},
         "groups": {
             name: [[names.get(id(part), part.detach()) for part in group["params"]] for group in optimizer.param_groups]
-            for name, optimizer in optimizers_of(model).items()
+            for name, optimizer in optimizers.items()
         },
         # gSDE's noise is drawn anew for each rollout, but an add-on may let the policy act before that.
         "noise": {
@@ -101,11 +104,15 @@ def _load_layout(model: BaseAlgorithm, layout: dict[str, Any]) -> None:
     parameters, modules = dict(model.policy.named_parameters()), dict(model.policy.named_modules())
     for name, is_trainable in layout["trainable"].items():
         parameters[name].requires_grad_(is_trainable)
+    for name, gradient in layout["gradients"].items():
+        parameters[name].grad = gradient.to(model.device)
     for name, numbers in layout["numbers"].items():
         vars(modules[name]).update(numbers)
     for name, noise in layout["noise"].items():
         vars(modules[name].action_dist).update({key: part.to(model.device) for key, part in noise.items()})
     for name, optimizer in optimizers_of(model).items():
+        if type(optimizer).__name__ != layout["kinds"][name]:
+            raise ValueError(f"{name} was a {layout['kinds'][name]}")
         _regroup(optimizer, layout["groups"][name], parameters, model.device)
 
 

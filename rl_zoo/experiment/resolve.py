@@ -235,6 +235,8 @@ def resolve(request: Request, remark: Remark = note) -> RunConfig:
         for key in saved.places.keys() & config.hyperparams.keys():
             read_setting(key, config.hyperparams[key], saved.places[key])
         _report_changes(saved, config, remark)
+        orders = saved.key_orders or Archive(Path(config.trained_agent)).key_orders()
+        config = dataclasses.replace(config, key_orders=orders)
 
     if "n_timesteps" not in config.hyperparams:
         remark(f"No n_timesteps is set: training for {DEFAULT_BUDGET:,} steps.")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
+from rl_zoo.algos.watch import describe_structure
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.generators import get_random_state, set_random_state
 from rl_zoo.core.module_state import ModuleState
@@ -15,7 +16,7 @@ from rl_zoo.envs.adapters import layers_of
 from rl_zoo.envs.vec_state import load_vec_env, save_vec_env, vec_layers
 from rl_zoo.experiment.archive import check_weights
 from rl_zoo.experiment.evaluator import Evaluator
-from rl_zoo.experiment.model_state import count_hooks, load_model_state, model_state, optimizers_of
+from rl_zoo.experiment.model_state import load_model_state, model_state, optimizers_of
 from rl_zoo.experiment.resume_points import State
 from rl_zoo.experiment.training import Training
 from rl_zoo.replay.buffers import end_open_episodes
@@ -107,7 +108,7 @@ class RunState:
             "eval_env": None if training.eval_env is None else save_vec_env(training.eval_env, self._outside_envs()),
             "callbacks": capture({**_with_children(self.callbacks), **self.addons}, self._live(), _NOT_CALLBACK_STATE),
             "modules": self.modules.changes(),
-            "hooks": count_hooks(model),
+            "structure": describe_structure(model),
             "evaluator": self.evaluator.state_dict(),
             "episodes": training.episodes.state_dict(),
             "logger": model.logger.state_dict(),
@@ -166,8 +167,8 @@ class RunState:
 
         if lost := [*state["model"]["attributes"]["lost"], *state["callbacks"]["lost"], *self.modules.streams()]:
             problems.insert(0, f"{', '.join(lost)} can't be pickled")
-        if state.get("hooks", count_hooks(model)) != count_hooks(model):
-            problems.append("a hook that was added to the policy, or taken from it, after the start can't be restored")
+        if missing := sorted(set(state.get("structure", ())) - set(describe_structure(model))):
+            problems.append(f"{missing[0]} can't be restored (make that change in _on_training_start)")
         parts = (*self.callbacks, *self.training.addons)
         problems += [
             f"{type(part).__name__} depends on timing" for part in parts if not getattr(part, "resumes_exactly", True)

@@ -99,7 +99,9 @@ def _group_keys(configs: dict[RunDir, RunConfig], ignore_changes: bool) -> dict[
     return keys
 
 
-def read_groups(runs: Iterable[RunDir], selection: Selection | None = None, ignore_changes: bool = False) -> tuple[list[Group], list[str]]:
+def read_groups(
+    runs: Iterable[RunDir], selection: Selection | None = None, ignore_changes: bool = False
+) -> tuple[list[Group], list[str]]:
     """The groups by env and method, and remarks on the runs that are unlike or left out.
 
     :param ignore_changes: whether to pool runs whose code or data differs

@@ -114,6 +114,13 @@ class AddsAGroupLater(BaseCallback):
         self.model.policy.optimizer.zero_grad()
 
 
+class ReplacesLater(BaseCallback):
+    def _on_step(self):
+        if self.num_timesteps == 40:
+            self.model.policy.action_net.bias = torch.nn.Parameter(torch.ones(3))
+        return True
+
+
 class Schedules(Idle):
     def _on_training_start(self):
         self.optimizer = self.model.policy.optimizer
@@ -145,6 +152,7 @@ class HooksLater(BaseCallback):
         ("Prefills", f"--algo dqn {QUICK_REPLAY}"),
         ("FreezesLater", QUICK),
         ("AddsAGroupLater", QUICK),
+        ("ReplacesLater", QUICK),
         ("Schedules", QUICK),
         ("CountsInItsModule", QUICK),
     ],
