@@ -21,7 +21,7 @@ from rl_zoo.envs.wrappers import VELOCITY_INDICES, MaskVelocityWrapper
 # Packages that register envs: what their ids look like, and the extra that installs them.
 _PROVIDERS = {
     "ale_py": (r"^ale[/-]|noframeskip", None),
-    "pybullet_envs_gymnasium": (r"bullet", None),
+    "pybullet_envs_gymnasium": (r"bullet", "bullet"),
     "minigrid": (r"^(minigrid|babyai)", "minigrid"),
     "panda_gym": (r"^panda", "panda"),
     "vizdoom.gymnasium_wrapper": (r"^vizdoom", "vizdoom"),
@@ -98,7 +98,7 @@ def _find_registered(name: str, remark: Callable[[str], None], upgrade: bool) ->
     if versions:
         raise BadValue(f"Gymnasium has no {name}. Use {versions[-1].id}, its latest version.")
     for module, (pattern, extra) in _PROVIDERS.items():
-        if extra and re.search(pattern, name.lower()) and module not in sys.modules:
+        if extra and re.search(pattern, name.lower()) and not sys.modules.get(module):
             raise BadValue(f"{name} needs the package '{module}'. {install_hint(extra)}")
     raise BadValue(
         f"There is no env '{name}'.{did_you_mean(name, gym.registry)} "
