@@ -4,14 +4,21 @@ import contextlib
 import math
 import os
 import platform
+import re
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
+
+from rl_zoo.core.errors import describe
 
 _LIBRARIES = (
     "rl_zoo", "stable-baselines3", "sb3-contrib", "gymnasium", "torch", "numpy", "numba",
     "ale-py", "pybullet", "box2d", "mujoco", "minigrid", "panda-gym",
 )  # fmt: skip
 _CGROUP = Path("/sys/fs/cgroup")
+_OWN_GROUPS = Path("/proc/self/cgroup")
+# For cgroup v2 and v1: the file with the limit, and the count of memory that is in use and is no cache.
+_MEMORY_FILES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
 
 
 def usable_cores() -> int:
@@ -23,13 +30,42 @@ def usable_cores() -> int:
     return cores
 
 
+def _memory_left_in_groups() -> Iterator[int]:
+    """What each control group around this process still allows. Containers and job schedulers set these limits."""
+    with contextlib.suppress(OSError):
+        for line in _OWN_GROUPS.read_text().splitlines():
+            _, controller, path = line.split(":", 2)
+            if controller not in _MEMORY_FILES:
+                continue
+            limit, used = _MEMORY_FILES[controller]
+            group = Path(path.lstrip("/"))
+            for folder in (_CGROUP / controller / part for part in (group, *group.parents)):
+                with contextlib.suppress(OSError, ValueError, KeyError):
+                    counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                    yield max(int((folder / limit).read_text()) - int(counts[used]), 0)
+
+
 def free_memory() -> int:
     import psutil
 
-    free = int(psutil.virtual_memory().available)
-    with contextlib.suppress(OSError, ValueError):
-        free = min(free, int((_CGROUP / "memory.max").read_text()) - psutil.Process().memory_info().rss)
-    return free
+    return min([int(psutil.virtual_memory().available), *_memory_left_in_groups()])
+
+
+def used_memory() -> int:
+    import psutil
+
+    return int(psutil.Process().memory_info().rss)
+
+
+def out_of_memory(error: BaseException) -> str | None:
+    """A message for the user, if `error` is a refused allocation. torch reports those as RuntimeError."""
+    is_torchs = isinstance(error, RuntimeError) and re.search("DefaultCPUAllocator|out of memory", str(error))
+    if not (isinstance(error, MemoryError) or is_torchs):
+        return None
+    return (
+        f"Out of memory ({describe(error)[:200]}). "
+        "Lower the sizes in the settings, such as n_envs, n_steps, batch_size, buffer_size or net_arch."
+    )
 
 
 def cpu_name() -> str:

@@ -1,5 +1,6 @@
 """Building an SB3 model from a config."""
 
+import dataclasses
 import errno
 import os
 import sys
@@ -20,12 +21,14 @@ from rl_zoo.core.config import RunConfig
 from rl_zoo.core.errors import ConfigError, describe
 from rl_zoo.core.imports import build_objects, import_object
 from rl_zoo.core.machine import usable_cores
-from rl_zoo.core.settings import HARNESS_KEYS, SCHEDULE_KEYS
+from rl_zoo.core.run_dir import RunDir
+from rl_zoo.core.settings import HARNESS_KEYS, SCHEDULE_KEYS, flatten
 from rl_zoo.core.startup import imports_done, quicken_action_checks, skip_torch_compiler
 from rl_zoo.core.state import random_state_kept
 from rl_zoo.envs.builder import blamed_on
 from rl_zoo.experiment.algorithms import ALGORITHMS
 from rl_zoo.experiment.replay_setup import buffer_capacity, make_own_buffer, needs_own_buffer, stacked_frames
+from rl_zoo.experiment.sizes import Sizes, check_model_fits, has_images
 from rl_zoo.experiment.validation import policy_class
 from rl_zoo.replay.buffers import grow_unreserved
 
@@ -34,9 +37,31 @@ _ACTING_KEYS = ("policy", "policy_kwargs", "use_sde", "action_masks", "explorati
 # Below this many weights, a second thread costs more than it gives.
 _LARGE_NETWORK = 300_000
 _MAX_DEFAULT_THREADS = 8
+# Above this many, `auto` takes a GPU. It is a judgement, and was not measured.
+_GPU_NETWORK = 1_000_000
 
 
-def choose_device(config: RunConfig) -> torch.device:
+def _is_faster_on_cpu(config: RunConfig, env: VecEnv) -> bool:
+    """SB3's manual says so of on-policy MLPs. Other small networks would lose the compiled engine on a GPU."""
+    spec, settings = ALGORITHMS[config.algo], flatten(config.hyperparams)
+    policy = str(settings.get("policy")).lower()
+    if not spec.replays and policy in ("mlppolicy", "linearpolicy"):
+        return True
+    is_mlp = policy == "mlppolicy" or (policy == "multiinputpolicy" and not has_images(env.observation_space))
+    is_stock = is_mlp and "policy_kwargs.features_extractor_class" not in settings
+    # Whoever limits the GPU's memory means to use it.
+    may_compile = spec.compiled is not None and is_stock and config.gpu_memory_fraction is None
+    return may_compile and Sizes(config.algo, settings, env).weights() <= _GPU_NETWORK
+
+
+def on_earlier_device(config: RunConfig, run: RunDir | None) -> RunConfig:
+    """A run that `auto` once put on CUDA stays there, whatever it would choose today."""
+    was_on_cuda = run is not None and run.is_ours and run.record().get("setup", {}).get("device") == "cuda"
+    stays = was_on_cuda and config.device == "auto" and torch.cuda.is_available()
+    return dataclasses.replace(config, device="cuda") if stays else config
+
+
+def choose_device(config: RunConfig, env: VecEnv) -> torch.device:
     kind, _, index = config.device.partition(":")
     if kind not in ("auto", "cpu"):
         backend = getattr(torch, kind)
@@ -45,9 +70,7 @@ def choose_device(config: RunConfig) -> torch.device:
                 f"--device {config.device}: torch {torch.__version__} sees no such device here. "
                 "Use --device cpu or auto."
             )
-    # Small on-policy networks are slower on a GPU, as SB3's manual says, so `auto` keeps them on the CPU.
-    is_small = not ALGORITHMS[config.algo].replays and config.hyperparams.get("policy") in ("MlpPolicy", "LinearPolicy")
-    device = torch.device("cpu") if kind == "auto" and is_small else get_device(config.device)
+    device = torch.device("cpu") if kind == "auto" and _is_faster_on_cpu(config, env) else get_device(config.device)
     if config.gpu_memory_fraction is not None:
         if device.type != "cuda":
             raise ConfigError(
@@ -101,7 +124,8 @@ def _construct(config: RunConfig, env: VecEnv, arguments: dict[str, Any]) -> Bas
     imports_done()
     with blamed_on(config, "policy_kwargs", f"{spec.title} refuses these settings"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="This system does not have apparently enough memory")
-        model: Any = spec.stock_class()(env=env, seed=config.seed, device=choose_device(config), verbose=0, **arguments)
+        device = choose_device(config, env)
+        model: Any = spec.stock_class()(env=env, seed=config.seed, device=device, verbose=0, **arguments)
     if spec.extended and config.hyperparams.keys() & spec.extra_keys:
         model.__class__ = import_object(spec.extended)
         model.extend(config.hyperparams)
@@ -138,6 +162,7 @@ def make_model(config: RunConfig, env: VecEnv, *, share_frames: bool = True) -> 
     :param share_frames: whether a replay buffer may hold each frame of a stack only once
     """
     spec, arguments = ALGORITHMS[config.algo], _arguments(config, env)
+    check_model_fits(config, env, on_cpu=choose_device(config, env).type == "cpu")
     if not spec.replays:
         return _keep_normalized_values(_construct(config, env, arguments))
     wanted = arguments.get("buffer_size", spec.defaults()["buffer_size"])
