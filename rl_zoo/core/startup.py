@@ -17,6 +17,10 @@ def lighten_imports() -> None:
     gc.set_threshold(_WHILE_IMPORTING, 20, 100)
 
 
+def is_our_process() -> bool:
+    return _is_our_process
+
+
 def imports_done() -> None:
     """Collect at a usual pace again, but never walk what has been imported."""
     if _is_our_process and gc.get_threshold()[0] == _WHILE_IMPORTING:
