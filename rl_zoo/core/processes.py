@@ -4,10 +4,13 @@ import contextlib
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
+
+from rl_zoo.core.errors import ConfigError
 
 
 def _is_alive(pid: int) -> bool:
@@ -49,10 +52,20 @@ def handling_stop_signals(handler: Callable[[int, Any], None]) -> Iterator[None]
             signal.signal(number, earlier)
 
 
+def interrupt_main_thread() -> None:
+    """Run the SIGTERM handler, even if the main thread is asleep. Windows can't wake it."""
+    if sys.platform == "win32":
+        signal.raise_signal(signal.SIGTERM)
+    else:
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+
 def process_context(start_method: str | None, preload: str) -> Any:
-    """A multiprocessing context. By default children fork from a server that has imported `preload` once."""
-    if start_method is None:
-        start_method = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+    """A multiprocessing context. On Linux, children fork from a server that has imported `preload` once."""
+    # Windows has no fork, and on macOS system libraries may crash after one.
+    start_method = start_method or ("forkserver" if sys.platform == "linux" else "spawn")
+    if start_method not in multiprocessing.get_all_start_methods():
+        raise ConfigError(f"vec_env_kwargs: this system has no start_method '{start_method}'. Use spawn.")
     if start_method == "forkserver":
         multiprocessing.set_forkserver_preload([preload])
     return multiprocessing.get_context(start_method)

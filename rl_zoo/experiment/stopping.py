@@ -4,13 +4,19 @@ import contextlib
 import os
 import signal
 import time
+from collections.abc import Iterator
+from types import FrameType
 from typing import Any
 
-from rl_zoo.core.config import RunConfig
+from rl_zoo.core import watchdog
+from rl_zoo.core.config import RunConfig, is_game_file
 from rl_zoo.core.errors import Interrupted
+from rl_zoo.core.processes import interrupt_main_thread
 
 # How long a signalled run may take to finish its rollout, where it can be saved exactly. Job schedulers allow 30 s.
 GRACE_SECONDS = 15
+# How long it waits for one call to its env. The rest of the grace is for recording the stop.
+HUNG_SECONDS = 8.0
 
 
 class TrainingOver(Exception):
@@ -23,6 +29,8 @@ class Stopper:
         self.reason: str | None = None
         self.signal_number: int | None = None
         self._signalled_at = 0.0
+        self._is_env_hung = False
+        self._others_children = watchdog.child_processes()
         self._earlier_seconds = 0.0
         self._started = time.monotonic()
 
@@ -49,7 +57,34 @@ class Stopper:
         if self.signal_number is not None and time.monotonic() - self._signalled_at > GRACE_SECONDS:
             raise self.interruption()
 
-    def on_signal(self, number: int, frame: object) -> None:
+    @contextlib.contextmanager
+    def watching_env(self) -> Iterator[None]:
+        """Report an env that hangs, and give it up after a signal. A game may be paused, and has its own timeouts."""
+        config = self.config
+        name = " ".join(filter(None, (config.algo, config.label, config.env_name, f"seed {config.seed}")))
+        with contextlib.nullcontext() if is_game_file(config.env) else watchdog.watching(name, self._on_env_wait):
+            yield
+
+    def _on_env_wait(self, seconds: float) -> None:
+        if self.signal_number is None or signal.getsignal(signal.SIGTERM) != self.on_signal:
+            return
+        is_late = time.monotonic() - self._signalled_at > HUNG_SECONDS
+        if seconds >= (HUNG_SECONDS / 2 if is_late else HUNG_SECONDS):
+            self._is_env_hung = True
+            interrupt_main_thread()
+
+    def _leave_hung_env(self) -> None:
+        # Closing the env would wait for each worker in turn.
+        for child in watchdog.child_processes() - self._others_children:
+            if child.daemon:
+                child.kill()
+        error = self.interruption()
+        error.add_note(f"{self.config.env_name} did not return, so the rollout was given up.")
+        raise error
+
+    def on_signal(self, number: int, frame: FrameType | None) -> None:
+        if self._is_env_hung and number == signal.SIGTERM and watchdog.env_call(frame):
+            self._leave_hung_env()
         if self.signal_number is None:
             self.signal_number, self._signalled_at = number, time.monotonic()
             with contextlib.suppress(OSError):

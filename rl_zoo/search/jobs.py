@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from rl_zoo.core.errors import Interrupted, ZooError, describe
+from rl_zoo.core.machine import out_of_memory
 from rl_zoo.core.processes import exit_with, how_it_ended
 from rl_zoo.core.startup import lighten_imports
+from rl_zoo.core.watchdog import leave_notices_in
 
 # SIGKILL, SIGTERM, and multiprocessing's code for a process whose fork server has gone too.
 _KILLED = (-9, -15, 255)
@@ -39,16 +41,22 @@ class Job:
     directory: str = field(default_factory=os.getcwd)
     command: list[str] = field(default_factory=lambda: sys.orig_argv)
 
+    @property
+    def notices(self) -> Path:
+        """The file in which the job says that it has stalled. Unlike a pipe, it reaches the pool from a cluster too."""
+        return self.log.with_name(".stalled")
+
     def perform_here(self) -> Any:
         """Work in the caller's process, where errors and signals are the caller's own."""
         self.log.parent.mkdir(parents=True, exist_ok=True)
-        with self.log.open("a") as log, contextlib.redirect_stderr(log):
+        with self.log.open("a", encoding="utf-8") as log, contextlib.redirect_stderr(log):
             return self.work()
 
     def perform(self, parent_pid: int) -> Outcome:
         """Call this in the job's own process."""
         exit_with(parent_pid)
         lighten_imports()
+        leave_notices_in(self.notices)
         sys.orig_argv = self.command
         try:
             if os.path.isdir(self.directory):
@@ -64,7 +72,7 @@ class Job:
             return Outcome(error=describe(error))
         except Exception as error:
             traceback.print_exc()
-            return Outcome(error=f"{describe(error)[-300:]} (traceback in {self.log})")
+            return Outcome(error=f"{out_of_memory(error) or describe(error)[-300:]} (traceback in {self.log})")
 
 
 if __name__ == "__main__":

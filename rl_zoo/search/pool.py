@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import signal
+import threading
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -19,8 +20,17 @@ from rl_zoo.search.jobs import Job, Outcome
 POLL_SECONDS = 0.5
 # How often a job that was stopped from outside is started again, as when a cluster takes a node back.
 MAX_RESTARTS = 5
+# On Windows, `terminate` gives a process no chance to save, so a job is asked to signal itself.
+_TERMINATE_KILLS = os.name == "nt"
 # A job, with the caller's own name for it.
 Task = tuple[Any, Job]
+
+
+def _pass_on_notices(job: Job) -> None:
+    with contextlib.suppress(OSError):
+        if text := job.notices.read_text(encoding="utf-8").strip():
+            job.notices.unlink()
+            note(f"{job.log.parent}: {text}")
 
 
 class Pool(ABC):
@@ -51,10 +61,12 @@ class Pool(ABC):
             while len(jobs) < self.capacity() and (task := next_task()):
                 number = next(numbers)
                 jobs[number] = task
+                task[1].notices.unlink(missing_ok=True)
                 self.submit(number, task[1])
             if not jobs:
                 return
             for number, outcome in self.collect():
+                _pass_on_notices(jobs[number][1])
                 if outcome.error is not None and self.signal_number is not None:
                     continue  # The same signal stopped this job, which has not failed.
                 if outcome.interrupted and restarts[number] < MAX_RESTARTS:
@@ -62,6 +74,8 @@ class Pool(ABC):
                     self.submit(number, jobs[number][1])
                 else:
                     yield jobs.pop(number)[0], outcome
+            for _, job in jobs.values():
+                _pass_on_notices(job)
             on_tick([name for name, _ in jobs.values()])
         name = signal.Signals(self.signal_number).name
         raise Interrupted(f"Stopped by {name}. Run the same command again to go on.", self.signal_number)
@@ -72,7 +86,14 @@ class Pool(ABC):
         self.signal_number = self.signal_number or number
 
 
-def _serve(job: Job, reply: Connection, parent_pid: int) -> None:
+def _stop_when_asked(requests: Connection) -> None:
+    with contextlib.suppress(EOFError, OSError):
+        requests.recv()
+        signal.raise_signal(signal.SIGTERM)
+
+
+def _serve(job: Job, reply: Connection, requests: Connection, parent_pid: int) -> None:
+    threading.Thread(target=_stop_when_asked, args=(requests,), daemon=True).start()
     reply.send(job.perform(parent_pid))
 
 
@@ -83,14 +104,15 @@ class LocalPool(Pool):
         super().__init__()
         self.n_jobs = n_jobs
         self.context = process_context(None, preload="rl_zoo.search.preload")
-        self.jobs: dict[Any, tuple[int, Any]] = {}
+        self.jobs: dict[Any, tuple[int, Any, Connection]] = {}
 
     def capacity(self) -> int:
         return self.n_jobs
 
     def submit(self, number: int, job: Job) -> None:
         reader, writer = self.context.Pipe(duplex=False)
-        process = self.context.Process(target=_serve, args=(job, writer, os.getpid()))
+        requests, stopper = self.context.Pipe(duplex=False)
+        process = self.context.Process(target=_serve, args=(job, writer, requests, os.getpid()))
         try:
             process.start()
         except (EOFError, ConnectionError):
@@ -98,15 +120,16 @@ class LocalPool(Pool):
             if self.signal_number is None:
                 raise
         writer.close()
-        self.jobs[reader] = number, process
+        requests.close()
+        self.jobs[reader] = number, process, stopper
 
     def collect(self) -> list[tuple[int, Outcome]]:
         ended = []
         readers: list[Any] = wait(list(self.jobs), POLL_SECONDS)
         for reader in readers:
-            number, process = self.jobs.pop(reader)
+            number, process, stopper = self.jobs.pop(reader)
             outcome = None
-            with reader, contextlib.suppress(EOFError):
+            with reader, stopper, contextlib.suppress(EOFError):
                 outcome = reader.recv()
             if process.pid is not None:
                 process.join()
@@ -116,8 +139,11 @@ class LocalPool(Pool):
     def close(self) -> None:
         if self.jobs:
             note("Waiting for the runs to save. Press Ctrl-C again to exit at once.")
-        for _, process in self.jobs.values():
-            if process.pid is not None:
+        for _, process, stopper in self.jobs.values():
+            if _TERMINATE_KILLS:
+                with contextlib.suppress(OSError):
+                    stopper.send(None)
+            elif process.pid is not None:
                 process.terminate()
         while self.jobs:
             self.collect()

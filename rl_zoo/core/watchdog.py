@@ -1,0 +1,121 @@
+"""Noticing an env that does not return, by looking at the run's stack. It adds no work to a step."""
+
+import contextlib
+import json
+import multiprocessing.process
+import os
+import signal
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from rl_zoo.core import guard
+from rl_zoo.core.startup import is_our_process
+
+STALL_SECONDS = 60.0
+# After a signal, a run that is stuck where it can't be interrupted is killed. The docs promise an end within 15 s.
+KILL_SECONDS = 12.0
+# Every call to an env, its constructor included, passes through these.
+_ENV_PACKAGES = ("rl_zoo.envs.", "stable_baselines3.common.vec_env.", "gymnasium.")
+_notice_file: str | None = None
+
+
+def leave_notices_in(path: Path) -> None:
+    """For a job, whose stderr nobody is watching."""
+    global _notice_file
+    _notice_file = str(path.absolute())
+
+
+def _stack(frame: FrameType | None) -> list[FrameType]:
+    """Innermost first."""
+    return [] if frame is None else [caller for caller, _ in traceback.walk_stack(frame)]
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def env_call(frame: FrameType | None) -> FrameType | None:
+    """The outermost call to an env that led to `frame`, if any did."""
+    return next((caller for caller in reversed(_stack(frame)) if _module(caller).startswith(_ENV_PACKAGES)), None)
+
+
+def _place(frame: FrameType | None) -> str:
+    stack = _stack(frame)
+    inner = next(caller for caller in stack if _module(caller).partition(".")[0] not in sys.stdlib_module_names)
+    if _module(inner) == "rl_zoo.envs.workers":
+        return "in a worker process"
+    return f"in {inner.f_code.co_name}, {inner.f_code.co_filename}:{inner.f_lineno}"
+
+
+def child_processes() -> set[Any]:
+    """`active_children` would reap them, under the feet of a thread that waits for one."""
+    return set(multiprocessing.process._children)  # type: ignore[attr-defined]
+
+
+@contextlib.contextmanager
+def _signal_pipe() -> Iterator[int | None]:
+    """A pipe that gets each signal's number even while no Python code can run. A host program keeps its signals."""
+    if os.name != "posix" or not is_our_process() or threading.current_thread() is not threading.main_thread():
+        yield None
+        return
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    previous = signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    try:
+        yield reader
+    finally:
+        signal.set_wakeup_fd(previous)
+        os.close(reader)
+        os.close(writer)
+
+
+@contextlib.contextmanager
+def watching(name: str, on_wait: Callable[[float], None]) -> Iterator[None]:
+    """Say so on stderr when the calling thread stalls.
+
+    :param on_wait: called from another thread, with the seconds that one call to an env has lasted so far
+    """
+    watched, is_over = threading.get_ident(), threading.Event()
+
+    def report(pipe: Any) -> None:
+        earlier, seconds = None, 0.0
+        while not is_over.wait(guard.TICK_SECONDS):
+            frame = sys._current_frames().get(watched)
+            call = env_call(frame)
+            seconds = seconds + guard.TICK_SECONDS if call is not None and call is earlier else 0
+            earlier = call
+            workers = [child.pid for child in child_processes() if child.daemon]
+            with contextlib.suppress(OSError):
+                pipe.write(f"{json.dumps([_place(frame) if seconds else '', workers])}\n".encode())
+            on_wait(seconds)
+
+    with _signal_pipe() as signals:
+        settings = {
+            "name": name,
+            "pid": os.getpid(),
+            "stall_seconds": STALL_SECONDS,
+            "kill_seconds": KILL_SECONDS,
+            "notice_file": _notice_file,
+            "signal_pipe": signals,
+        }
+        with subprocess.Popen(
+            [sys.executable, "-I", "-S", guard.__file__, json.dumps(settings)],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            pass_fds=() if signals is None else (signals,),
+        ) as process:
+            thread = threading.Thread(target=report, args=(process.stdin,), daemon=True)
+            thread.start()
+            try:
+                yield
+            finally:
+                is_over.set()
+                process.kill()
+                thread.join()
