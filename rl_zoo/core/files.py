@@ -3,12 +3,15 @@
 import contextlib
 import json
 import os
+import time
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 PARTIAL_PREFIX = ".partial-"
+# Windows refuses to replace a file while a reader, such as a report or a virus scanner, has it open.
+_READER_SECONDS = 10 if os.name == "nt" else 0
 
 
 def sync(path: Path) -> None:
@@ -22,6 +25,15 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def _replace(source: Path, target: Path) -> None:
+    deadline = time.monotonic() + _READER_SECONDS
+    while time.monotonic() < deadline:
+        with contextlib.suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(0.05)
+    os.replace(source, target)
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path, which takes the place of `path` once it is whole."""
@@ -30,7 +42,7 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield scratch
         sync(scratch)
-        os.replace(scratch, path)
+        _replace(scratch, path)
         sync(path.parent)
     finally:
         scratch.unlink(missing_ok=True)
