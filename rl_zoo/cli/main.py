@@ -11,6 +11,7 @@ from rl_zoo.cli.parsing import Parser
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, Interrupted, ZooError, did_you_mean
 from rl_zoo.core.files import PARTIAL_PREFIX, raised_by_our_writer
+from rl_zoo.core.machine import out_of_memory
 
 COMMANDS = {
     "train": "Train an agent, or resume a run.",
@@ -71,6 +72,11 @@ def execute(arguments: list[str]) -> int:
             raise
         target = re.sub(rf"{PARTIAL_PREFIX}\d+-", "", str(error.filename or "the disk"))
         note(f"error: Can't write to {target}: {error.strerror}. Choose another place.")
+        return 1
+    except (MemoryError, RuntimeError) as error:
+        if not (message := out_of_memory(error)):
+            raise
+        note("\n".join([f"error: {message}", *getattr(error, "__notes__", ())]))
         return 1
     except KeyboardInterrupt:
         return 130

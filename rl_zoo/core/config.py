@@ -72,7 +72,7 @@ class RunConfig:
         "dummy", choice("dummy", "subproc"), "step envs in this process (dummy) or in their own (subproc)"
     )
     n_workers: int = _option(0, integer(0, 4096), "step the envs on N processes; 0 leaves it to --vec-env")
-    ignore_memory_check: bool = _option(False, boolean, "start even if the replay buffer would outgrow free memory")
+    ignore_memory_check: bool = _option(False, boolean, "start even if the run would outgrow free memory")
 
     eval_freq: int = _option(25_000, integer(), "evaluate every N steps; 0 only at the end; negative never")
     eval_episodes: int = _option(5, integer(1), "episodes per evaluation")

@@ -54,7 +54,7 @@ def _record(
         # Adding to a dataset with the same seed must not repeat its episodes, which would leak into the test split.
         seed = (recording.seed + writer.n_episodes) % 2**32
         env.seed(seed)
-        with handling_stop_signals(stopper.on_signal), contextlib.ExitStack() as cleanup:
+        with stopper.watching_env(), handling_stop_signals(stopper.on_signal), contextlib.ExitStack() as cleanup:
             cleanup.callback(recorder.flush)
             for _ in player(env, seed):
                 for score, steps in recorder.games[count:] if recording.verbose else ():

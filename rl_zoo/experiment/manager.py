@@ -46,10 +46,11 @@ from rl_zoo.experiment.evaluator import EvaluationHook, Evaluator
 from rl_zoo.experiment.fine_tuning import start_from_parent
 from rl_zoo.experiment.game_keeper import GameKeeper
 from rl_zoo.experiment.metrics import RunLogger
-from rl_zoo.experiment.models import choose_engine, default_threads, make_model
+from rl_zoo.experiment.models import choose_engine, default_threads, make_model, on_earlier_device
 from rl_zoo.experiment.resume_points import ResumePoints, State
 from rl_zoo.experiment.run_state import RunState, has_plain_buffer, reset_env
 from rl_zoo.experiment.shared_replay import start_population
+from rl_zoo.experiment.sizes import check_envs_fit
 from rl_zoo.experiment.stopping import Stopper, TrainingOver
 from rl_zoo.experiment.training import Training
 from rl_zoo.experiment.validation import check_env, check_masks, offers_unused_masks
@@ -83,13 +84,15 @@ class ExperimentManager:
     def dry_run(self) -> tuple[RunConfig, str]:
         """Build everything and write nothing. Returns the completed config, with no seed drawn, and its engine."""
         with self._cleanup:
+            self._cleanup.enter_context(Stopper(self.config).watching_env())
             self._build(None)
         return dataclasses.replace(self.config, seed=self.requested.seed), self.engine
 
     def train(self) -> RunDir:
         stopper = Stopper(self.config)
         with self._cleanup, outcome.disk_errors_explained(self.config):
-            state = None
+            self._cleanup.enter_context(stopper.watching_env())
+            self.config, state = on_earlier_device(self.config, self.run), None
             if self.run is not None:
                 self._cleanup.enter_context(self.run.lock())
                 files.remove_partial_files(self.run.path)
@@ -127,6 +130,7 @@ class ExperimentManager:
             require("wandb", "wandb", "--track")
         cleanup.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)
+        check_envs_fit(config)
         set_random_seed(config.seed)
         parent = Path(config.trained_agent) if is_new and config.trained_agent else None
         addons = self.addons = make_addons(config, parent, Agent, is_resumed=not is_new)

@@ -122,6 +122,7 @@ class OfflineManager:
 
     def _start_run(self) -> RunDir:
         config, cleanup, stopper = self.config, self._cleanup, Stopper(self.config)
+        cleanup.enter_context(stopper.watching_env())
         cleanup.enter_context(handling_stop_signals(stopper.on_signal))
         run = RunDir.claim(config)
         cleanup.enter_context(run.lock())
