@@ -1,6 +1,7 @@
 """Noticing an env that does not return, by looking at the run's stack. It adds no work to a step."""
 
 import contextlib
+import gc
 import json
 import multiprocessing.process
 import os
@@ -40,14 +41,27 @@ def _module(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
 
 
-def env_call(frame: FrameType | None) -> FrameType | None:
-    """The outermost call to an env that led to `frame`, if any did."""
-    return next((caller for caller in reversed(_stack(frame)) if _module(caller).startswith(_ENV_PACKAGES)), None)
+def _outermost_env_call(stack: list[FrameType]) -> FrameType | None:
+    return next((frame for frame in reversed(stack) if _module(frame).startswith(_ENV_PACKAGES)), None)
 
 
-def _place(frame: FrameType | None) -> str:
-    stack = _stack(frame)
-    inner = next(caller for caller in stack if _module(caller).partition(".")[0] not in sys.stdlib_module_names)
+def is_in_env(frame: FrameType | None) -> bool:
+    return _outermost_env_call(_stack(frame)) is not None
+
+
+def _stack_of(thread: int) -> list[FrameType]:
+    # In Python 3.11, a collection that starts while another thread's frames are being read can deadlock.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _stack(sys._current_frames().get(thread))
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def _place(stack: list[FrameType]) -> str:
+    inner = next(frame for frame in stack if _module(frame).partition(".")[0] not in sys.stdlib_module_names)
     if _module(inner) == "rl_zoo.envs.workers":
         return "in a worker process"
     return f"in {inner.f_code.co_name}, {inner.f_code.co_filename}:{inner.f_lineno}"
@@ -86,13 +100,13 @@ def watching(name: str, on_wait: Callable[[float], None]) -> Iterator[None]:
     def report(pipe: Any) -> None:
         earlier, seconds = None, 0.0
         while not is_over.wait(guard.TICK_SECONDS):
-            frame = sys._current_frames().get(watched)
-            call = env_call(frame)
+            stack = _stack_of(watched)
+            call = _outermost_env_call(stack)
             seconds = seconds + guard.TICK_SECONDS if call is not None and call is earlier else 0
             earlier = call
             workers = [child.pid for child in child_processes() if child.daemon]
             with contextlib.suppress(OSError):
-                pipe.write(f"{json.dumps([_place(frame) if seconds else '', workers])}\n".encode())
+                pipe.write(f"{json.dumps([_place(stack) if seconds else '', workers])}\n".encode())
             on_wait(seconds)
 
     with _signal_pipe() as signals:

@@ -108,7 +108,8 @@ def check_model_fits(config: RunConfig, env: VecEnv, on_cpu: bool) -> None:
     parts = needs()
     if sum(parts.values()) > free_memory() and not config.ignore_memory_check:
         # The setting whose default would save the most.
-        savings = {key: sum(parts.values()) - sum(needs(without=key).values()) for key in settings}
+        sized = [key for key, value in settings.items() if isinstance(value, int | list)]
+        savings = {key: sum(parts.values()) - sum(needs(without=key).values()) for key in sized}
         key = max(savings, key=savings.__getitem__)
         if savings[key] < sum(parts.values()) / 2 and settings.get("frame_stack"):
             key = "frame_stack"

@@ -83,7 +83,7 @@ class Stopper:
         raise error
 
     def on_signal(self, number: int, frame: FrameType | None) -> None:
-        if self._is_env_hung and number == signal.SIGTERM and watchdog.env_call(frame):
+        if self._is_env_hung and number == signal.SIGTERM and watchdog.is_in_env(frame):
             self._leave_hung_env()
         if self.signal_number is None:
             self.signal_number, self._signalled_at = number, time.monotonic()
