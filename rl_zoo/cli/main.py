@@ -11,7 +11,7 @@ from rl_zoo.cli.parsing import Parser
 from rl_zoo.core.console import note, use_utf8
 from rl_zoo.core.errors import ConfigError, Interrupted, ZooError, did_you_mean
 from rl_zoo.core.files import PARTIAL_PREFIX, raised_by_our_writer
-from rl_zoo.core.libraries import format_traceback
+from rl_zoo.core.libraries import format_traceback, raised_in_user_code
 from rl_zoo.core.machine import out_of_memory
 
 COMMANDS = {
@@ -79,6 +79,11 @@ def execute(arguments: list[str]) -> int:
             raise
         note("\n".join([f"error: {message}", *getattr(error, "__notes__", ())]))
         return 1
+    except UnicodeEncodeError as error:
+        if raised_in_user_code(error):
+            raise
+        note(f"error: This locale can't spell the file name {error.object!a}. Set PYTHONUTF8=1, or a UTF-8 locale.")
+        return 2
     except KeyboardInterrupt:
         return 130
 

@@ -13,11 +13,7 @@ def note(message: str) -> None:
 
 
 def use_utf8() -> None:
-    """Make this process, and those that it starts, treat text as under a UTF-8 locale."""
-    if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
-        # No other file name could be opened, and Python fixes this encoding as it starts.
-        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], {**os.environ, "PYTHONUTF8": "1"})
-    # Output may be piped into a config file, and those are UTF-8 on every system.
+    """Output may be piped into a config file, and those are UTF-8 on every system."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
 

@@ -43,13 +43,19 @@ def test_other_literals_are_refused(typed, cause):
 
 
 def test_an_ascii_locale_changes_nothing(zoo):
-    Path("é.yml").write_text("default:  # 设置\n  label: 学习\n  log_folder: résultats\n", encoding="utf-8")
-    flags = f"train -conf é.yml {QUICK} --engine sb3 --wandb-group größe"
-    process = zoo.start(flags, env=ASCII)
+    Path("conf.yml").write_text("default:  # 设置\n  label: 学习\n  wandb_group: größe\n", encoding="utf-8")
+    process = zoo.start(f"train -conf conf.yml {QUICK} --engine sb3", env=ASCII)
     assert process.wait(120) == 0, process.output()
-    config = record("résultats/ppo/CartPole-v1_1")["config"]
+    config = record("logs/ppo/CartPole-v1_1")["config"]
     assert (config["label"], config["wandb_group"]) == ("学习", "größe")
-    assert "Run folder: résultats/" in process.output("utf-8")
+
+
+def test_a_file_name_that_the_locale_lacks_gets_the_fix(zoo):
+    Path("conf.yml").write_text("default:\n  log_folder: résultats\n", encoding="utf-8")
+    process = zoo.start(f"train -conf conf.yml {QUICK} --engine sb3", env=ASCII)
+    assert process.wait(120) == 2
+    assert "PYTHONUTF8=1" in process.output()
+    assert "Traceback" not in process.output()
 
 
 def test_output_is_utf8_whatever_the_pipe_is_set_to():

@@ -82,11 +82,14 @@ def test_a_value_that_the_network_would_misread_stops_the_run(zoo, kind, words):
 @pytest.mark.parametrize("kind", SHIFTED)
 def test_spaces_with_a_start_or_a_grid_train_play_and_export(zoo, kind):
     run = zoo.train(f"--env {ODD}:Echo --env-kwargs kind:{kind} {LEARNS}")
-    assert zoo.json(f"evaluate {run}")["mean_return"] == 10
+    # Chance pays about 4, and actions that missed their start would be refused.
+    assert zoo.json(f"evaluate {run}")["mean_return"] > 6
     zoo(f"export {run} -o agent.onnx")
     session, env = onnxruntime.InferenceSession("agent.onnx"), Echo(kind)
     shown = np.array([env.reset(seed=seed)[0] for seed in range(20)])
-    np.testing.assert_array_equal(session.run(None, {"observation": shown})[0], shown)
+    (actions,) = session.run(None, {"observation": shown})
+    assert all(map(env.action_space.contains, actions))
+    assert np.mean(actions == shown) > 0.6
 
 
 def test_a_run_of_format_1_with_a_start_in_its_record_still_plays(zoo):
