@@ -8,7 +8,7 @@ from statistics import median
 
 from common import ZOO, fresh_folder, measure, peer_python, print_table, saved_data, timed_training
 
-from rl_zoo.core.run_dir import RunDir
+from rl_zoo.runs.run_dir import RunDir
 
 ENV = "BreakoutNoFrameskip-v4"
 TASKS = {"a2c": (8000, ""), "ppo": (4096, ""), "dqn": (2100, "-params learning_starts:100")}

@@ -5,12 +5,12 @@ Usage: python benchmarks/build_all.py
 
 import sys
 
-from rl_zoo.core.config import ALGORITHM_NAMES
-from rl_zoo.core.config_files import load_config, shipped_config
+from rl_zoo.config.run_config import ALGORITHM_NAMES
+from rl_zoo.config.sections import load_config, shipped_config
 from rl_zoo.core.errors import describe
 from rl_zoo.envs.registry import stdout_to_stderr
 from rl_zoo.experiment.manager import ExperimentManager
-from rl_zoo.experiment.resolve import Request, resolve
+from rl_zoo.experiment.resolution.resolve import Request, resolve
 
 if __name__ == "__main__":
     entries = [(algo, name) for algo in ALGORITHM_NAMES for name in load_config(shipped_config(algo)).data]

@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 
 from rl_zoo.core import machine
-from rl_zoo.core.run_dir import RunDir
 from rl_zoo.report.run_logs import training_episodes
+from rl_zoo.runs.run_dir import RunDir
 
 WORK = Path(os.environ.get("RL_ZOO_BENCHMARK_FOLDER", Path(__file__).parent / "work")).resolve()
 ZOO = [sys.executable, "-m", "rl_zoo"]

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from common import WORK, ZOO, measure, print_table, return_during_training, spread
 
-from rl_zoo.core.run_dir import find_runs
+from rl_zoo.runs.run_dir import find_runs
 
 # What differs from the shipped settings, beside what the grid sets.
 ENVS = {"CartPole-v1": [], "Acrobot-v1": ["-n", "30000", "-params", "gradient_steps:2"]}

@@ -14,7 +14,7 @@ import numpy as np
 from common import WORK, ZOO, evaluate, measure, print_table, return_during_training, spread
 from scipy import stats
 
-from rl_zoo.core.run_dir import RunDir
+from rl_zoo.runs.run_dir import RunDir
 
 # The algorithm, the env, the number of seeds and the margin. Each trains with its shipped settings.
 TASKS = (

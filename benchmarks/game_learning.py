@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 from common import ONE_THREAD, ZOO, fresh_folder, measure, print_table
 
-from rl_zoo.envs.games.env import GameEnv
+from rl_zoo.games.env import GameEnv
 
 EXAMPLE = Path(__file__).resolve().parent.parent / "examples" / "games" / "catch"
 EPISODES, RANDOM_EPISODES = 10, 50

@@ -13,10 +13,10 @@ import numpy as np
 from common import print_table
 from game_learning import EXAMPLE, running_game
 
-from rl_zoo.envs.games.env import GameEnv
-from rl_zoo.envs.games.game import make_source
-from rl_zoo.envs.games.game_file import read_game_file
-from rl_zoo.envs.games.reading import FrameReader, observe
+from rl_zoo.games.env import GameEnv
+from rl_zoo.games.game import make_source
+from rl_zoo.games.game_file import read_game_file
+from rl_zoo.games.vision.reading import FrameReader, observe
 
 ATARI = EXAMPLE.parent / "atari"
 FRAMES, SEEDS, STEPS = 10_000, 3, 300

@@ -7,7 +7,7 @@ The replay buffer is small enough to fill in the short run, since filling one ta
 
 from common import ONE_THREAD, ZOO, fresh_folder, measure, print_table
 
-from rl_zoo.core.run_dir import find_runs
+from rl_zoo.runs.run_dir import find_runs
 
 _REPLAY = "-params buffer_size:1000 learning_starts:0 policy_kwargs.net_arch:[64,64]"
 TASKS = (

@@ -11,8 +11,8 @@ import numpy as np
 from common import ZOO, fresh_folder, measure, print_table
 from scipy import stats
 
-from rl_zoo.core.run_dir import RunDir, find_runs
 from rl_zoo.report import statistics
+from rl_zoo.runs.run_dir import RunDir, find_runs
 
 SIZES = (100, 1000)
 SIMULATIONS = 1000

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-from rl_zoo.core.run_dir import RunDir
-from rl_zoo.experiment.archive import Archive
+from rl_zoo.experiment.loading.archive import Archive
+from rl_zoo.runs.run_dir import RunDir
 
 _NET = "policy_kwargs.net_arch:[16]"
 _ON = f"n_envs:2 n_steps:16 {_NET}"

@@ -15,7 +15,7 @@ from common import fresh_folder, print_table
 from stable_baselines3.common.callbacks import BaseCallback
 
 import rl_zoo
-from rl_zoo.experiment.resume_points import ResumePoints
+from rl_zoo.experiment.checkpoint.points import ResumePoints
 from rl_zoo.replay.store import row_arrays
 
 TASKS = (

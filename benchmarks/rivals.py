@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from common import print_table
 
-from rl_zoo.core.run_dir import find_runs
 from rl_zoo.deploy.robustness import evaluate_grid
 from rl_zoo.experiment.agent import Agent
 from rl_zoo.report import statistics
 from rl_zoo.report.groups import read_groups
+from rl_zoo.runs.run_dir import find_runs
 
 # Episodes that no training saw.
 SEED = 987654

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from common import ONE_THREAD, ZOO, fresh_folder, measure, peer_python, print_table, timed_training
 
-from rl_zoo.core.run_dir import RunDir
-from rl_zoo.experiment.archive import Archive
+from rl_zoo.experiment.loading.archive import Archive
+from rl_zoo.runs.run_dir import RunDir
 
 # What differs from the YAML. The shortened rows take at least 4,000 gradient steps.
 TASKS = {

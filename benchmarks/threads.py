@@ -9,8 +9,8 @@ from statistics import median
 import torch
 from common import ZOO, fresh_folder, measure, print_table
 
-from rl_zoo.core.run_dir import find_runs
-from rl_zoo.experiment.archive import Archive
+from rl_zoo.experiment.loading.archive import Archive
+from rl_zoo.runs.run_dir import find_runs
 
 FLAGS = "--env Pendulum-v1 -n 1100 --seed 0 --eval-freq -1 -params learning_starts:100"
 

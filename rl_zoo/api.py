@@ -7,13 +7,13 @@ from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rl_zoo.core import user_code
-from rl_zoo.core.config import OPTIONS, read_option
+from rl_zoo.config import user_modules as user_code
+from rl_zoo.config.run_config import OPTIONS, read_option
+from rl_zoo.config.values import Reader
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
-from rl_zoo.core.values import Reader
+from rl_zoo.experiment import launch
 from rl_zoo.experiment.agent import Agent
-from rl_zoo.experiment.resolve import Request
-from rl_zoo.search import launch
+from rl_zoo.experiment.resolution.resolve import Request
 from rl_zoo.search.options import READERS as SEARCH_FLAGS
 
 # The flags that make a Request beside the options, and with those all the flags of `train`.

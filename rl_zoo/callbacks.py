@@ -13,7 +13,7 @@ from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
 
 from rl_zoo.core import files
 from rl_zoo.core.errors import ConfigError
-from rl_zoo.core.generators import random_state_kept
+from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.core.stopwatch import Stopwatch
 
 __all__ = ["ParallelTrainCallback", "RawStatisticsCallback", "SaveVecNormalizeCallback"]

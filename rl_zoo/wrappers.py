@@ -2,9 +2,9 @@
 
 from sb3_contrib.common.wrappers import TimeFeatureWrapper
 
-from rl_zoo.envs.consoles import ActionSubset, ButtonCombinations, Crop, Grey, Resize, SelectObservation
-from rl_zoo.envs.extra_observations import ElapsedTimeWrapper, NoisyTVWrapper
-from rl_zoo.envs.wrappers import (
+from rl_zoo.envs.wrappers.consoles import ActionSubset, ButtonCombinations, Crop, Grey, Resize, SelectObservation
+from rl_zoo.envs.wrappers.extra_observations import ElapsedTimeWrapper, NoisyTVWrapper
+from rl_zoo.envs.wrappers.general import (
     ActionNoiseWrapper,
     ActionSmoothingWrapper,
     DelayedRewardWrapper,

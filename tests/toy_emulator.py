@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from rl_zoo.core.yaml_io import dump_yaml
+from rl_zoo.config.yaml_io import dump_yaml
 
 SCENES = ("play", "title", "paused", "over", "bonus")
 LENGTH = 10

@@ -10,8 +10,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from rl_zoo.addons.base import Addon, Refusal
-from rl_zoo.core.config import RunConfig
-from rl_zoo.core.values import Reader, number
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.values import Reader, number
 
 
 class _Normalizer(BaseCallback):

@@ -21,13 +21,13 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 from rl_zoo.addons.base import Addon, Refusal
 from rl_zoo.addons.disturbance import Disturbed
 from rl_zoo.algos.managed import manage
-from rl_zoo.core.config import RunConfig
-from rl_zoo.core.settings import HARNESS_KEYS
-from rl_zoo.core.values import choice, integer, number, optional, text
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.settings import HARNESS_KEYS
+from rl_zoo.config.values import choice, integer, number, optional, text
 from rl_zoo.envs.builder import Role
-from rl_zoo.envs.normalization import get_statistics, set_statistics
 from rl_zoo.envs.registry import family_of
-from rl_zoo.envs.vec_state import load_vec_env, save_vec_env
+from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
+from rl_zoo.envs.vector.stack import load_vec_env, save_vec_env
 
 FILE = "adversary.zip"
 # Far from the seeds of the training and evaluation envs.

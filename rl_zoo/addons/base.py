@@ -10,12 +10,12 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
-from rl_zoo.core.config import RunConfig
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.values import Reader
 from rl_zoo.core.errors import BadValue
-from rl_zoo.core.run_dir import RunDir
-from rl_zoo.core.values import Reader
 from rl_zoo.envs.builder import Role
-from rl_zoo.envs.wrappers import Env
+from rl_zoo.envs.wrappers.general import Env
+from rl_zoo.runs.run_dir import RunDir
 
 
 class Refusal(BadValue):

@@ -13,17 +13,17 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from rl_zoo.addons.base import Addon, Refusal
-from rl_zoo.core.config import RunConfig
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.values import Reader, number
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue
-from rl_zoo.core.values import Reader, number
 from rl_zoo.datasets.recorder import EXECUTED_ACTION
 from rl_zoo.envs.builder import Role
-from rl_zoo.envs.controls import Bindings, Controls, bindings
 from rl_zoo.envs.registry import has_own_window
 from rl_zoo.envs.video import grab_frame
-from rl_zoo.envs.window import NoDisplay, Window
-from rl_zoo.envs.wrappers import Env
+from rl_zoo.envs.wrappers.general import Env
+from rl_zoo.games.controls import Bindings, Controls, bindings
+from rl_zoo.games.window import NoDisplay, Window
 
 # The first takes over to do nothing, which no key at all can't mean here. The second switches full speed on and off.
 IDLE_KEY, SPEED_KEY = "shift", "tab"

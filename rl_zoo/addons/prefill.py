@@ -12,15 +12,15 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from rl_zoo.addons.base import Addon, Refusal
-from rl_zoo.core.config import RunConfig
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.values import Reader, text
 from rl_zoo.core.console import note
 from rl_zoo.core.spaces import check_same_spaces
-from rl_zoo.core.values import Reader, text
 from rl_zoo.datasets.folder import warn_of_other_env
 from rl_zoo.datasets.opening import NoDataset, open_dataset
 from rl_zoo.datasets.transitions import Batch, Transitions, joined
 from rl_zoo.datasets.types import Dataset
-from rl_zoo.envs.view import EnvView, below_view
+from rl_zoo.envs.vector.view import EnvView, below_view
 
 
 def _steps_from(dataset: Dataset, view: EnvView, start: int) -> Iterator[tuple[Batch, bool]]:

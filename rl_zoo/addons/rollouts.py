@@ -10,7 +10,7 @@ from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from torch import Tensor
 
-from rl_zoo.addons.encoders import Parts, ordered_parts, rows
+from rl_zoo.addons.curiosity.encoders import Parts, ordered_parts, rows
 
 
 class Transitions(NamedTuple):

@@ -8,10 +8,10 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rl_zoo.addons.base import Addon, Refusal
-from rl_zoo.core.config import RunConfig
-from rl_zoo.core.generators import random_state_kept
-from rl_zoo.core.values import integer, number
-from rl_zoo.envs.two_player import FIXED, Opponent, is_two_player
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.values import integer, number
+from rl_zoo.core.state.generators import random_state_kept
+from rl_zoo.envs.families.two_player import FIXED, Opponent, is_two_player
 
 # Small, as games are many and a rating should not swing with each.
 ELO_STEP = 4

@@ -4,9 +4,9 @@ import argparse
 import json
 
 from rl_zoo.cli.parsing import Assignments, Parser, add_options, checked
-from rl_zoo.core.config import algorithm_name
+from rl_zoo.config.run_config import algorithm_name
+from rl_zoo.config.values import Reader, choice, integer, number
 from rl_zoo.core.errors import ConfigError
-from rl_zoo.core.values import Reader, choice, integer, number
 from rl_zoo.datasets.settings import OfflineSettings
 from rl_zoo.datasets.splits import shares
 
@@ -71,12 +71,12 @@ def _settings(args: argparse.Namespace) -> OfflineSettings:
 
 def run(args: argparse.Namespace) -> None:
     settings = _settings(args)
-    from rl_zoo.cli.training_flags import read_request
+    from rl_zoo.cli.flags.training import read_request
     from rl_zoo.datasets.agreement import agreement_text, confusion_text
     from rl_zoo.datasets.opening import open_dataset
     from rl_zoo.envs.registry import stdout_to_stderr
-    from rl_zoo.experiment.offline import OfflineManager
-    from rl_zoo.experiment.offline_config import offline_config
+    from rl_zoo.offline.config import offline_config
+    from rl_zoo.offline.manager import OfflineManager
 
     with stdout_to_stderr():
         dataset = open_dataset(args.data)

@@ -4,13 +4,13 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rl_zoo.cli.agent_flags import add_agent_flags, add_play_flags, open_agent
+from rl_zoo.cli.flags.agent import add_agent_flags, add_play_flags, open_agent
+from rl_zoo.cli.flags.training import read_request
 from rl_zoo.cli.parsing import Assignments, Parser, checked
-from rl_zoo.cli.training_flags import read_request
-from rl_zoo.core.config import RunConfig
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.values import integer, number
 from rl_zoo.core.console import command, note
 from rl_zoo.core.errors import BadValue, ConfigError
-from rl_zoo.core.values import integer, number
 
 if TYPE_CHECKING:
     from rl_zoo.deploy.collect import Recording
@@ -46,7 +46,7 @@ def _keyboard_config(args: argparse.Namespace) -> RunConfig:
     if not args.env and not args.conf_file:
         raise ConfigError("--keyboard needs an env to play. Add --env, -conf or a run folder.")
     from rl_zoo.datasets.types import ENV_KEYS, VIEW_KEYS
-    from rl_zoo.experiment.resolve import resolve
+    from rl_zoo.experiment.resolution.resolve import resolve
 
     request = read_request(args)
     for key, _, place in request.overrides:
@@ -59,7 +59,7 @@ def _keyboard_config(args: argparse.Namespace) -> RunConfig:
 
 def _from_person(args: argparse.Namespace, recording: "Recording") -> None:
     from rl_zoo.deploy.collect import collect_from_person
-    from rl_zoo.envs.controls import bindings
+    from rl_zoo.games.controls import bindings
 
     try:
         keys = args.keys and bindings(args.keys)

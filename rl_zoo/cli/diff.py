@@ -6,8 +6,8 @@ from typing import Any
 
 from rl_zoo.cli.parsing import Parser
 from rl_zoo.cli.tables import print_table
-from rl_zoo.core.run_dir import RunDir
-from rl_zoo.core.settings import flatten
+from rl_zoo.config.settings import flatten
+from rl_zoo.runs.run_dir import RunDir
 
 _RECORDED = ("versions", "sources")
 

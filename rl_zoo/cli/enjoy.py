@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from rl_zoo.cli.agent_flags import add_agent_flags, add_length_flags, add_play_flags, open_agent
+from rl_zoo.cli.flags.agent import add_agent_flags, add_length_flags, add_play_flags, open_agent
 from rl_zoo.cli.parsing import Parser
 from rl_zoo.core.errors import ConfigError
 

@@ -7,12 +7,12 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rl_zoo.cli.agent_flags import add_agent_flags, add_play_flags, open_agent
+from rl_zoo.cli.flags.agent import add_agent_flags, add_play_flags, open_agent
 from rl_zoo.cli.parsing import Parser, checked
 from rl_zoo.cli.tables import print_table
+from rl_zoo.config.values import integer, number
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue, ConfigError
-from rl_zoo.core.values import integer, number
 
 if TYPE_CHECKING:
     from rl_zoo.deploy.robustness import Grid
@@ -67,8 +67,8 @@ def read_grid(words: list[str]) -> "Grid":
 def _print_score(agent: "Agent", args: argparse.Namespace, options: dict[str, Any]) -> None:
     import numpy as np
 
+    from rl_zoo.envs.families.two_player import is_two_player
     from rl_zoo.envs.registry import stdout_to_stderr
-    from rl_zoo.envs.two_player import is_two_player
 
     with stdout_to_stderr():
         result = agent.evaluate(args.episodes, **options)

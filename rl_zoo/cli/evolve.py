@@ -3,16 +3,16 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from rl_zoo.cli.job_flags import add_job_flags
+from rl_zoo.cli.flags.jobs import add_job_flags
+from rl_zoo.cli.flags.training import add_training_flags, read_request
 from rl_zoo.cli.parsing import Parser, checked
-from rl_zoo.cli.training_flags import add_training_flags, read_request
-from rl_zoo.core.config import RunConfig
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.settings import POPULATION_FIELDS
 from rl_zoo.core.errors import ConfigError
-from rl_zoo.core.run_dir import RunDir
-from rl_zoo.core.settings import POPULATION_FIELDS
+from rl_zoo.runs.run_dir import RunDir
 
 if TYPE_CHECKING:
-    from rl_zoo.experiment.resolve import Request
+    from rl_zoo.experiment.resolution.resolve import Request
 
 _FLAGS = {
     "kind": ("NAME", "pbt, where weak members copy strong ones, or shared-replay (default: pbt)"),
@@ -40,8 +40,8 @@ def add_arguments(parser: Parser) -> None:
 
 def _with_population(request: "Request", args: argparse.Namespace) -> tuple["Request", RunConfig]:
     """The request with the population's flags in it, and the config that it leads to."""
-    from rl_zoo.experiment.resolve import resolve
-    from rl_zoo.search.mutation import mutation_space
+    from rl_zoo.experiment.resolution.resolve import resolve
+    from rl_zoo.population.mutation import mutation_space
     from rl_zoo.search.space import read_space_file
 
     def settled(request: "Request") -> RunConfig:
@@ -64,10 +64,10 @@ def run(args: argparse.Namespace) -> None:
     if args.dry_run and args.resume != "auto":
         raise ConfigError("--dry-run checks a new run. A run's settings are in its run.json.")
     request, config = _with_population(read_request(args), args)
-    from rl_zoo.experiment.population import is_population_based
-    from rl_zoo.search.evolution import Evolution
-    from rl_zoo.search.launch import launch
-    from rl_zoo.search.runs import dry_run
+    from rl_zoo.experiment.launch import launch
+    from rl_zoo.experiment.resolution.population import is_population_based
+    from rl_zoo.jobs.runs import dry_run
+    from rl_zoo.population.evolution import Evolution
 
     if not is_population_based(config) and (args.scheduler or (args.n_jobs or 1) > 1):
         raise ConfigError("Members that share a replay buffer live in one process. Leave out --n-jobs and --scheduler.")

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from rl_zoo.cli.parsing import Parser, checked
+from rl_zoo.config.values import choice, integer
 from rl_zoo.core.errors import BadValue, ConfigError
-from rl_zoo.core.values import choice, integer
 
 
 def _name(text: str) -> str:
@@ -51,11 +51,11 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rl_zoo.envs.games import check
-    from rl_zoo.envs.games.game_file import read_game_file
-    from rl_zoo.envs.games.pictures import read_image, write_image
-    from rl_zoo.envs.games.rewards import Scorer
-    from rl_zoo.envs.games.source import Frame
+    from rl_zoo.games import check
+    from rl_zoo.games.game_file import read_game_file
+    from rl_zoo.games.rewards import Scorer
+    from rl_zoo.games.sources.base import Frame
+    from rl_zoo.games.vision.images import read_image, write_image
 
     file, folder = read_game_file(Path(args.file).expanduser()), Path(args.output).expanduser()
     if args.play and file.is_on_screen:

@@ -89,7 +89,7 @@ def execute(arguments: list[str]) -> int:
 
 
 def main(command: str | None = None) -> NoReturn:
-    from rl_zoo.core.startup import leave, lighten_imports
+    from rl_zoo.core.process.startup import leave, lighten_imports
 
     use_utf8()
     lighten_imports()

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
-from rl_zoo.core.config import OPTIONS, RunConfig
+from rl_zoo.config.expressions import parse_assignments
+from rl_zoo.config.run_config import OPTIONS, RunConfig
+from rl_zoo.config.values import Reader, boolean, words
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
-from rl_zoo.core.expressions import parse_assignments
-from rl_zoo.core.values import Reader, boolean, words
 
 
 class Parser(argparse.ArgumentParser):

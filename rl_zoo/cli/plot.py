@@ -3,12 +3,12 @@
 import argparse
 from pathlib import Path
 
-from rl_zoo.cli.figure_flags import add_figure_flags, chosen_style, read_selection
+from rl_zoo.cli.flags.figures import add_figure_flags, chosen_style, read_selection
+from rl_zoo.cli.flags.folders import add_folder_flags, chosen_runs
 from rl_zoo.cli.parsing import Parser, checked
-from rl_zoo.cli.run_folders import add_folder_flags, chosen_runs
+from rl_zoo.config.values import choice, integer
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError
-from rl_zoo.core.values import choice, integer
 
 
 def add_arguments(parser: Parser) -> None:
@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> None:
         raise ConfigError(f"-o {path}: the file's name must end in .png, .pdf or .svg.")
     runs = chosen_runs(args)
     from rl_zoo.report.likeness import source_remarks
-    from rl_zoo.report.quick_plot import plot_runs
+    from rl_zoo.report.plots.metric import plot_runs
 
     for remark in source_remarks(runs):
         note(remark)

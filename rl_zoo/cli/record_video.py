@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from rl_zoo.cli.agent_flags import add_agent_flags, add_length_flags, add_play_flags, find_run, open_agent
+from rl_zoo.cli.flags.agent import add_agent_flags, add_length_flags, add_play_flags, find_run, open_agent
 from rl_zoo.cli.parsing import Parser, checked
+from rl_zoo.config.values import choice, number
 from rl_zoo.core.errors import ConfigError
-from rl_zoo.core.run_dir import RunDir
-from rl_zoo.core.values import choice, number
+from rl_zoo.runs.run_dir import RunDir
 
 FORMATS = ("mp4", "gif")
 

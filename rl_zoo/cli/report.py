@@ -3,13 +3,13 @@
 import argparse
 from pathlib import Path
 
-from rl_zoo.cli.figure_flags import add_figure_flags, add_score_flags, chosen_style, read_selection
+from rl_zoo.cli.flags.figures import add_figure_flags, add_score_flags, chosen_style, read_selection
+from rl_zoo.cli.flags.folders import add_folder_flags, chosen_runs
 from rl_zoo.cli.parsing import Parser, checked
-from rl_zoo.cli.run_folders import add_folder_flags, chosen_runs
 from rl_zoo.cli.tables import print_table
+from rl_zoo.config.values import choice
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError
-from rl_zoo.core.values import choice
 
 _MAX_REMARKS = 10
 

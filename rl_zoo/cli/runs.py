@@ -6,10 +6,10 @@ from pathlib import Path
 
 from rl_zoo.cli.parsing import Parser, checked
 from rl_zoo.cli.tables import print_table
+from rl_zoo.config.values import choice
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError
-from rl_zoo.core.run_dir import find_runs
-from rl_zoo.core.values import choice
+from rl_zoo.runs.run_dir import find_runs
 
 COLUMNS = ("path", "algo", "env", "seed", "status", "steps", "budget", "score", "updated")
 

@@ -2,12 +2,12 @@
 
 import argparse
 
-from rl_zoo.cli.job_flags import add_job_flags
+from rl_zoo.cli.flags.jobs import add_job_flags
+from rl_zoo.cli.flags.training import add_training_flags, read_request
 from rl_zoo.cli.parsing import Parser
-from rl_zoo.cli.training_flags import add_training_flags, read_request
-from rl_zoo.core.config import read_option
+from rl_zoo.config.run_config import read_option
+from rl_zoo.config.values import seeds
 from rl_zoo.core.errors import BadValue, ConfigError
-from rl_zoo.core.values import seeds
 
 _AXES = ("algo", "env", "seed")
 

@@ -3,9 +3,9 @@
 import argparse
 
 from rl_zoo.cli import tune
+from rl_zoo.cli.flags.training import add_training_flags, read_request
 from rl_zoo.cli.parsing import Parser, checked
-from rl_zoo.cli.training_flags import add_training_flags, read_request
-from rl_zoo.core.values import integer
+from rl_zoo.config.values import integer
 from rl_zoo.search.options import trial_id
 
 
@@ -33,6 +33,6 @@ def add_arguments(parser: Parser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     request = read_request(args)
-    from rl_zoo.search.launch import MODES, train
+    from rl_zoo.experiment.launch import MODES, train
 
     train(request, tune.given(args), **{name: getattr(args, name) for name in MODES})

@@ -3,9 +3,9 @@
 import argparse
 import dataclasses
 
-from rl_zoo.cli.job_flags import add_job_flags
+from rl_zoo.cli.flags.jobs import add_job_flags
+from rl_zoo.cli.flags.training import add_training_flags, read_request
 from rl_zoo.cli.parsing import Parser, checked
-from rl_zoo.cli.training_flags import add_training_flags, read_request
 from rl_zoo.search.options import FLAGS, SearchOptions
 
 
@@ -36,6 +36,6 @@ def add_arguments(parser: Parser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     request = read_request(args)
-    from rl_zoo.search.launch import search
+    from rl_zoo.experiment.launch import search
 
     search(request, given(args), args.dry_run)

@@ -1,1 +1,1 @@
-"""Config, run folders, errors and saved state: what every other package builds on."""
+"""What every other package needs: errors, files, the console, processes, and saving live objects."""

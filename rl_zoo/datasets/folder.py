@@ -14,14 +14,14 @@ from typing import Any
 
 import numpy as np
 
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.values import boolean, integer, number, optional
 from rl_zoo.core import files
-from rl_zoo.core.config import RunConfig
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, ZooError, describe
-from rl_zoo.core.run_dir import check_format, exclusive, now
 from rl_zoo.core.spaces import parts_of
-from rl_zoo.core.values import boolean, integer, number, optional
 from rl_zoo.datasets.types import ENV_KEYS, VIEW_KEYS, Dataset, Episode, Piece
+from rl_zoo.runs.run_dir import check_format, exclusive, now
 
 FORMAT_VERSION = 1
 HEADER = "dataset.json"

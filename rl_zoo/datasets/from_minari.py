@@ -7,9 +7,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rl_zoo.core.config import RunConfig
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.settings import read_setting
 from rl_zoo.core.errors import ConfigError, ZooError, describe, require
-from rl_zoo.core.settings import read_setting
 from rl_zoo.core.spaces import describe_spaces
 from rl_zoo.datasets.types import Dataset, Episode, Piece
 

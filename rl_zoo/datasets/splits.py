@@ -4,8 +4,8 @@ import math
 import re
 from typing import Any, NamedTuple
 
+from rl_zoo.config.values import number
 from rl_zoo.core.errors import BadValue, ConfigError, brief
-from rl_zoo.core.values import number
 
 Shares = tuple[float, ...]
 

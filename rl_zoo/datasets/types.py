@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_zoo.core.config import RunConfig
+from rl_zoo.config.run_config import RunConfig
 
 # The settings that decide what is recorded.
 ENV_KEYS = ("env_kwargs", "env_wrapper", "vec_env_wrapper")

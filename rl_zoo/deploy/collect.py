@@ -10,24 +10,24 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
-from rl_zoo.core.config import RunConfig
+from rl_zoo.algos.table import uses_masks
+from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue, ConfigError, ZooError
-from rl_zoo.core.processes import handling_stop_signals
+from rl_zoo.core.process.children import handling_stop_signals
 from rl_zoo.core.spaces import describe_spaces
 from rl_zoo.datasets.folder import writing
 from rl_zoo.datasets.recorder import EXECUTED_ACTION, Recorder
-from rl_zoo.envs.controls import Bindings, Controls
-from rl_zoo.envs.keyboard import KeyListener
 from rl_zoo.envs.registry import has_own_window
+from rl_zoo.envs.vector.view import below_view, insert_below_view
 from rl_zoo.envs.video import grab_frame
-from rl_zoo.envs.view import below_view, insert_below_view
-from rl_zoo.envs.window import NoDisplay, Window
 from rl_zoo.experiment.agent import Agent
-from rl_zoo.experiment.algorithms import uses_masks
 from rl_zoo.experiment.evaluation import make_env
+from rl_zoo.experiment.resolution.validation import check_spaces
 from rl_zoo.experiment.stopping import Stopper
-from rl_zoo.experiment.validation import check_spaces
+from rl_zoo.games.controls import Bindings, Controls
+from rl_zoo.games.keyboard import KeyListener
+from rl_zoo.games.window import NoDisplay, Window
 
 # Where the env waits for a key, a press is one step, and it repeats once it has been held this long.
 REPEAT_AFTER_SECONDS = 0.25

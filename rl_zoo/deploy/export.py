@@ -13,15 +13,15 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
+from rl_zoo.algos.table import uses_masks
+from rl_zoo.config.run_config import is_game_file
+from rl_zoo.config.settings import components
 from rl_zoo.core import files
-from rl_zoo.core.config import is_game_file
 from rl_zoo.core.errors import ZooError, describe
-from rl_zoo.core.settings import components
 from rl_zoo.core.spaces import parts_of
 from rl_zoo.deploy.graph import PolicyGraph
 from rl_zoo.envs.registry import plays_deterministically
 from rl_zoo.experiment.agent import Agent
-from rl_zoo.experiment.algorithms import uses_masks
 
 OPSET = 17
 # Two envs, to check a batch of another size than the one that was traced.

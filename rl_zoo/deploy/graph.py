@@ -7,11 +7,11 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 
-from rl_zoo.algos.q_family import allowed_or_all
+from rl_zoo.algos.dqn.learner import allowed_or_all
 from rl_zoo.core.spaces import Parts, parts_of
-from rl_zoo.envs.standard_spaces import standard_space
-from rl_zoo.envs.vec_state import base_of, built_in_layers, vec_layers
-from rl_zoo.envs.view import below_view
+from rl_zoo.envs.vector.stack import base_of, built_in_layers, vec_layers
+from rl_zoo.envs.vector.standard_spaces import standard_space
+from rl_zoo.envs.vector.view import below_view
 
 _COUNTED = (spaces.Discrete, spaces.MultiDiscrete)
 
@@ -68,7 +68,7 @@ class PolicyGraph(torch.nn.Module):
         inputs = {}
         for key, part in parts.items():
             if isinstance(space := self.declared.get(key), _COUNTED):
-                part = (part.reshape(-1, *space.shape) + space.start).astype(part.dtype)
+                part = (part.reshape(-1, *space.shape or ()) + space.start).astype(part.dtype)
             inputs[input_name("observation", key)] = part.copy()
         return inputs
 
@@ -109,7 +109,7 @@ class PolicyGraph(torch.nn.Module):
         else:
             mask = {"action_masks": inputs["action_mask"]} if "action_mask" in inputs else {}
             action = policy._predict(observation, deterministic=True, **mask)
-        space = self.action_space
+        space: Any = self.action_space
         action = action.reshape(-1, *space.shape)
         if isinstance(space, _COUNTED) and np.any(space.start):
             action = action + torch.tensor(space.start)

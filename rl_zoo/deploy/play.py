@@ -14,9 +14,9 @@ from rl_zoo.core.errors import ZooError
 from rl_zoo.deploy.values import ValueEstimator
 from rl_zoo.envs.registry import has_own_window
 from rl_zoo.envs.video import frame_rate, grab_frame
-from rl_zoo.envs.window import NoDisplay, Window
 from rl_zoo.experiment.agent import Agent, note_evaluation_env
 from rl_zoo.experiment.evaluation import Evaluation, PlayedStep
+from rl_zoo.games.window import NoDisplay, Window
 
 
 @dataclass(frozen=True)

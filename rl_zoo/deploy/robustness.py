@@ -9,11 +9,11 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.addons.adversary import FILE, Adversary
 from rl_zoo.core.errors import BadValue, ConfigError, ZooError
-from rl_zoo.core.generators import random_state_kept
+from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.physics import scale_parameter
 from rl_zoo.envs.registry import plays_deterministically
-from rl_zoo.experiment.addon_table import blamed_on_addon
 from rl_zoo.experiment.agent import Agent, evaluate_in, make_evaluation_env, note_evaluation_env
+from rl_zoo.experiment.building.addons import as_addon_error
 from rl_zoo.experiment.evaluation import Evaluation
 
 # The multiples of its usual value that each parameter takes.
@@ -29,7 +29,7 @@ def add_adversary(agent: Agent, owner: Agent, deterministic: bool | None) -> Non
             f"{owner.path} has no adversary beside it. Train one with `addons: [adversary]`, "
             "and name its run with --adversary-from."
         )
-    with blamed_on_addon(agent.config, adversary):
+    with as_addon_error(agent.config, adversary):
         adversary.check_env(agent.config)
     adversary.in_evaluation = plays_deterministically(agent.config.env) if deterministic is None else deterministic
     if owner is not agent:
@@ -69,7 +69,7 @@ def mean_returns(grid: Grid, cells: list[Cell]) -> np.ndarray:
 def draw_heat_map(grid: Grid, returns: np.ndarray, title: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    from rl_zoo.report import style
+    from rl_zoo.report.plots import style
 
     (x_name, xs), (y_name, ys) = [*grid.items(), ("", [])][:2]
     figure = Figure((max(2.5 + 0.7 * len(xs), 6), 1.6 + 0.5 * max(len(ys), 2)), layout="constrained")
@@ -78,7 +78,7 @@ def draw_heat_map(grid: Grid, returns: np.ndarray, title: str, path: Path) -> No
     for (row, column), value in np.ndenumerate(returns):
         ink = "black" if value > 0.55 * returns.min() + 0.45 * returns.max() else "white"
         axes.text(column, row, f"{value:.4g}", ha="center", va="center", color=ink, fontsize=9)
-    style.dress(axes, title, style.literal(f"{x_name} (multiple)"), f"{y_name} (multiple)" if ys else "")
+    style.label_axes(axes, title, style.literal(f"{x_name} (multiple)"), f"{y_name} (multiple)" if ys else "")
     axes.grid(False)
     axes.set_xticks(range(len(xs)), [f"{value:g}" for value in xs])
     axes.set_yticks(range(len(ys)), [f"{value:g}" for value in ys])

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 from rl_zoo.core.errors import ConfigError
-from rl_zoo.envs.two_player import Opponent, is_two_player
+from rl_zoo.envs.families.two_player import Opponent, is_two_player
 from rl_zoo.experiment.agent import Agent
 
 _RESULTS = {1: "You win.", 0: "A draw.", -1: "The agent wins."}

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rl_zoo.engine import optimizers
-from rl_zoo.engine.distributions import Distribution, Head, choose, differentiate, distribution, evaluate
 from rl_zoo.engine.jit import kernel
-from rl_zoo.engine.mlp import Mlp, backward, forward, layer_input
+from rl_zoo.engine.nn.distributions import Distribution, Head, choose, differentiate, distribution, evaluate
+from rl_zoo.engine.nn.mlp import Mlp, backward, forward, layer_input
 from rl_zoo.engine.optimizers import Optimizer
 
 F = np.float32

@@ -34,7 +34,7 @@ def _digest(value: object) -> str:
 @cache
 def _version() -> str:
     """Of all the kernels together, since each holds the code of those that it calls."""
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
     return _digest((sources, sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__))
 
 

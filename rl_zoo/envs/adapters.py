@@ -9,7 +9,7 @@ from gymnasium import spaces
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.preprocessing import is_image_space
 
-from rl_zoo.envs.wrappers import Env, Reset, Wrapper
+from rl_zoo.envs.wrappers.general import Env, Reset, Wrapper
 
 
 def layers_of(env: Env) -> list[Any]:
@@ -78,7 +78,7 @@ def frames_per_step(env: Env) -> int:
     )
 
 
-class SparesItsSimulator(Wrapper):
+class BlockSigintInReset(Wrapper):
     """For an env whose reset starts a process. Ctrl-C reaches that one too, and would end it before the run saves."""
 
     def reset(self, **kwargs: Any) -> Reset:

@@ -22,21 +22,21 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize, VecTransposeImage, is_vecenv_wrapped
 
-from rl_zoo.core.arguments import arguments_for, check_arguments
-from rl_zoo.core.config import RunConfig
+from rl_zoo.config.arguments import arguments_for, check_arguments
+from rl_zoo.config.imports import extend_import_path, import_module, import_object
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.settings import components
 from rl_zoo.core.errors import BadValue, ZooError, describe
-from rl_zoo.core.imports import extend_import_path, import_module, import_object
 from rl_zoo.core.libraries import raised_in_user_code
-from rl_zoo.core.settings import components
-from rl_zoo.envs.adapters import SeedEveryReset, SparesItsSimulator
-from rl_zoo.envs.atari import keep_stack_in_planes, skip_unseen_frames
-from rl_zoo.envs.local import LocalVecEnv
+from rl_zoo.envs.adapters import BlockSigintInReset, SeedEveryReset
+from rl_zoo.envs.families.atari import keep_stack_in_planes, skip_unseen_frames
 from rl_zoo.envs.recorder import make_restorable
 from rl_zoo.envs.registry import check_instances, family_of, find_spec, stdout_to_stderr
-from rl_zoo.envs.standard_spaces import in_key_order
-from rl_zoo.envs.watch import VecOptions
-from rl_zoo.envs.workers import EnvWorkerError, WorkerVecEnv
-from rl_zoo.envs.wrappers import Env
+from rl_zoo.envs.vector.base import VecOptions
+from rl_zoo.envs.vector.local import LocalVecEnv
+from rl_zoo.envs.vector.standard_spaces import in_key_order
+from rl_zoo.envs.vector.workers import EnvWorkerError, WorkerVecEnv
+from rl_zoo.envs.wrappers.general import Env
 
 Role = Literal["train", "evaluate"]
 
@@ -44,12 +44,12 @@ Role = Literal["train", "evaluate"]
 def import_user_modules(config: RunConfig) -> None:
     extend_import_path(config.import_paths)
     for module in config.gym_packages:
-        with blamed_on(config, "gym_packages"):
+        with as_config_error(config, "gym_packages"):
             import_module(module)
 
 
 @contextlib.contextmanager
-def blamed_on(config: RunConfig, key: str, subject: str = "") -> Iterator[None]:
+def as_config_error(config: RunConfig, key: str, subject: str = "") -> Iterator[None]:
     """Report a library's refusal as a fault of one setting. An error in the user's own code keeps its traceback."""
     prefix = f"{subject or key}: "
     try:
@@ -72,7 +72,7 @@ def blamed_on(config: RunConfig, key: str, subject: str = "") -> Iterator[None]:
 
 def _wrap(config: RunConfig, key: str, env: Any, expected: type) -> Any:
     for path, arguments in components(config.hyperparams, key):
-        with blamed_on(config, key, f"{key}: {path}"):
+        with as_config_error(config, key, f"{key}: {path}"):
             wrapper = import_object(path)
             if not callable(wrapper) or (inspect.isclass(wrapper) and not issubclass(wrapper, expected)):
                 raise BadValue(
@@ -88,7 +88,7 @@ def _wrap(config: RunConfig, key: str, env: Any, expected: type) -> Any:
 
 def _make_env(config: RunConfig, spec: EnvSpec, render_mode: str | None, is_panda: bool) -> Env:
     import_user_modules(config)
-    with blamed_on(config, "env_kwargs", config.env), stdout_to_stderr(), warnings.catch_warnings():
+    with as_config_error(config, "env_kwargs", config.env), stdout_to_stderr(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*(is out of date|Overriding|render_mode|not in the possible).*")
         creator: Any = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
         arguments = arguments_for(creator, config.hyperparams.get("env_kwargs", {}))
@@ -106,7 +106,7 @@ def _make_env(config: RunConfig, spec: EnvSpec, render_mode: str | None, is_pand
     if render_mode is not None and env.render_mode is None:
         env.unwrapped.render_mode = render_mode
     if type(env.unwrapped).__module__.startswith("vizdoom") and hasattr(signal, "pthread_sigmask"):
-        env = SparesItsSimulator(env)
+        env = BlockSigintInReset(env)
     env = make_restorable(env)
     return SeedEveryReset(env) if is_panda else env
 
@@ -125,14 +125,14 @@ def _normalize(config: RunConfig, role: Role, env: VecEnv) -> VecEnv:
     arguments = {"gamma": config.hyperparams.get("gamma", 0.99), **(setting if isinstance(setting, dict) else {})}
     if role != "train":
         arguments.update(training=False, norm_reward=False)
-    with blamed_on(config, "normalize"):
+    with as_config_error(config, "normalize"):
         check_arguments(VecNormalize, arguments)
         return VecNormalize(env, **arguments)
 
 
 def _stack_and_transpose(config: RunConfig, env: VecEnv) -> VecEnv:
     if config.hyperparams.get("frame_stack"):
-        with blamed_on(config, "frame_stack"):
+        with as_config_error(config, "frame_stack"):
             env = VecFrameStack(env, config.hyperparams["frame_stack"])
         keep_stack_in_planes(env)
     space = env.observation_space

@@ -7,10 +7,10 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from rl_zoo.core.state import is_stateful
+from rl_zoo.core.state.snapshot import is_stateful
 from rl_zoo.envs import physics
 from rl_zoo.envs.adapters import layers_of
-from rl_zoo.envs.wrappers import Env, Reset, Step, Wrapper
+from rl_zoo.envs.wrappers.general import Env, Reset, Step, Wrapper
 
 MAX_REPLAY_STEPS = 200_000
 
@@ -175,7 +175,7 @@ def replay_result(recorder: EpisodeRecorder) -> bool | None:
 
 
 def _play(recorder: EpisodeRecorder, episode: Episode) -> bool:
-    env, rewards = recorder.env, []
+    env, rewards = recorder.env, list[Any]()
     # Simulators build their world at the first reset, which makes that episode unlike the others.
     observation, _ = recorder._reset(episode["first_reset"])
     if not episode["is_first"]:

@@ -13,10 +13,10 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from rl_zoo.core.config import is_game_file, without_version
+from rl_zoo.config.imports import canonical_path, import_module, import_object
+from rl_zoo.config.run_config import is_game_file, without_version
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean, install_hint, require
-from rl_zoo.core.imports import canonical_path, import_module, import_object
-from rl_zoo.envs.wrappers import VELOCITY_INDICES, MaskVelocityWrapper
+from rl_zoo.envs.wrappers.general import VELOCITY_INDICES, MaskVelocityWrapper
 
 # Packages that register envs: what their ids look like, and the extra that installs them.
 _PROVIDERS = {
@@ -25,7 +25,7 @@ _PROVIDERS = {
     "minigrid": (r"^(minigrid|babyai)", "minigrid"),
     "panda_gym": (r"^panda", "panda"),
     "vizdoom.gymnasium_wrapper": (r"^vizdoom", "vizdoom"),
-    "rl_zoo.envs.two_player": (r"^pettingzoo|_v\d+$", None),
+    "rl_zoo.envs.families.two_player": (r"^pettingzoo|_v\d+$", None),
     # RL Baselines3 Zoo imports these when they are there, so its users name no package for them.
     **dict.fromkeys(("highway_env", "custom_envs", "gym_donkeycar", "rocket_lander_gym"), (r"^$", None)),
 }
@@ -133,7 +133,7 @@ def resolve_env(name: str, remark: Callable[[str], None], *, upgrade: bool = Fal
 def find_spec(env: str) -> EnvSpec:
     """The spec of a canonical env name."""
     if is_game_file(env):
-        from rl_zoo.envs.games.env import game_spec
+        from rl_zoo.games.env import game_spec
 
         return game_spec(env)
     if ":" in env:
@@ -164,7 +164,7 @@ def has_own_window(env: str) -> bool:
     """Whether it is a game on the screen, which a window of ours would cover and take the keyboard from."""
     if not is_game_file(env):
         return False
-    from rl_zoo.envs.games.game_file import read_game_file
+    from rl_zoo.games.game_file import read_game_file
 
     return read_game_file(env).is_on_screen
 

@@ -13,11 +13,11 @@ from typing import Any, NotRequired, TypedDict
 import gymnasium as gym
 
 from rl_zoo.core.libraries import is_library
-from rl_zoo.core.state import Snapshot, capture, holds_stream, is_stateful, names_in, pickled, restore
+from rl_zoo.core.state.snapshot import Snapshot, capture, holds_stream, is_stateful, names_in, pickled, restore
 from rl_zoo.envs import recorder as recording
 from rl_zoo.envs.adapters import layers_of
 from rl_zoo.envs.recorder import Episode, EpisodeRecorder
-from rl_zoo.envs.wrappers import Env
+from rl_zoo.envs.wrappers.general import Env
 
 _DESCRIPTION = ("spec", "_cached_spec", "_saved_kwargs", "metadata", "_metadata", "render_mode")
 # A window, the emulator, and Monitor's list of all episodes. The user's `window` or `clock` may well be state.
@@ -70,7 +70,7 @@ def save_env(env: Env, shared: Mapping[str, object]) -> EnvState:
         attributes=capture({**wrappers, "base": base} if is_whole else wrappers, live, _is_not_state),
         is_whole=is_whole,
         small_attributes={} if is_whole else recording.small_attributes(base),
-        episode=recorder and recording.open_episode(recorder),
+        episode=None if recorder is None else recording.open_episode(recorder),
         emulator=recording.emulator_state(base),
         part=None if is_whole else part,
         streams=[f"{type(base).__name__}.{key}" for key, value in suspects if holds_stream(value, live)],

@@ -9,22 +9,29 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
-from rl_zoo.core.config import RunConfig, env_folder_name
+from rl_zoo.algos.table import ALGORITHMS, uses_masks
+from rl_zoo.config.run_config import RunConfig, env_folder_name
+from rl_zoo.config.settings import Settings, override
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError
-from rl_zoo.core.generators import random_state_kept
-from rl_zoo.core.relocation import relocate
-from rl_zoo.core.run_dir import RunDir
-from rl_zoo.core.settings import Settings, override
 from rl_zoo.core.spaces import check_same_spaces
-from rl_zoo.envs.normalization import set_statistics
+from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.registry import plays_deterministically
-from rl_zoo.experiment.addon_context import make_addons
-from rl_zoo.experiment.algorithms import ALGORITHMS, uses_masks
-from rl_zoo.experiment.archive import Archive
-from rl_zoo.experiment.evaluation import Evaluation, PlayedStep, evaluate, evaluation_config, make_env, start_playing
-from rl_zoo.experiment.models import make_player
-from rl_zoo.experiment.resolve import with_env_resolved
+from rl_zoo.envs.vector.normalization import set_statistics
+from rl_zoo.experiment.building.addon_context import make_addons
+from rl_zoo.experiment.building.models import make_player
+from rl_zoo.experiment.evaluation import (
+    Evaluation,
+    PlayedStep,
+    evaluate,
+    evaluation_config,
+    make_env,
+    start_playing,
+)
+from rl_zoo.experiment.loading.archive import Archive
+from rl_zoo.experiment.resolution.resolve import with_env_resolved
+from rl_zoo.runs.relocation import relocate
+from rl_zoo.runs.run_dir import RunDir
 
 
 def choose_model(run: RunDir, which: str | int | None) -> Path:

@@ -12,10 +12,10 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.addons import Addon
-from rl_zoo.core.config import RunConfig
+from rl_zoo.algos.table import ALGORITHMS, uses_masks
+from rl_zoo.config.run_config import RunConfig
 from rl_zoo.envs.builder import Role, build_env
-from rl_zoo.experiment.addon_table import wrap_env, wrap_vec
-from rl_zoo.experiment.algorithms import ALGORITHMS, uses_masks
+from rl_zoo.experiment.building.addons import wrap_env, wrap_vec
 
 
 def make_env(

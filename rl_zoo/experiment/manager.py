@@ -17,25 +17,26 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import set_random_seed
 
 from rl_zoo.addons.base import changes_batches
-from rl_zoo.algos.compiled import Compiled
+from rl_zoo.algos.compiled.base import Compiled
 from rl_zoo.algos.managed import manage
+from rl_zoo.algos.table import ALGORITHMS
+from rl_zoo.config.run_config import RunConfig, is_game_file
 from rl_zoo.core import files
-from rl_zoo.core.config import RunConfig, is_game_file
 from rl_zoo.core.console import note
-from rl_zoo.core.generators import random_state_kept
-from rl_zoo.core.processes import handling_stop_signals
-from rl_zoo.core.run_dir import EPISODE_STEP, RunDir
-from rl_zoo.core.sources import SourceWatch
+from rl_zoo.core.process.children import handling_stop_signals
 from rl_zoo.core.spaces import check_same_spaces, describe_spaces
-from rl_zoo.envs.standard_spaces import key_order
-from rl_zoo.envs.vec_state import base_of
+from rl_zoo.core.state.generators import random_state_kept
+from rl_zoo.envs.vector.stack import base_of
+from rl_zoo.envs.vector.standard_spaces import key_order
 from rl_zoo.envs.video import grab_frame
-from rl_zoo.experiment import outcome, tracking
-from rl_zoo.experiment.addon_context import make_addons, start_addons
+from rl_zoo.experiment import record as outcome
 from rl_zoo.experiment.agent import Agent
-from rl_zoo.experiment.algorithms import ALGORITHMS
-from rl_zoo.experiment.archive import check_weights
-from rl_zoo.experiment.callbacks import (
+from rl_zoo.experiment.building.addon_context import make_addons, start_addons
+from rl_zoo.experiment.building.fine_tuning import start_from_parent
+from rl_zoo.experiment.building.models import choose_engine, default_threads, make_model, on_earlier_device
+from rl_zoo.experiment.building.sizes import check_envs_fit
+from rl_zoo.experiment.callbacks.evaluator import EvaluationHook, Evaluator
+from rl_zoo.experiment.callbacks.hooks import (
     Checkpointer,
     ProgressBar,
     RunCallbacks,
@@ -43,20 +44,20 @@ from rl_zoo.experiment.callbacks import (
     VideoRecorder,
     make_user_callbacks,
 )
-from rl_zoo.experiment.episode_log import EpisodeLog
+from rl_zoo.experiment.checkpoint.points import ResumePoints, State
+from rl_zoo.experiment.checkpoint.run_state import RunState, has_plain_buffer, reset_env
 from rl_zoo.experiment.evaluation import evaluation_config, make_env
-from rl_zoo.experiment.evaluator import EvaluationHook, Evaluator
-from rl_zoo.experiment.fine_tuning import start_from_parent
-from rl_zoo.experiment.game_keeper import GameKeeper
-from rl_zoo.experiment.metrics import RunLogger
-from rl_zoo.experiment.models import choose_engine, default_threads, make_model, on_earlier_device
-from rl_zoo.experiment.resume_points import ResumePoints, State
-from rl_zoo.experiment.run_state import RunState, has_plain_buffer, reset_env
-from rl_zoo.experiment.shared_replay import start_population
-from rl_zoo.experiment.sizes import check_envs_fit
+from rl_zoo.experiment.live_run import Training
+from rl_zoo.experiment.loading.archive import check_weights
+from rl_zoo.experiment.logging import tracking
+from rl_zoo.experiment.logging.episodes import EpisodeLog
+from rl_zoo.experiment.logging.metrics import RunLogger
+from rl_zoo.experiment.resolution.validation import check_env, check_masks, offers_unused_masks
 from rl_zoo.experiment.stopping import Stopper, TrainingOver
-from rl_zoo.experiment.training import Training
-from rl_zoo.experiment.validation import check_env, check_masks, offers_unused_masks
+from rl_zoo.games.keeper import GameKeeper
+from rl_zoo.population.shared_replay import start_population
+from rl_zoo.runs.run_dir import EPISODE_STEP, RunDir
+from rl_zoo.runs.sources import SourceWatch
 
 # Far from the training envs' seeds, and from those of the next runs in a sweep.
 EVALUATION_SEED_OFFSET = 1_000_003

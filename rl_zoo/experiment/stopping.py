@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from rl_zoo.core import watchdog
-from rl_zoo.core.config import RunConfig, is_game_file
+from rl_zoo.config.run_config import RunConfig, is_game_file
 from rl_zoo.core.errors import Interrupted
-from rl_zoo.core.processes import interrupt_main_thread
+from rl_zoo.core.process import watchdog
+from rl_zoo.core.process.children import interrupt_main_thread
 
 # How long a signalled run may take to finish its rollout, where it can be saved exactly. Job schedulers allow 30 s.
 GRACE_SECONDS = 15

@@ -13,8 +13,8 @@ from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.her import HerReplayBuffer
 
 from rl_zoo.core.errors import ZooError
-from rl_zoo.core.safe_pickle import read_attributes
 from rl_zoo.core.spaces import map_parts
+from rl_zoo.core.state.safe_pickle import read_attributes
 from rl_zoo.replay.extended import ExtendedReplayBuffer
 from rl_zoo.replay.frames import FrameReplayBuffer
 from rl_zoo.replay.store import row_arrays

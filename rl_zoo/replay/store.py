@@ -17,7 +17,7 @@ from stable_baselines3.her import HerReplayBuffer
 
 from rl_zoo.core import files
 from rl_zoo.core.errors import ZooError
-from rl_zoo.core.state import Snapshot, capture, restore
+from rl_zoo.core.state.snapshot import Snapshot, capture, restore
 from rl_zoo.replay.extended import ExtendedReplayBuffer
 from rl_zoo.replay.frames import FrameReplayBuffer
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from rl_zoo.config.values import number
+from rl_zoo.config.yaml_io import read_yaml
 from rl_zoo.core.errors import BadValue, ConfigError, ZooError
-from rl_zoo.core.values import number
-from rl_zoo.core.yaml_io import read_yaml
 from rl_zoo.report import statistics
 from rl_zoo.report.groups import TRAINING_WINDOW, Group
 from rl_zoo.report.tables import Estimate, Table

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rl_zoo.core import sources
-from rl_zoo.core.config import RunConfig
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.settings import Settings, flatten
 from rl_zoo.core.errors import ZooError
-from rl_zoo.core.run_dir import RunDir
-from rl_zoo.core.settings import Settings, flatten
 from rl_zoo.report.likeness import evaluation_remarks, source_remarks
 from rl_zoo.report.run_logs import Series, evaluations, training_episodes
 from rl_zoo.report.selection import Selection
+from rl_zoo.runs import sources
+from rl_zoo.runs.run_dir import RunDir
 
 METRICS = ("eval/return", "train/return", "eval/success", "train/success", "eval/length", "train/length")
 TRAINING_WINDOW = 100

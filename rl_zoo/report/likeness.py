@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from rl_zoo.core import sources
-from rl_zoo.core.config import RunConfig
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.settings import Settings
 from rl_zoo.core.errors import ZooError
-from rl_zoo.core.run_dir import RunDir
-from rl_zoo.core.settings import Settings
+from rl_zoo.runs import sources
+from rl_zoo.runs.run_dir import RunDir
 
 
 def source_remarks(runs: Iterable[RunDir]) -> list[str]:

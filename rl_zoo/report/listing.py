@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from rl_zoo.core.run_dir import RunDir
 from rl_zoo.report.run_logs import evaluations, training_episodes
+from rl_zoo.runs.run_dir import RunDir
 
 
 def recorded_score(record: dict[str, Any]) -> float | None:

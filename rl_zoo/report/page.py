@@ -10,8 +10,8 @@ import jinja2
 
 from rl_zoo.core import files
 from rl_zoo.report.comparison import Comparison
-from rl_zoo.report.figures import pictures
-from rl_zoo.report.style import save_figure
+from rl_zoo.report.plots.figures import pictures
+from rl_zoo.report.plots.style import save_figure
 from rl_zoo.report.tables import csv_text
 
 MAX_VIDEO_BYTES, MAX_ALL_VIDEOS_BYTES = 10**7, 5 * 10**7

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rl_zoo.config.settings import components
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError, brief
-from rl_zoo.core.run_dir import EPISODE_STEP, RunDir
-from rl_zoo.core.settings import components
 from rl_zoo.report.csv_logs import (
     ADVICE,
     LOST_EPISODES,
@@ -21,6 +20,7 @@ from rl_zoo.report.csv_logs import (
     read_log,
     read_monitor,
 )
+from rl_zoo.runs.run_dir import EPISODE_STEP, RunDir
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rl_zoo.core.config import RunConfig
+from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.errors import ZooError
-from rl_zoo.core.run_dir import RunDir
 from rl_zoo.report.run_logs import Series
+from rl_zoo.runs.run_dir import RunDir
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ import re
 from pathlib import Path
 from typing import Any
 
-from rl_zoo.core import user_code
-from rl_zoo.core.config import RunConfig, read_option
+from rl_zoo.config import user_modules as user_code
+from rl_zoo.config.run_config import RunConfig, read_option
+from rl_zoo.config.settings import COMPONENT_KEYS, Settings, components, flatten, read_setting
+from rl_zoo.config.values import MAX_VALUES, seeds
+from rl_zoo.config.yaml_io import Document, read_yaml
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue, ConfigError
-from rl_zoo.core.settings import COMPONENT_KEYS, Settings, components, flatten, read_setting
-from rl_zoo.core.values import MAX_VALUES, seeds
-from rl_zoo.core.yaml_io import Document, read_yaml
-from rl_zoo.experiment.resolve import Request, resolve
+from rl_zoo.experiment.resolution.resolve import Request, resolve
 from rl_zoo.report.likeness import evaluation_remarks
 from rl_zoo.search.space import pinned_keys
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from rl_zoo.config.values import Reader, boolean, choice, integer, text
 from rl_zoo.core.errors import BadValue
 from rl_zoo.core.machine import usable_cores
-from rl_zoo.core.values import Reader, boolean, choice, integer, text
 
 
 def job_count(value: Any) -> int:

@@ -9,12 +9,12 @@ import optuna
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial
 
-from rl_zoo.core.config import RunConfig, env_folder_name, means_env
+from rl_zoo.config.run_config import RunConfig, env_folder_name, means_env
+from rl_zoo.config.settings import Settings
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, did_you_mean
-from rl_zoo.core.run_dir import STUDY_RECORD
-from rl_zoo.core.settings import Settings
-from rl_zoo.experiment.resolve import Request
+from rl_zoo.experiment.resolution.resolve import Request
+from rl_zoo.runs.run_dir import STUDY_RECORD
 from rl_zoo.search.storage import EMBEDDED, definition_of, open_storage
 from rl_zoo.search.study import ranking
 

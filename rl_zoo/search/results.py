@@ -8,10 +8,10 @@ import numpy as np
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.yaml_io import dump_yaml
 from rl_zoo.core import files
-from rl_zoo.core.config import RunConfig
 from rl_zoo.core.console import command, note
-from rl_zoo.core.yaml_io import dump_yaml
 from rl_zoo.report.tables import csv_text
 from rl_zoo.search.options import SearchOptions
 from rl_zoo.search.space import current_value, with_settings
@@ -68,7 +68,7 @@ def _importances(study: Study) -> dict[str, float]:
 def _draw(study: Study, objective: str) -> None:
     from matplotlib.figure import Figure
 
-    from rl_zoo.report.style import colour, dress, literal, save_figure
+    from rl_zoo.report.plots.style import colour, label_axes, literal, save_figure
 
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
@@ -82,14 +82,14 @@ def _draw(study: Study, objective: str) -> None:
         axes.plot(list(fresh), list(map(statistics.fmean, fresh.values())), "D", color=colour(1), label="fresh seeds")
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     axes.legend()
-    dress(axes, study.optuna.study_name, "trial", objective)
+    label_axes(axes, study.optuna.study_name, "trial", objective)
     save_figure(figure, study.folder / "history.png")
 
     figure = Figure(figsize=(7, 1.5 + 0.3 * len(study.space)), layout="constrained")
     axes = figure.subplots()
     shares = dict(sorted(_importances(study).items(), key=lambda pair: pair[1]))
     axes.barh(list(map(literal, shares)), list(shares.values()), color=colour(0))
-    dress(axes, "Importance (PED-ANOVA)" if shares else "Too few different scores to tell importance", "share")
+    label_axes(axes, "Importance (PED-ANOVA)" if shares else "Too few different scores to tell importance", "share")
     save_figure(figure, study.folder / "importance.png")
 
 

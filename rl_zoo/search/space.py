@@ -9,14 +9,14 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from rl_zoo.core.config import OPTIONS, RunConfig
+from rl_zoo.algos.table import ALGORITHMS
+from rl_zoo.config.run_config import OPTIONS, RunConfig
+from rl_zoo.config.settings import SCHEDULE_KEYS, Settings, flatten, is_fixed_by_weights, override, read_setting
+from rl_zoo.config.values import boolean, choice, is_null, number
+from rl_zoo.config.yaml_io import Document, read_yaml
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
-from rl_zoo.core.settings import SCHEDULE_KEYS, Settings, flatten, is_fixed_by_weights, override, read_setting
-from rl_zoo.core.values import boolean, choice, is_null, number
-from rl_zoo.core.yaml_io import Document, read_yaml
-from rl_zoo.experiment.algorithms import ALGORITHMS
-from rl_zoo.experiment.validation import check_settings
+from rl_zoo.experiment.resolution.validation import check_settings
 
 _ALIASES = {"min": "low", "max": "high", "values": "choices"}
 _FIELDS = ("low", "high", "log", "step", "type", "schedule", "choices")

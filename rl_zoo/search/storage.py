@@ -15,7 +15,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from rl_zoo.core.console import without_password
 from rl_zoo.core.errors import ZooError, describe, install_hint
-from rl_zoo.core.run_dir import check_format
+from rl_zoo.runs.run_dir import check_format
 
 STUDY_FORMAT = 1
 EMBEDDED = "study.db"

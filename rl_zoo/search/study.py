@@ -17,12 +17,13 @@ from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from rl_zoo.core import files, sources
+from rl_zoo.config.settings import Settings
+from rl_zoo.core import files
 from rl_zoo.core.console import own_command
 from rl_zoo.core.errors import ConfigError
-from rl_zoo.core.run_dir import STUDY_RECORD, check_format
-from rl_zoo.core.settings import Settings
-from rl_zoo.search.jobs import Outcome
+from rl_zoo.jobs.job import Outcome
+from rl_zoo.runs import sources
+from rl_zoo.runs.run_dir import STUDY_RECORD, check_format
 from rl_zoo.search.space import Space
 from rl_zoo.search.storage import DEFINITION, STUDY_FORMAT, definition_of, lock_study
 

@@ -8,17 +8,17 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
-from rl_zoo.core import sources
-from rl_zoo.core.config import RunConfig
+from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.console import command, note
 from rl_zoo.core.errors import ZooError
-from rl_zoo.core.run_dir import RunDir, exclusive, find_runs
-from rl_zoo.experiment.outcome import disk_errors_explained
+from rl_zoo.experiment.record import disk_errors_explained
+from rl_zoo.jobs.job import Job, Outcome
+from rl_zoo.jobs.pool import Task, open_pool
+from rl_zoo.jobs.runs import JOB_LOG, Progress, finish_run
 from rl_zoo.report.likeness import source_remarks
 from rl_zoo.report.listing import recorded_score
-from rl_zoo.search.jobs import Job, Outcome
-from rl_zoo.search.pool import Task, open_pool
-from rl_zoo.search.runs import JOB_LOG, Progress, finish_run
+from rl_zoo.runs import sources
+from rl_zoo.runs.run_dir import RunDir, exclusive, find_runs
 
 
 def run_name(config: RunConfig) -> str:

@@ -8,11 +8,11 @@ import optuna
 from optuna.pruners import BasePruner
 from optuna.trial import FrozenTrial
 
-from rl_zoo.core.config import RunConfig
+from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.errors import ZooError
-from rl_zoo.core.run_dir import RunDir
+from rl_zoo.jobs.runs import finish_run
 from rl_zoo.report.run_logs import evaluations
-from rl_zoo.search.runs import finish_run
+from rl_zoo.runs.run_dir import RunDir
 
 _PRUNED = "the trial was pruned at evaluation "
 

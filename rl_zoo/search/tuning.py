@@ -14,20 +14,21 @@ from typing import Any
 from optuna import pruners
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from rl_zoo.core import sources, user_code
-from rl_zoo.core.config import RunConfig
+from rl_zoo.config import user_modules as user_code
+from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, ZooError
-from rl_zoo.core.run_dir import RunDir
 from rl_zoo.envs.registry import stdout_to_stderr
-from rl_zoo.experiment.outcome import disk_errors_explained
-from rl_zoo.experiment.resolve import Request, resolve
+from rl_zoo.experiment.record import disk_errors_explained
+from rl_zoo.experiment.resolution.resolve import Request, resolve
+from rl_zoo.jobs.job import Job
+from rl_zoo.jobs.pool import Pool, Task, open_pool
+from rl_zoo.jobs.runs import JOB_LOG, Progress, dry_run
 from rl_zoo.report.likeness import evaluation_remarks
+from rl_zoo.runs import sources
+from rl_zoo.runs.run_dir import RunDir
 from rl_zoo.search import results
-from rl_zoo.search.jobs import Job
 from rl_zoo.search.options import SearchOptions
-from rl_zoo.search.pool import Pool, Task, open_pool
-from rl_zoo.search.runs import JOB_LOG, Progress, dry_run
 from rl_zoo.search.space import Space, current_value, pinned_keys, read_space, with_settings
 from rl_zoo.search.storage import EMBEDDED, open_storage, study_folder
 from rl_zoo.search.study import Study, by_search_score

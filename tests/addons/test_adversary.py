@@ -14,9 +14,9 @@ from benchmarks.resume_cases import fingerprint
 from rl_zoo.addons.adversary import AdversarySeat
 from rl_zoo.addons.disturbance import Disturbed, choices_for, perturb
 from rl_zoo.cli.evaluate import read_grid
-from rl_zoo.envs.local import LocalVecEnv
-from rl_zoo.envs.physics import Push, describe_robot, scale_parameter
+from rl_zoo.envs.physics import describe_robot, push, scale_parameter
 from rl_zoo.envs.registry import find_spec
+from rl_zoo.envs.vector.local import LocalVecEnv
 from tests.helpers import QUICK, assert_resumes_exactly, record, weights
 
 BULLET = "--env InvertedPendulumBulletEnv-v0 --max-episode-steps 30"
@@ -74,7 +74,7 @@ def test_pushes_and_masses_obey_newton():
             parts, weight = describe_robot(env)
             scale_parameter(env, "mass", factor)
             env.reset(seed=0)
-            Push("cart", [30.0, 0, 0])(env)
+            push(env, "cart", [30.0, 0, 0])
             env.step(np.zeros(1))
             cart, pole = (env.robot.parts[name] for name in ("cart", "pole"))
             masses = [env._p.getDynamicsInfo(p.bodies[p.bodyIndex], p.bodyPartIndex)[0] for p in (cart, pole)]

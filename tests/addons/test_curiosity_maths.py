@@ -16,14 +16,14 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
 
 from rl_zoo.addons.advantages import NormalizeAdvantages
-from rl_zoo.addons.encoders import Standardizer
-from rl_zoo.addons.episodic_curiosity import EpisodicCuriosity
-from rl_zoo.addons.icm import Icm, IcmNetwork
-from rl_zoo.addons.reachability import Memories, draw_pairs
-from rl_zoo.addons.rnd import Rnd
+from rl_zoo.addons.curiosity.encoders import Standardizer
+from rl_zoo.addons.curiosity.episodic import EpisodicCuriosity
+from rl_zoo.addons.curiosity.icm import Icm, IcmNetwork
+from rl_zoo.addons.curiosity.reachability import Memories, draw_pairs
+from rl_zoo.addons.curiosity.rnd import Rnd
 from rl_zoo.addons.rollouts import RolloutReader, Transitions, add_rewards
-from rl_zoo.core.config import RunConfig
-from rl_zoo.experiment.addon_context import make_addons
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.experiment.building.addon_context import make_addons
 from tests.toys import Walk
 
 SEEDS = st.integers(0, 2**32 - 1)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import rl_zoo
-from rl_zoo.core.settings import read_setting
+from rl_zoo.config.settings import read_setting
 from tests.helpers import QUICK, QUICK_REPLAY, ROOT, record, weights
 
 TOYS = "tests.addons.toy_addons"

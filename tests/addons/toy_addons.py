@@ -7,7 +7,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from rl_zoo.addons import Addon, Refusal
-from rl_zoo.envs.vec_state import load_vec_env, save_vec_env
+from rl_zoo.envs.vector.stack import load_vec_env, save_vec_env
 
 
 class _Counted(VecEnvWrapper):

@@ -14,11 +14,11 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
-from rl_zoo.core.imports import import_object
-from rl_zoo.core.run_dir import RunDir
-from rl_zoo.experiment.algorithms import ALGORITHMS
+from rl_zoo.algos.table import ALGORITHMS
+from rl_zoo.config.imports import import_object
 from rl_zoo.replay.extended import ExtendedReplayBuffer
 from rl_zoo.report.run_logs import logged_metrics
+from rl_zoo.runs.run_dir import RunDir
 from tests.helpers import QUICK_REPLAY, TOYS, record, weights
 from tests.toys import OBSERVATION_SPACES, Noise
 
@@ -158,7 +158,7 @@ def test_zips_hold_nothing_of_ours_and_train_on_in_sb3(zoo, flags, stock):
     import base64
 
     from rl_zoo import load
-    from rl_zoo.experiment.archive import Archive
+    from rl_zoo.experiment.loading.archive import Archive
 
     run = zoo.train(f"--algo {flags} {QUICK_REPLAY} --eval-freq -1")
     assert record(run)["setup"]["engine"] == "compiled"

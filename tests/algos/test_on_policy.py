@@ -16,10 +16,10 @@ from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from stable_baselines3.common.torch_layers import NatureCNN
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from rl_zoo.algos.compiled_maskable import CompiledMaskablePPO
-from rl_zoo.algos.on_policy import CompiledA2C, CompiledOnPolicy, CompiledPPO
-from rl_zoo.core.run_dir import RunDir
+from rl_zoo.algos.compiled.maskable_ppo import CompiledMaskablePPO
+from rl_zoo.algos.compiled.on_policy import CompiledA2C, CompiledOnPolicy, CompiledPPO
 from rl_zoo.report.run_logs import logged_metrics
+from rl_zoo.runs.run_dir import RunDir
 from tests.helpers import QUICK, TOYS, record, weights
 from tests.toys import OBSERVATION_SPACES, Noise
 

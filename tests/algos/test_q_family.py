@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from rl_zoo.algos.compiled_q import CompiledDQN
-from rl_zoo.algos.q_family import ExtendedDQN
-from rl_zoo.core.run_dir import RunDir
+from rl_zoo.algos.compiled.dqn import CompiledDQN
+from rl_zoo.algos.dqn.learner import ExtendedDQN
 from rl_zoo.replay.extended import ExtendedReplayBuffer
 from rl_zoo.report.run_logs import logged_metrics
+from rl_zoo.runs.run_dir import RunDir
 from tests.helpers import QUICK_REPLAY, TOYS, record
 from tests.toys import Noise
 
@@ -182,7 +182,7 @@ def test_masks_are_found_and_honoured_in_training_and_play(zoo, algo, engine):
 
 
 def test_the_mask_stored_at_a_time_limit_is_that_of_the_last_state(zoo):
-    from rl_zoo.core.safe_pickle import read_attributes
+    from rl_zoo.core.state.safe_pickle import read_attributes
 
     line = f"--algo dqn --env {TOYS}:Masked {QUICK_REPLAY} --env-kwargs max_episode_steps:4 --save-replay-buffer"
     masks = read_attributes(zoo.train(line) / "replay_buffer.pkl")["next_masks"]

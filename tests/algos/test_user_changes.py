@@ -14,9 +14,9 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import NatureCNN
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from rl_zoo.algos.watch import Snapshot
-from rl_zoo.core.imports import import_object
-from rl_zoo.experiment.algorithms import ALGORITHMS
+from rl_zoo.algos.compiled.watch import Snapshot
+from rl_zoo.algos.table import ALGORITHMS
+from rl_zoo.config.imports import import_object
 from tests.algos.user_changes import CHANGES, Meddler
 from tests.helpers import QUICK, QUICK_REPLAY, assert_resumes_exactly, record, weights
 from tests.toys import Noise

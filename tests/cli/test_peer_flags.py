@@ -11,7 +11,8 @@ import pytest
 from PIL import Image
 
 from rl_zoo.cli.parsing import Parser
-from rl_zoo.report import page, quick_plot
+from rl_zoo.report import page
+from rl_zoo.report.plots import metric as quick_plot
 from tests.helpers import QUICK, ROOT, TOYS, record
 
 PLAY = """--env A-v0, -f|--folder x, --algo a2c, -n|--n-timesteps 5, --n-envs 2, --exp-id -1, --no-render,

@@ -8,12 +8,12 @@ from functools import partial
 import gymnasium as gym
 import pytest
 
+from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core import files
-from rl_zoo.core.config import RunConfig
-from rl_zoo.core.run_dir import RunDir
-from rl_zoo.search import pool
-from rl_zoo.search.jobs import Job
-from rl_zoo.search.runs import finish_run
+from rl_zoo.jobs import pool
+from rl_zoo.jobs.job import Job
+from rl_zoo.jobs.runs import finish_run
+from rl_zoo.runs.run_dir import RunDir
 from tests.helpers import record, wait_for
 
 

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from rl_zoo.core import startup
+from rl_zoo.core.process import startup
 
 
 def test_the_quick_check_of_an_action_agrees_with_gymnasiums(monkeypatch):

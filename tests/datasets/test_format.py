@@ -19,8 +19,8 @@ from rl_zoo.datasets import recorder
 from rl_zoo.datasets.opening import open_dataset
 from rl_zoo.datasets.splits import shares, split_episodes
 from rl_zoo.datasets.transitions import Transitions
-from rl_zoo.envs.normalization import get_statistics, set_statistics
-from rl_zoo.envs.view import EnvView
+from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
+from rl_zoo.envs.vector.view import EnvView
 from tests.datasets.toy_play import HERE, record_scripted
 from tests.helpers import QUICK, ROOT, TOYS, record, wait_for
 

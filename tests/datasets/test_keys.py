@@ -14,13 +14,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rl_zoo.core.config import RunConfig
+from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.errors import BadValue
 from rl_zoo.datasets.folder import FolderDataset
 from rl_zoo.datasets.opening import open_dataset
-from rl_zoo.envs.controls import Controls, bindings
-from rl_zoo.envs.keyboard import combination
 from rl_zoo.experiment.evaluation import make_env
+from rl_zoo.games.controls import Controls, bindings
+from rl_zoo.games.keyboard import combination
 from tests.datasets.toy_play import HERE
 from tests.helpers import ROOT, record, wait_for
 from tests.toy_emulator import LENGTH, ToyEmulator

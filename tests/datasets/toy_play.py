@@ -7,11 +7,11 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from rl_zoo.core.config import RunConfig
+from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.spaces import describe_spaces
 from rl_zoo.datasets.folder import writing
 from rl_zoo.datasets.recorder import Recorder
-from rl_zoo.envs.view import below_view, insert_below_view
+from rl_zoo.envs.vector.view import below_view, insert_below_view
 from rl_zoo.experiment.evaluation import make_env
 
 HERE = Path(__file__).resolve()

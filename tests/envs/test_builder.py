@@ -7,7 +7,7 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, VecTra
 
 from rl_zoo import wrappers
 from rl_zoo.envs.builder import build_env
-from rl_zoo.experiment.resolve import Request, resolve
+from rl_zoo.experiment.resolution.resolve import Request, resolve
 from tests.toys import Bandit, Camera, Walk
 
 

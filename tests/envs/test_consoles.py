@@ -14,11 +14,11 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecTransposeImage
 
 import rl_zoo
 from rl_zoo import wrappers
-from rl_zoo.core.run_dir import RunDir
 from rl_zoo.envs.adapters import layers_of
 from rl_zoo.experiment.evaluation import make_env
-from rl_zoo.experiment.resolve import Request, resolve
+from rl_zoo.experiment.resolution.resolve import Request, resolve
 from rl_zoo.report.run_logs import logged_metrics, training_episodes
+from rl_zoo.runs.run_dir import RunDir
 from tests.helpers import QUICK_REPLAY, ROOT, TOYS, record, wait_for
 
 BREAKOUT = "BreakoutNoFrameskip-v4"

@@ -9,7 +9,7 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from rl_zoo.core.generators import OwnGenerators
+from rl_zoo.core.state.generators import OwnGenerators
 from tests.envs.odd_envs import SHIFTED, Echo
 from tests.helpers import QUICK, QUICK_REPLAY, TOYS, record, weights
 

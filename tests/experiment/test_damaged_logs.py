@@ -10,9 +10,9 @@ import pytest
 
 from benchmarks.resume_cases import fingerprint
 from rl_zoo.core.errors import ZooError
-from rl_zoo.core.run_dir import RunDir
-from rl_zoo.experiment.metrics import CsvWriter
+from rl_zoo.experiment.logging.metrics import CsvWriter
 from rl_zoo.report.run_logs import logged_metrics, training_episodes
+from rl_zoo.runs.run_dir import RunDir
 from tests.helpers import QUICK, ROOT, TOYS, record
 
 # Each of the two envs has ended 8 episodes at the resume point, and 11 at the crash.

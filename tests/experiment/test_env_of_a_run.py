@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import rl_zoo
-from rl_zoo.core.config import RunConfig
-from rl_zoo.core.relocation import relocate
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.runs.relocation import relocate
 from tests.helpers import QUICK, TOYS, record
 
 SOURCE = """

@@ -7,8 +7,8 @@ import torch
 
 import rl_zoo
 from benchmarks.resume_cases import CASES, case_flags, fingerprint, tensorboard_scalars
-from rl_zoo.core.run_dir import RunDir
 from rl_zoo.report.run_logs import logged_metrics
+from rl_zoo.runs.run_dir import RunDir
 from tests.helpers import QUICK, QUICK_REPLAY, TOYS, record, weights
 
 WALK = f"--env {TOYS}:Walk"

@@ -12,9 +12,9 @@ import pytest
 import torch
 
 from benchmarks.resume_cases import fingerprint
-from rl_zoo.core.config import RunConfig
-from rl_zoo.core.run_dir import RunDir
-from rl_zoo.envs.workers import EnvWorkerError
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.envs.vector.workers import EnvWorkerError
+from rl_zoo.runs.run_dir import RunDir
 from tests.helpers import QUICK, QUICK_REPLAY, TOYS, is_alive, record, wait_for, weights
 
 SLOW = f"--env {TOYS}:Walk --env-kwargs delay:0.003 {QUICK} normalize:true -n 1024 --eval-freq 256"

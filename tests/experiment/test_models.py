@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from rl_zoo.core.config import RunConfig
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.experiment.building.models import choose_engine, make_model
 from rl_zoo.experiment.evaluation import make_env
-from rl_zoo.experiment.models import choose_engine, make_model
 
 
 @pytest.mark.parametrize("engine", ["sb3", "compiled"])

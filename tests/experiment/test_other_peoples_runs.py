@@ -18,8 +18,8 @@ from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecNormalize
 
-from rl_zoo.experiment.algorithms import ALGORITHMS
-from rl_zoo.experiment.archive import Archive
+from rl_zoo.algos.table import ALGORITHMS
+from rl_zoo.experiment.loading.archive import Archive
 from tests.experiment.test_agent import PUBLISHED, Trap, needs_published
 from tests.helpers import TOYS, weights
 

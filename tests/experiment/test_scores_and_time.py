@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from rl_zoo.core.run_dir import RunDir
 from rl_zoo.core.stopwatch import Stopwatch
 from rl_zoo.report.run_logs import logged_metrics, training_episodes
+from rl_zoo.runs.run_dir import RunDir
 from tests.helpers import QUICK, QUICK_REPLAY, TOYS, record
 
 

@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 
 import rl_zoo
-from rl_zoo.core import sources, user_code
-from rl_zoo.core.config import RunConfig
-from rl_zoo.core.run_dir import find_runs
+from rl_zoo.config import user_modules as user_code
+from rl_zoo.config.run_config import RunConfig
 from rl_zoo.report.groups import read_groups
+from rl_zoo.runs import sources
+from rl_zoo.runs.run_dir import find_runs
 from tests.helpers import record
 
 # An episode is one step, and its return is PAY + BONUS + the number in `csv` - `fee`.

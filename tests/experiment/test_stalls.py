@@ -7,13 +7,13 @@ from pathlib import Path
 import psutil
 import pytest
 
-from rl_zoo.core import watchdog
+from rl_zoo.core.process import watchdog
 from tests.helpers import QUICK, is_alive, record, wait_for
 
 ENV = """
 import time
 from gymnasium.envs.classic_control import CartPoleEnv
-from rl_zoo.core import watchdog
+from rl_zoo.core.process import watchdog
 from rl_zoo.experiment import stopping
 
 watchdog.STALL_SECONDS, watchdog.KILL_SECONDS, stopping.HUNG_SECONDS = 2, {kill}, 1

@@ -12,10 +12,10 @@ import pytest
 
 import rl_zoo
 from benchmarks.resume_cases import tensorboard_scalars
-from rl_zoo.core.run_dir import RunDir
-from rl_zoo.experiment.algorithms import ALGORITHMS
-from rl_zoo.experiment.archive import Archive
+from rl_zoo.algos.table import ALGORITHMS
+from rl_zoo.experiment.loading.archive import Archive
 from rl_zoo.report.run_logs import evaluations, logged_metrics, training_episodes
+from rl_zoo.runs.run_dir import RunDir
 from tests.helpers import QUICK, QUICK_REPLAY, TOYS, record, weights
 
 WALK = f"--env {TOYS}:Walk"
@@ -235,7 +235,7 @@ def test_python_interface(zoo):
 
 @pytest.mark.parametrize(("width", "variable", "threads"), [(8, "", 1), (400, "", 3), (400, "2", 2), (400, "0", 3)])
 def test_threads_follow_the_network_the_cores_and_the_environment(zoo, monkeypatch, width, variable, threads):
-    monkeypatch.setattr("rl_zoo.experiment.models.usable_cores", lambda: 3)
+    monkeypatch.setattr("rl_zoo.experiment.building.models.usable_cores", lambda: 3)
     monkeypatch.setenv("OMP_NUM_THREADS", variable)
     run = zoo.train(f"{QUICK} policy_kwargs.net_arch:[{width},{width}] -n 32 --eval-freq -1")
     assert record(run)["setup"]["threads"] == threads

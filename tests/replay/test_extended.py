@@ -173,7 +173,7 @@ def test_atari_gets_shared_frames_and_learns_the_same_weights(zoo):
 def test_a_run_that_began_with_a_plain_buffer_resumes_with_it(zoo, monkeypatch):
     line = f"--algo dqn --env BreakoutNoFrameskip-v4 --eval-freq -1 --save-freq 80 {QUICK_REPLAY} buffer_size:200"
     with monkeypatch.context() as patch:
-        patch.setattr("rl_zoo.experiment.models.stacked_frames", lambda *_: 1)
+        patch.setattr("rl_zoo.experiment.building.models.stacked_frames", lambda *_: 1)
         zoo.crash(f"train {line} -f old", at_step=100)
     assert "from step 80" in zoo("train --resume old/dqn/BreakoutNoFrameskip-v4_1").err
     ends = ["old/dqn/BreakoutNoFrameskip-v4_1", zoo.train(line)]

@@ -9,7 +9,7 @@ from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib import font_manager
 from PIL import Image
 
-from rl_zoo.report import fonts
+from rl_zoo.report.plots import fonts
 from tests.helpers import QUICK, TOYS
 
 

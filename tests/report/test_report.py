@@ -7,10 +7,10 @@ import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from rl_zoo.core.run_dir import find_runs
-from rl_zoo.report.figures import curve_band
 from rl_zoo.report.groups import read_groups
+from rl_zoo.report.plots.figures import curve_band
 from rl_zoo.report.tables import Estimate, Table
+from rl_zoo.runs.run_dir import find_runs
 from tests.helpers import QUICK, TOYS
 
 HOSTILE = "=<script>document.title=1</script> $x^{ & 50%_|"

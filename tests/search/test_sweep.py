@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 from benchmarks.resume_cases import fingerprint
+from rl_zoo.config.values import seeds
 from rl_zoo.core.errors import BadValue
-from rl_zoo.core.values import seeds
 from tests.helpers import QUICK, TOYS, free_port, is_alive, record, wait_for
 
 FLAGS = QUICK.replace("--seed 0 ", "")
@@ -153,7 +153,7 @@ def test_a_run_moves_on_when_its_dask_worker_is_killed(zoo):
 
 
 def test_a_scheduler_that_does_not_answer(zoo, monkeypatch):
-    monkeypatch.setattr("rl_zoo.search.cluster.CONNECT_SECONDS", 1)
+    monkeypatch.setattr("rl_zoo.jobs.cluster.CONNECT_SECONDS", 1)
     for address in ("nonsense://", f"127.0.0.1:{free_port()}"):
         zoo.refuses(f"sweep --scheduler {address}", "No Dask scheduler answers")
 

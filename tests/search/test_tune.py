@@ -15,9 +15,9 @@ import pytest
 import yaml
 from optuna.trial import TrialState
 
-from rl_zoo.core.config import ALGORITHM_NAMES
+from rl_zoo.config.run_config import ALGORITHM_NAMES
 from rl_zoo.core.errors import ConfigError
-from rl_zoo.experiment.resolve import Request, resolve
+from rl_zoo.experiment.resolution.resolve import Request, resolve
 from rl_zoo.search.space import read_space
 from rl_zoo.search.storage import open_storage
 from rl_zoo.search.study import Study

@@ -1,0 +1,1 @@
+"""Intrinsic rewards: ICM, RND and episodic curiosity."""

@@ -1,0 +1,1 @@
+"""SB3's algorithms on the compiled engine."""

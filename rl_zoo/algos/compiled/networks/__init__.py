@@ -1,0 +1,1 @@
+"""SB3's networks and batches as the kernels see them."""

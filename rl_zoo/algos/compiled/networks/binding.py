@@ -1,0 +1,172 @@
+"""Making torch's parameters and optimiser state views of the flat arrays that kernels work on.
+
+The model stays an ordinary SB3 model: torch reads and saves the very memory that the kernels write.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
+from torch import nn
+from torch.utils.weak import WeakIdKeyDictionary
+
+from rl_zoo.engine import optimizers
+from rl_zoo.engine.jit import aligned_zeros, padded
+from rl_zoo.engine.nn import mlp
+from rl_zoo.engine.thread_pool import ALONE, ThreadPool
+
+_KINDS: dict[type, int] = {
+    torch.optim.Adam: optimizers.ADAM,
+    torch.optim.AdamW: optimizers.ADAMW,
+    torch.optim.RMSprop: optimizers.RMSPROP,
+    RMSpropTFLike: optimizers.RMSPROP_TF,
+}
+_ACTIVATIONS: dict[type, int] = {nn.Tanh: mlp.TANH, nn.ReLU: mlp.RELU}
+# The flat weights that each first parameter was last put in.
+_FLAT_WEIGHTS: Any = WeakIdKeyDictionary()
+
+
+def why_not_optimizer(optimizer: torch.optim.Optimizer, parameters: Iterable[torch.Tensor]) -> str | None:
+    """:param parameters: those that SB3 gives this optimiser"""
+    if type(optimizer) not in _KINDS:
+        return f"the optimiser {type(optimizer).__name__} is not Adam, AdamW or RMSprop"
+    if len(optimizer.param_groups) != 1:
+        return "the optimiser has several parameter groups"
+    for option in ("amsgrad", "momentum", "centered", "maximize"):
+        if optimizer.param_groups[0].get(option):
+            return f"the optimiser uses {option}"
+    if list(map(id, optimizer.param_groups[0]["params"])) != list(map(id, parameters)):
+        return "the optimiser's parameters are not those of its network"
+    if not all(parameter.requires_grad for parameter in optimizer.param_groups[0]["params"]):
+        return "some parameters are frozen"
+    return None
+
+
+def why_not_layers(modules: Iterable[nn.Module]) -> str | None:
+    for module in modules:
+        if type(module) is not nn.Linear and type(module) not in _ACTIVATIONS:
+            return f"the activation {type(module).__name__} is not tanh or ReLU"
+    return None
+
+
+def _adopt(view: np.ndarray, value: Any) -> torch.Tensor:
+    if value is not None:
+        view[...] = value.detach().numpy() if isinstance(value, torch.Tensor) else value
+    return torch.from_numpy(view)
+
+
+class FlatWeights:
+    """Parameters that nothing trains, such as a target network's. The same shapes get the same layout."""
+
+    def __init__(self, parameters: Iterable[torch.Tensor]) -> None:
+        self.parameters = list(parameters)
+        starts = np.cumsum([0, *(padded(parameter.numel()) for parameter in self.parameters)])
+        self.offsets = {parameter: int(start) for parameter, start in zip(self.parameters, starts, strict=False)}
+        self.ends, self.gradients = starts[1:].astype(np.int64), aligned_zeros(0)
+        # Weights that are in place stay there, as a user's code may hold views of them, such as a `state_dict`.
+        self.weights = _FLAT_WEIGHTS.get(self.parameters[0], aligned_zeros(0))
+        if len(self.weights) != starts[-1] or not all(map(self._is_in_place, self.parameters)):
+            self.weights = _FLAT_WEIGHTS[self.parameters[0]] = aligned_zeros(int(starts[-1]))
+            for parameter in self.parameters:
+                parameter.data = _adopt(self.view(self.weights, parameter), parameter.data)
+        self._addresses = self._current_addresses()
+
+    def _is_in_place(self, parameter: torch.Tensor) -> bool:
+        return parameter.is_contiguous() and parameter.data_ptr() == self.view(self.weights, parameter).ctypes.data
+
+    def _current_addresses(self) -> list[int]:
+        return [parameter.requires_grad and parameter.data_ptr() for parameter in self.parameters]
+
+    def is_bound(self) -> bool:
+        """False once loading, or a user's callback, has replaced or frozen something."""
+        return self._current_addresses() == self._addresses
+
+    def view(self, flat: np.ndarray, parameter: torch.Tensor) -> np.ndarray:
+        start = self.offsets[parameter]
+        return flat[start : start + parameter.numel()].reshape(parameter.shape)
+
+    def mlp(self, modules: Iterable[nn.Module], capacity: int) -> mlp.Mlp:
+        modules = list(modules)
+        layers = [
+            (module.in_features, module.out_features, self.offsets[module.weight], self.offsets[module.bias])
+            for module in modules
+            if isinstance(module, nn.Linear)
+        ]
+        activation = _ACTIVATIONS[type(modules[1])] if len(modules) > 1 else mlp.TANH
+        return mlp.make_mlp(self.weights, self.gradients, layers, activation, len(modules) - len(layers), capacity)
+
+
+class FlatParameters(FlatWeights):
+    """The parameters of one optimiser, with their gradients and moments."""
+
+    def __init__(self, optimizer: torch.optim.Optimizer) -> None:
+        super().__init__(optimizer.param_groups[0]["params"])
+        self.torch_optimizer = optimizer
+        self.gradients, mean, square = (aligned_zeros(len(self.weights)) for _ in range(3))
+        kind = _KINDS[type(optimizer)]
+        if optimizer.param_groups[0].get("decoupled_weight_decay"):
+            kind = optimizers.ADAMW
+        self.is_adam = kind in (optimizers.ADAM, optimizers.ADAMW)
+        square[:] = kind == optimizers.RMSPROP_TF
+        steps = np.zeros(len(self.parameters), np.float32)
+        self._optimizer = optimizers.Optimizer(
+            kind, self.weights, self.gradients, mean, square, steps, self.ends, np.zeros(5)
+        )
+        moments = {"exp_avg": mean, "exp_avg_sq": square} if self.is_adam else {"square_avg": square}
+        self._gradient_views = [torch.from_numpy(self.view(self.gradients, parameter)) for parameter in self.parameters]
+        self._state_views = []
+        for index, parameter in enumerate(self.parameters):
+            state = optimizer.state.get(parameter, {})
+            arrays = {name: self.view(flat, parameter) for name, flat in moments.items()}
+            arrays = {"step": steps[index : index + 1].reshape(()), **arrays}
+            views = {name: _adopt(array, state.get(name)) for name, array in arrays.items()}
+            self._state_views.append(views)
+            if state:
+                state.update(views)
+        self._state, self._is_shared = optimizer.state, False
+
+    def share_with_torch(self, again: bool) -> None:
+        """Before an update, set each `.grad` and the optimiser's state. As in torch, there are none until then.
+
+        :param again: whether a user's code may have replaced a `.grad` since the last call
+        """
+        if not self._is_shared:
+            for parameter, views in zip(self.parameters, self._state_views, strict=True):
+                self._state[parameter].update(views)
+        if again or not self._is_shared:
+            for parameter, view in zip(self.parameters, self._gradient_views, strict=True):
+                if parameter.grad is not view:
+                    parameter.grad = view
+        self._is_shared = True
+
+    def is_bound_to(self, optimizer: torch.optim.Optimizer) -> bool:
+        return optimizer is self.torch_optimizer and optimizer.state is self._state and self.is_bound()
+
+    def optimizer(self) -> optimizers.Optimizer:
+        """The kernels' optimiser, with the settings that torch's has now."""
+        group = self.torch_optimizer.param_groups[0]
+        decays = group["betas"] if self.is_adam else (0, group["alpha"])
+        self._optimizer.settings[:] = (group["lr"], *decays, group["eps"], group["weight_decay"])
+        return self._optimizer
+
+    def compile(self) -> None:
+        """Compile or load the kernels that change weights, and change none."""
+        none = self.weights[:0]
+        idle = self.optimizer()._replace(weights=none, gradients=none, steps=np.zeros(1, np.float32))
+        optimizers.step(idle, 1.0)
+        optimizers.follow(none, none, 1.0)
+
+
+def step_together(parts: Sequence[FlatParameters], max_norm: float = math.inf, crew: ThreadPool = ALONE) -> None:
+    """Clip the gradients of all `parts` by their joint norm, and move the weights."""
+    if len(parts) == crew.size == 1:
+        return optimizers.step(parts[0].optimizer(), max_norm)
+    jobs = [(part.optimizer(), share) for part in parts for share in crew.shares(len(part.weights), padded(1))]
+    squared = sum(crew.map(lambda job: optimizers.squared_norm(job[0].gradients[job[1]]), jobs))
+    scale = optimizers.clipping_scale(squared, max_norm)
+    for part in parts:
+        part.optimizer().steps[:] += 1
+    crew.map(lambda job: optimizers.move(job[0], scale, job[1].start, job[1].stop), jobs)

@@ -1,0 +1,147 @@
+"""The actor of SAC and TQC on the compiled engine: a Gaussian squashed by tanh, with plain noise or gSDE."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.sac.policies import LOG_STD_MAX, LOG_STD_MIN
+
+from rl_zoo.algos.compiled.networks.binding import FlatParameters
+from rl_zoo.engine.nn import mlp
+from rl_zoo.engine.nn.distributions import STATE_DEPENDENT, Head, noise_scales, set_log_std_gradient
+from rl_zoo.engine.nn.state_noise import differentiate_noise, noise_and_variance
+
+_HALF_LOG_2PI = math.log(2 * math.pi) / 2
+_EPSILON = 1e-6
+_BELOW_ONE = 1 - float(np.finfo(np.float32).eps)
+
+
+def _squashing(actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What tanh adds to the log-probability, and that term's slope by the unsquashed action."""
+    slope = 1 - actions * actions
+    return -np.log(slope + _EPSILON), 2 * actions * slope / (slope + _EPSILON)
+
+
+class SoftActor:
+    """`draw_noise` takes from torch's generator what SB3 would, so both engines follow one stream."""
+
+    def __init__(self, model: Any, capacity: int) -> None:
+        self.module = actor = model.actor
+        self.parameters = FlatParameters(actor.optimizer)
+        self.temperature = model.ent_coef_optimizer and FlatParameters(model.ent_coef_optimizer)
+        self.trained = [self.parameters, *([self.temperature] if self.temperature else [])]
+        self.trunk = self.parameters.mlp(actor.latent_pi, capacity)
+        self.mean = self.parameters.mlp(
+            [actor.mu[0] if isinstance(actor.mu, torch.nn.Sequential) else actor.mu], capacity
+        )
+        self.n_actions = int(self.mean.layers[0, 1])
+
+    def is_bound_to(self, model: Any) -> bool:
+        has_temperature = not self.temperature or self.temperature.is_bound_to(model.ent_coef_optimizer)
+        return bool(has_temperature and self.parameters.is_bound_to(model.actor.optimizer))
+
+    def _unbounded_means(self, features: np.ndarray) -> np.ndarray:
+        self.features, self.latent = features, mlp.forward(self.trunk, features)
+        return mlp.forward(self.mean, self.latent)
+
+    def sample(self, features: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Actions, and a column of their log-probabilities."""
+        raise NotImplementedError
+
+    def backward(self, by_actions: np.ndarray, by_log_prob: float) -> None:
+        """Set the gradients, from the loss's gradients by the results of the last `sample`."""
+        raise NotImplementedError
+
+
+class GaussianActor(SoftActor):
+    def __init__(self, model: Any, capacity: int) -> None:
+        super().__init__(model, capacity)
+        self.log_std = self.parameters.mlp([model.actor.log_std], capacity)
+
+    def draw_noise(self, n: int) -> tuple[np.ndarray, np.ndarray]:
+        """For the observations of a batch, and for its next observations."""
+        return torch.randn(n, self.n_actions).numpy(), torch.randn(n, self.n_actions).numpy()
+
+    def act(self, features: np.ndarray, deterministic: bool) -> np.ndarray:
+        if deterministic:
+            return np.asarray(np.tanh(self._unbounded_means(features)))
+        return self.sample(features, torch.randn(len(features), self.n_actions).numpy())[0]
+
+    def sample(self, features: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        means, unbounded = self._unbounded_means(features), mlp.forward(self.log_std, self.latent)
+        log_std = np.minimum(np.maximum(unbounded, LOG_STD_MIN), LOG_STD_MAX)
+        self.is_inside, self.offsets = log_std == unbounded, np.exp(log_std) * noise
+        self.actions = np.tanh(means + self.offsets)
+        squashing, self.squashing_slope = _squashing(self.actions)
+        return self.actions, (squashing - 0.5 * noise * noise - log_std - _HALF_LOG_2PI).sum(axis=1, keepdims=True)
+
+    def backward(self, by_actions: np.ndarray, by_log_prob: float) -> None:
+        by_means = np.ascontiguousarray(by_actions * (1 - self.actions**2) + by_log_prob * self.squashing_slope)
+        by_log_std = (by_means * self.offsets - by_log_prob) * self.is_inside
+        by_latent = mlp.backward(self.mean, self.latent, by_means, True, True)
+        by_latent += mlp.backward(self.log_std, self.latent, by_log_std, True, True)
+        mlp.backward(self.trunk, self.features, by_latent, True, False)
+
+    def compile(self, features: np.ndarray) -> None:
+        self.act(features, True)
+
+
+class StateNoiseActor(SoftActor):
+    def __init__(self, model: Any, capacity: int) -> None:
+        super().__init__(model, capacity)
+        views = (
+            self.parameters.view(flat, model.actor.log_std)
+            for flat in (self.parameters.weights, self.parameters.gradients)
+        )
+        self.head = Head(
+            STATE_DEPENDENT, np.zeros(0, np.int64), next(views), next(views), bool(model.actor.use_expln), True
+        )
+        self.bound = model.actor.clip_mean if model.actor.clip_mean > 0 else math.inf
+
+    def draw_noise(self, n: int) -> tuple[np.ndarray, np.ndarray]:
+        # SB3 draws two matrices, and a whole update uses the first.
+        draws, _ = (torch.randn(len(self.head.log_std), self.n_actions).numpy() for _ in range(2))
+        return (np.ascontiguousarray(draws.T),) * 2
+
+    def act(self, features: np.ndarray, deterministic: bool) -> np.ndarray:
+        means = np.minimum(np.maximum(self._unbounded_means(features), -self.bound), self.bound)
+        if not deterministic:
+            noise = self.module.action_dist
+            is_per_env = len(features) == len(noise.exploration_matrices) > 1
+            matrices = (noise.exploration_matrices if is_per_env else noise.exploration_mat).detach().numpy()
+            means += (self.latent[:, :, None] * matrices).sum(axis=1)
+        return np.asarray(np.tanh(means))
+
+    def sample(self, features: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        unbounded = self._unbounded_means(features)
+        means = np.minimum(np.maximum(unbounded, -self.bound), self.bound)
+        self.is_inside, self.draws, self.std = means == unbounded, noise, noise_scales(self.head, self.n_actions)
+        offsets, self.variances = np.empty_like(means), np.empty_like(means)
+        noise_and_variance(self.latent, self.std, noise, offsets, self.variances)
+        self.variances += _EPSILON
+        self.actions = np.tanh(means + offsets)
+        # SB3 recovers the unsquashed action from the squashed one, which cuts off the far tails.
+        self.recoverable = np.minimum(np.maximum(self.actions, -_BELOW_ONE), _BELOW_ONE)
+        self.gaps = np.arctanh(self.recoverable) - means
+        squashing, self.squashing_slope = _squashing(self.recoverable)
+        log_probs = squashing - 0.5 * (self.gaps**2 / self.variances + np.log(self.variances)) - _HALF_LOG_2PI
+        return self.actions, log_probs.sum(axis=1, keepdims=True)
+
+    def backward(self, by_actions: np.ndarray, by_log_prob: float) -> None:
+        pull = self.gaps / self.variances
+        through_log_prob = by_log_prob * (self.squashing_slope - pull) * (self.recoverable == self.actions)
+        by_offsets = np.ascontiguousarray(by_actions * (1 - self.actions**2) + through_log_prob)
+        by_variances = 0.5 * by_log_prob * (pull * pull - 1 / self.variances)
+        by_means = (by_offsets + by_log_prob * pull) * self.is_inside
+        by_latent, by_std = mlp.backward(self.mean, self.latent, by_means, True, True), np.zeros_like(self.std)
+        differentiate_noise(self.latent, self.std, self.draws, by_offsets, by_variances, by_latent, by_std)
+        set_log_std_gradient(self.head, self.std, by_std)
+        mlp.backward(self.trunk, self.features, by_latent, True, False)
+
+    def compile(self, features: np.ndarray) -> None:
+        self.backward(self.sample(features, np.zeros((self.n_actions, len(self.head.log_std)), np.float32))[0], 0.0)
+
+
+def make_soft_actor(model: Any, capacity: int) -> SoftActor:
+    return (StateNoiseActor if model.use_sde else GaussianActor)(model, capacity)

@@ -1,0 +1,35 @@
+"""TQC (Kuznetsov et al. 2020) on the compiled engine."""
+
+import numpy as np
+from sb3_contrib import TQC
+
+from rl_zoo.algos.compiled.networks.batches import Batch
+from rl_zoo.algos.compiled.networks.critics import Critics
+from rl_zoo.algos.compiled.sac import CompiledSoftLearner
+from rl_zoo.engine.value_losses import quantile_loss
+
+
+class CompiledTQC(CompiledSoftLearner, TQC):
+    def compile(self) -> None:
+        super().compile()
+        table = np.zeros((1, 1), np.float32)
+        quantile_loss(table, table, table[0], table[0])
+
+    def _next_values(self, values: np.ndarray) -> np.ndarray:
+        # Dropping the highest of the pooled quantiles is what curbs overestimation.
+        pooled = np.sort(np.concatenate(values, axis=1), axis=1)
+        return pooled[:, : pooled.shape[1] - self.top_quantiles_to_drop_per_net * len(values)]
+
+    def _fit_critics(self, critics: Critics, features: np.ndarray, batch: Batch, targets: np.ndarray) -> float:
+        scale = 1 / (targets.size * self.critic.quantiles_total)
+        scales, targets = np.full(len(targets), scale, np.float32), np.ascontiguousarray(targets)
+
+        def loss(quantiles: np.ndarray) -> np.ndarray:
+            losses = np.empty_like(scales)
+            quantile_loss(quantiles, targets, scales, losses)
+            return losses
+
+        return scale * float(critics.fit(features, batch.actions, loss).sum())
+
+    def _shares_in_value(self, values: np.ndarray) -> np.ndarray:
+        return np.full_like(values, 1 / self.critic.quantiles_total)

@@ -1,0 +1,1 @@
+"""From YAML, Python files and flags to a RunConfig."""

@@ -1,0 +1,229 @@
+"""RunConfig: everything that defines a run, as plain data."""
+
+import dataclasses
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rl_zoo.config.settings import Settings, mapping, portable, read_setting
+from rl_zoo.config.values import Reader, boolean, choice, duration, integer, number, optional, text, words
+from rl_zoo.config.yaml_io import dump_yaml
+from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
+
+ALGORITHM_NAMES = (
+    "a2c", "ars", "crossq", "ddpg", "dqn", "maskable_ppo", "ppo", "ppo_lstm", "qrdqn", "sac", "td3", "tqc", "trpo",
+)  # fmt: skip
+DEFAULT_EPISODE_CAP = 100_000
+
+_ALGORITHM_ALIASES = {"recurrentppo": "ppo_lstm", **{name.replace("_", ""): name for name in ALGORITHM_NAMES}}
+
+
+def algorithm_name(value: Any) -> str:
+    key = re.sub("[-_ ]", "", str(value).lower())
+    if key == "her":
+        raise BadValue(
+            "HER is a replay buffer. Use --algo tqc, sac, td3, ddpg or dqn, with replay_buffer_class: HerReplayBuffer."
+        )
+    return str(choice(*ALGORITHM_NAMES)(_ALGORITHM_ALIASES.get(key, value)))
+
+
+def _device(value: Any) -> str:
+    name = text(value).lower().replace("gpu", "cuda")
+    if not re.fullmatch(r"(auto|cpu|cuda|mps|xpu)(:\d+)?", name):
+        raise BadValue(f"'{value}' is not a device. Use auto, cpu, cuda, cuda:N, mps or xpu.")
+    return name
+
+
+def _option(default: Any, read: Reader, help: str, *flags: str, shapes: bool = False) -> Any:
+    """A run option: a flag, a YAML key and a Python argument of one name.
+
+    :param shapes: whether it bears on the results, so that runs which differ in it are different experiments
+    """
+    metadata = {"read": read, "help": help, "flags": flags, "shapes": shapes}
+    if isinstance(default, dict):
+        return field(default_factory=dict, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    """A fully resolved run. `hyperparams` is its YAML section; the other fields are its options."""
+
+    algo: str = _option("ppo", algorithm_name, f"the algorithm: {', '.join(ALGORITHM_NAMES)}", shapes=True)
+    env: str = _option("CartPole-v1", text, "an env id, module:Id-v0, path/to/file.py:Class or game.yml", shapes=True)
+    hyperparams: Settings = field(default_factory=dict)
+    seed: int = _option(-1, integer(-1, 2**32 - 1), "the random seed; -1 draws one")
+    gym_packages: tuple[str, ...] = _option((), words, "modules to import, which register envs")
+    trained_agent: str = _option("", text, "fine-tune this model zip in a new run", "-i", shapes=True)
+    truncate_last_trajectory: bool = _option(True, boolean, "with -i and HER, end the saved buffer's open episode")
+    trust: bool = _option(False, boolean, "with -i, allow pickled code in the zip to run")
+
+    engine: str = _option("auto", choice("auto", "sb3", "compiled"), "auto, sb3 or compiled")
+    device: str = _option("auto", _device, "the torch device: auto, cpu, cuda, cuda:1, mps")
+    gpu_memory_fraction: float | None = _option(
+        None, optional(number(0, 1, above=True)), "the share of GPU memory to allow"
+    )
+    num_threads: int = _option(-1, integer(-1, 4096), "threads for torch; -1 picks by the network's size")
+    vec_env: str = _option(
+        "dummy", choice("dummy", "subproc"), "step envs in this process (dummy) or in their own (subproc)"
+    )
+    n_workers: int = _option(0, integer(0, 4096), "step the envs on N processes; 0 leaves it to --vec-env")
+    ignore_memory_check: bool = _option(False, boolean, "start even if the run would outgrow free memory")
+
+    eval_freq: int = _option(25_000, integer(), "evaluate every N steps; 0 only at the end; negative never")
+    eval_episodes: int = _option(5, integer(1), "episodes per evaluation")
+    n_eval_envs: int = _option(1, integer(1, 2**16), "envs used for evaluation")
+    eval_env: str = _option("", text, "evaluate on this env instead", shapes=True)
+    eval_env_kwargs: Settings = _option({}, mapping, "key:value arguments of the evaluation env", shapes=True)
+    max_episode_steps: int = _option(DEFAULT_EPISODE_CAP, integer(1), "cut an evaluation episode after N steps")
+    best_by: str = _option(
+        "eval", choice("eval", "train"), "keep the best model by evaluation (eval) or training return (train)"
+    )
+
+    stop_reward: float | None = _option(
+        None, optional(number()), "stop once an evaluation reaches this return", shapes=True
+    )
+    stop_patience: int | None = _option(
+        None, optional(integer(1)), "stop after N evaluations with no new best", shapes=True
+    )
+    max_updates: int | None = _option(None, optional(integer(1)), "stop after N updates (train/n_updates)", shapes=True)
+    max_time: float | None = _option(
+        None, optional(duration), "stop after this much training: 90s, 30m, 2h", shapes=True
+    )
+
+    log_folder: str = _option("logs", text, "where run folders go", "-f")
+    label: str = _option("", text, "a name for these settings in reports", shapes=True)
+    uuid: bool = _option(False, boolean, "add a unique id to the run folder's name", "-uuid")
+    save_freq: int = _option(-1, integer(), "save a checkpoint every N steps; negative never")
+    keep_checkpoints: int | None = _option(None, optional(integer(1)), "keep only the last N checkpoints")
+    save_replay_buffer: bool = _option(False, boolean, "keep the replay buffer when the run finishes")
+    resume_interval: float | None = _option(
+        None, optional(duration), "time between resume points (default: 1 to 4 minutes)"
+    )
+    video_every: int | None = _option(None, optional(integer(1)), "record the agent every N training episodes")
+
+    verbose: int = _option(1, integer(0), "0 is quiet; 2 prints metric tables beside the progress bar")
+    progress: bool = _option(False, boolean, "show the progress bar even when output is not a terminal", "-P")
+    log_interval: int = _option(
+        -1, integer(), "log every N rollouts or episodes; -1 is the algorithm's default, -2 never"
+    )
+    tensorboard_log: str = _option("", text, "write TensorBoard events under this folder", "-tb")
+    track: bool = _option(False, boolean, "track the run with Weights & Biases")
+    wandb_project_name: str = _option("sb3", text, "the W&B project")
+    wandb_entity: str | None = _option(None, optional(text), "the W&B team")
+    wandb_group: str | None = _option(None, optional(text), "the W&B group")
+    wandb_tags: tuple[str, ...] = _option((), words, "tags for the W&B run", "-tags")
+
+    # Folders that held the user's modules, so that the run finds them from anywhere.
+    import_paths: tuple[str, ...] = ()
+    # The order of a Dict observation's keys in training, as the `env` and the `agent` had it. Other envs are given it.
+    key_orders: Mapping[str, list[str]] = field(default_factory=dict)
+    # Where each setting was written, for messages.
+    places: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def env_name(self) -> str:
+        return env_folder_name(self.env)
+
+    @property
+    def n_timesteps(self) -> int:
+        return int(self.hyperparams["n_timesteps"])
+
+    @property
+    def n_envs(self) -> int:
+        return int(self.hyperparams.get("n_envs", 1))
+
+    @property
+    def has_workers(self) -> bool:
+        return self.vec_env == "subproc" or self.n_workers > 0
+
+    @property
+    def uses_her(self) -> bool:
+        return str(self.hyperparams.get("replay_buffer_class")).endswith("HerReplayBuffer")
+
+    def error(self, key: str, problem: object) -> ConfigError:
+        """An error about one setting, with the place where it was written."""
+        return ConfigError(f"{self.places[key]}: {problem}" if key in self.places else str(problem))
+
+    def with_hyperparams(self, **changes: Any) -> "RunConfig":
+        return dataclasses.replace(self, hyperparams={**self.hyperparams, **changes})
+
+    def options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in OPTIONS}
+
+    def section(self) -> Settings:
+        """The hyperparameters, ready for YAML or JSON."""
+        return {key: portable(value) for key, value in sorted(self.hyperparams.items())}
+
+    def experiment(self) -> Settings:
+        """What sets this experiment apart. Runs that agree on it are seeds of one group."""
+        shaping = {name: getattr(self, name) for name, option in OPTIONS.items() if option.metadata["shapes"]}
+        return {**shaping, **self.hyperparams}
+
+    def identity(self) -> str:
+        """A digest of the experiment and the seed, by which `--resume auto` and sweeps know a run again."""
+        settings = {key: portable(value) for key, value in self.experiment().items()}
+        # Defaults are left out, so that an option added in a later release changes no digest.
+        given = {
+            key: value for key, value in settings.items() if key not in OPTIONS or value != getattr(RunConfig(), key)
+        }
+        return hashlib.sha256(json.dumps([given, self.seed], sort_keys=True).encode()).hexdigest()[:16]
+
+    def to_dict(self) -> dict[str, Any]:
+        options = {
+            name: list(value) if isinstance(value, tuple) else portable(value) for name, value in self.options().items()
+        }
+        orders = {"key_orders": dict(self.key_orders)} if self.key_orders else {}
+        return {**options, "import_paths": list(self.import_paths), **orders, "hyperparams": self.section()}
+
+    def to_yaml(self) -> str:
+        """A config file for `-conf`. Options at their defaults are left out, as are those that only a flag may give."""
+        defaults, saved = RunConfig().to_dict(), self.to_dict()
+        names = [name for name in OPTIONS if name not in ("env", "trained_agent", "trust")]
+        options = {name: saved[name] for name in names if saved[name] != defaults[name]}
+        return dump_yaml({self.env: {"algo": self.algo, **options, **self.section()}})
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "RunConfig":
+        return cls(
+            hyperparams={key: read_setting(key, value) for key, value in data.get("hyperparams", {}).items()},
+            import_paths=tuple(data.get("import_paths", ())),
+            key_orders=data.get("key_orders", {}),
+            **{name: read_option(name, value) for name, value in data.items() if name in OPTIONS},
+        )
+
+
+OPTIONS = {option.name: option for option in dataclasses.fields(RunConfig) if "read" in option.metadata}
+
+
+def read_option(name: str, value: Any, place: str = "") -> Any:
+    if name not in OPTIONS:
+        raise ConfigError(
+            f"There is no option '{name}'.{did_you_mean(name, OPTIONS)} Hyperparameters go in `hyperparams`."
+        )
+    try:
+        return OPTIONS[name].metadata["read"](value)
+    except BadValue as error:
+        raise ConfigError(f"{place}: {name}: {error}".removeprefix(": ")) from None
+
+
+def is_game_file(env: str) -> bool:
+    return env.lower().endswith((".yml", ".yaml"))
+
+
+def env_folder_name(env: str) -> str:
+    """`ALE/Pong-v5` as `ALE-Pong-v5`, `file.py:Maze` as `Maze`, and `games/catch.yml` as `catch`."""
+    return re.sub(r"[^\w.+-]", "-", Path(env).stem if is_game_file(env) else env.rpartition(":")[2])
+
+
+def without_version(env: str) -> str:
+    return re.sub(r"-v\d+$", "", env)
+
+
+def means_env(typed: str, env_name: str) -> bool:
+    """Whether what a user typed, in any case and with or without a version, picks the env of this folder name."""
+    return env_folder_name(typed).lower() in (env_name.lower(), without_version(env_name.lower()))

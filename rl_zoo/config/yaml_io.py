@@ -1,0 +1,246 @@
+"""YAML as people save it, read into plain data with the line of every key."""
+
+import codecs
+import json
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from rl_zoo.config.values import IMPORT, MAX_DEPTH, MAX_VALUES, parse_number
+from rl_zoo.core.errors import ConfigError
+
+MAX_BYTES = 256 * 1024
+
+_TAG = "tag:yaml.org,2002:"
+_ORDERED_DICT = _TAG + "python/object/apply:collections.OrderedDict"
+_NUMBER = re.compile(r"^[-+]?(?:\d[\d_]*\.?[\d_]*|\.\d[\d_]*)(?:[eE][-+]?\d+)?$")
+
+KeyPath = tuple[Any, ...]
+
+
+@dataclass
+class Document:
+    """Plain data, and where each part of it was written."""
+
+    name: str
+    data: Any = None
+    lines: dict[KeyPath, int] = field(default_factory=dict)
+
+    def place(self, *path: Any) -> str:
+        while path and path not in self.lines:
+            path = path[:-1]
+        return f"{self.name}, line {self.lines[path]}" if path else self.name
+
+
+class _Composer(yaml.SafeLoader):
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise yaml.MarkedYAMLError(
+                problem=f"nested more than {MAX_DEPTH} levels deep", problem_mark=self.get_mark()
+            )
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        # YAML 1.1 takes 3e-4 for text, 010 for eight and 1:30 for ninety. Nobody means that.
+        if kind is yaml.ScalarNode and implicit[0]:
+            if _NUMBER.match(value):
+                return "number"
+            if value == "None":
+                return _TAG + "null"
+            if ":" in value or value == "=" or re.match(r"\d{4}-", value):
+                return _TAG + "str"
+        return super().resolve(kind, value, implicit)
+
+
+@dataclass(frozen=True)
+class SkippedObject:
+    """Stands for a tagged Python object that was not built. No setting accepts it."""
+
+    tag: str
+
+
+class _Reader:
+    """Turns nodes into data. It builds no objects, and counts values as aliases expand."""
+
+    def __init__(self, name: str, composer: _Composer, skip_objects: bool) -> None:
+        self.skip_objects = skip_objects
+        self.document = Document(name)
+        self.composer = composer
+        self.count = 0
+
+    def error(self, node: yaml.Node, problem: str) -> ConfigError:
+        return ConfigError(f"{self.document.name}, line {node.start_mark.line + 1}: {problem}")
+
+    def read(self, node: yaml.Node, path: KeyPath, depth: int = 0) -> Any:
+        self.count += 1
+        if self.count > MAX_VALUES:
+            raise self.error(node, f"more than {MAX_VALUES:,} values once aliases are expanded. Use fewer aliases.")
+        if depth > MAX_DEPTH:
+            raise self.error(node, f"nested more than {MAX_DEPTH} levels deep, or an alias that contains itself.")
+        if self.skip_objects and node.tag.startswith(_TAG + "python/object") and node.tag != _ORDERED_DICT:
+            return SkippedObject(node.tag.replace(_TAG, "!!"))
+        if isinstance(node, yaml.ScalarNode):
+            return self.scalar(node)
+        if node.tag == _ORDERED_DICT:
+            return self.mapping(self.ordered_pairs(node), path, depth)
+        if node.tag == _TAG + "map":
+            return self.mapping(node.value, path, depth)
+        if node.tag not in (_TAG + "seq", _TAG + "python/tuple"):
+            raise self.unknown_tag(node)
+        items = []
+        for index, child in enumerate(node.value):
+            self.document.lines[(*path, index)] = child.start_mark.line + 1
+            items.append(self.read(child, (*path, index), depth + 1))
+        return items if node.tag == _TAG + "seq" else tuple(items)
+
+    def unknown_tag(self, node: yaml.Node) -> ConfigError:
+        tag = node.tag.replace(_TAG, "!!")
+        return self.error(
+            node, f"the tag {tag} is not read, as it could run code. Write a plain value or a dotted path."
+        )
+
+    def scalar(self, node: yaml.ScalarNode) -> Any:
+        if node.tag.startswith(_TAG + "python/name:"):
+            return IMPORT + node.tag.removeprefix(_TAG + "python/name:")
+        kind = node.tag.removeprefix(_TAG)
+        if kind not in ("number", "str", "null", "bool", "int", "float"):
+            raise self.unknown_tag(node)
+        try:
+            if kind == "number" or (kind == "int" and _NUMBER.match(node.value)):
+                return parse_number(node.value)
+            return self.composer.construct_object(node)
+        except (ValueError, KeyError, IndexError):
+            raise self.error(node, f"'{node.value[:40]}' is not a valid {kind}.") from None
+
+    def ordered_pairs(self, node: yaml.Node) -> list[tuple[yaml.Node, yaml.Node]]:
+        """The entries of an OrderedDict, which is how RL Baselines3 Zoo saves `config.yml` and `args.yml`."""
+        pairs = node.value[0].value if node.value and isinstance(node.value[0], yaml.SequenceNode) else None
+        if pairs is None or not all(isinstance(pair, yaml.SequenceNode) and len(pair.value) == 2 for pair in pairs):
+            raise self.error(node, "this OrderedDict is not a list of [key, value] pairs.")
+        return [(pair.value[0], pair.value[1]) for pair in pairs]
+
+    def mapping(self, pairs: list[tuple[yaml.Node, yaml.Node]], path: KeyPath, depth: int) -> dict[Any, Any]:
+        result: dict[Any, Any] = {}
+        for key_node, value_node in pairs:
+            if key_node.tag == _TAG + "merge":
+                sources = value_node.value if isinstance(value_node, yaml.SequenceNode) else [value_node]
+                for source in reversed(sources):
+                    if not isinstance(source, yaml.MappingNode):
+                        raise self.error(key_node, "'<<' needs the alias of a mapping.")
+                    result.update(self.read(source, path, depth + 1))
+        seen: dict[Any, int] = {}
+        for key_node, value_node in pairs:
+            if key_node.tag == _TAG + "merge":
+                continue
+            if not isinstance(key_node, yaml.ScalarNode):
+                raise self.error(key_node, "a key must be a single word.")
+            key = self.scalar(key_node) if key_node.tag == "number" else key_node.value.strip()
+            if key in seen:
+                raise self.error(key_node, f"'{key}' is already set on line {seen[key]}. Keep one of the two.")
+            seen[key] = self.document.lines[(*path, key)] = key_node.start_mark.line + 1
+            result[key] = self.read(value_node, (*path, key), depth + 1)
+        return result
+
+
+def _decode(raw: bytes) -> str:
+    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return raw.decode("utf-32", errors="replace")
+    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return raw.decode("utf-16", errors="replace")
+    if b"\0" in raw[:2]:
+        return raw.decode("utf-16-be" if raw[0] == 0 else "utf-16-le", errors="replace")
+    try:
+        return raw.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return raw.decode("cp1252", errors="replace")
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _syntax_error(error: yaml.MarkedYAMLError, text: str, name: str) -> ConfigError:
+    lines = text.split("\n")
+    problem = error.problem or "not valid YAML"
+    # An unclosed quote or bracket is noticed far from where it opens.
+    unclosed = error.context_mark is not None and any(
+        word in (error.context or "") for word in ("quoted", "flow", "simple key")
+    )
+    mark = error.context_mark if unclosed else error.problem_mark
+    number = min(mark.line if mark else 0, len(lines) - 1)
+    line = lines[number]
+    if "\t" in line:
+        advice = "YAML does not allow a tab here. Indent with spaces."
+    elif line.startswith("```"):
+        advice = "this is a Markdown fence. Remove it, and the one at the end."
+    elif "single document" in (error.context or ""):
+        advice = "a second document starts here. Remove this '---' line."
+    elif "nested more than" in problem:
+        advice = f"{problem}."
+    else:
+        advice = f"{problem}. Check the indentation, the colon, and that quotes and brackets are closed."
+    return ConfigError(f"{name}, line {number + 1} ({line.strip()[:40]!r}): {advice}")
+
+
+def parse_yaml(text: str, name: str, skip_objects: bool = False) -> Document:
+    # Text pasted from a web page brings no-break and zero-width spaces with it.
+    text = re.sub(r"\r\n?", "\n", text).replace("\xa0", " ").rstrip("\x1a\0")
+    text = re.sub("[\ufeff\u200b]", "", text)
+    text = text.replace("\t", " ") if _is_json(text) else re.sub(r"[ \t]+$", "", text, flags=re.MULTILINE)
+    try:
+        composer = _Composer(text)
+        node = composer.get_single_node()
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(error, text, name) from None
+    except yaml.YAMLError:
+        raise ConfigError(f"{name} is not a text file: it holds control characters. Save it as UTF-8 YAML.") from None
+    reader = _Reader(name, composer, skip_objects)
+    if node is not None:
+        reader.document.data = reader.read(node, ())
+    return reader.document
+
+
+def read_yaml(path: Path, *, skip_objects: bool = False) -> Document:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"Can't read {path}: {error.strerror}.") from None
+    if len(raw) > MAX_BYTES:
+        raise ConfigError(f"{path} is larger than {MAX_BYTES // 1024} kB, the limit for a config. Split it.")
+    return parse_yaml(_decode(raw), str(path), skip_objects)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_list(self, data: Any) -> Any:
+        flat = not any(isinstance(item, dict | list) or len(str(item)) > 20 for item in data)
+        return self.represent_sequence(_TAG + "seq", data, flow_style=flat)
+
+    def represent_str(self, data: str) -> Any:
+        # Quote what the reader above would take for a number or for null.
+        return self.represent_scalar(_TAG + "str", data, style="'" if _NUMBER.match(data) or data == "None" else None)
+
+
+_Dumper.add_representer(list, _Dumper.represent_list)
+_Dumper.add_representer(tuple, _Dumper.represent_list)
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def dump_yaml(data: Any) -> str:
+    """Plain YAML, with no tags or aliases."""
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)

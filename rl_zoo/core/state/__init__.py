@@ -1,0 +1,1 @@
+"""Saving and restoring live objects, and reading pickles."""

@@ -1,0 +1,140 @@
+"""Matrix products: by register tiles on x86, and by BLAS elsewhere.
+
+At the sizes of a policy, BLAS spends much of its time packing operands, is slow on narrow layers, and can't add the
+bias and apply ReLU on the way. All matrices are C-ordered float32, and `sgemm` is the address of BLAS's routine, or 0
+to use tiles.
+"""
+
+import numpy as np
+
+from rl_zoo.engine.jit import kernel
+from rl_zoo.engine.linalg.blas import blas_matmul
+from rl_zoo.engine.linalg.tiles import ADD, ADD_BIAS, ROWS, STORE, WIDTH, copy_panel_row, multiply_panel, transpose
+from rl_zoo.engine.nn.sparse import sparse_linear
+
+F = np.float32
+NO_FLOOR = F(-np.inf)
+ALL_LIVE = np.empty(0, np.int64)
+
+# A panel of the right-hand matrix this deep fits the first-level cache.
+_MAX_DEPTH = 400
+# Up to this many rows or columns, plain dot products beat a mostly empty tile.
+_NARROW = 4
+
+
+@kernel
+def _offsets(chosen: np.ndarray, count: int, step: int) -> np.ndarray:
+    """`step` times each of `chosen`, or if that is empty, times each number below `count`."""
+    table = np.empty(len(chosen) or count, np.int64)
+    for i in range(len(table)):
+        table[i] = step * (chosen[i] if len(chosen) else i)
+    return table
+
+
+@kernel
+def _tiled(
+    a: np.ndarray, transpose_a: bool, b: np.ndarray, transpose_b: bool, out: np.ndarray, bias: np.ndarray,
+    floor: np.float32, only_rows: np.ndarray, only_terms: np.ndarray,
+) -> None:  # fmt: skip
+    """
+    :param only_rows: unless empty, the rows of `out` to write
+    :param only_terms: unless empty, the rows of `b` to sum over. It is then not transposed.
+    """
+    n_rows, n_columns = out.shape
+    n_inner = a.size // n_rows
+    a_flat, b_flat, out_flat = a.reshape(a.size), b.reshape(b.size), out.reshape(out.size)
+    rows, out_rows = _offsets(only_rows, n_rows, 1 if transpose_a else n_inner), _offsets(only_rows, n_rows, n_columns)
+    inner = _offsets(only_terms, n_inner, n_rows if transpose_a else 1)
+    b_rows = _offsets(only_terms, n_inner, n_columns)
+    n_inner = len(inner)
+    n_blocks = -(-n_inner // _MAX_DEPTH)
+    block = -(-n_inner // n_blocks)
+    room = np.empty(block * WIDTH + 16, F)
+    panel = room[(64 - room.ctypes.data % 64) // 4 :]
+    for start in range(0, n_inner, block):
+        depth = min(block, n_inner - start)
+        mode = ADD if start else ADD_BIAS if len(bias) else STORE
+        for column in range(0, n_columns, WIDTH):
+            width, right, step = min(WIDTH, n_columns - column), panel, np.int64(WIDTH)
+            for k in range(depth * WIDTH if width < WIDTH else 0):
+                panel[k] = 0
+            if transpose_b:
+                transpose(b_flat[column * n_inner + start :], n_inner, width, depth, panel, step)
+            elif width < WIDTH:
+                for k in range(depth):
+                    for j in range(width):
+                        panel[k * WIDTH + j] = b_flat[b_rows[start + k] + column + j]
+            elif (n_columns <= 64 or n_rows <= ROWS) and not len(only_terms):
+                right, step = b_flat[start * n_columns + column :], n_columns
+            else:
+                for k in range(depth):
+                    copy_panel_row(b_flat, b_rows[start + k] + column, panel, k * WIDTH)
+            multiply_panel(
+                a_flat, rows, inner[start : start + depth], right, step, out_flat[column:], out_rows, width, mode,
+                bias[column:], floor if start + depth == n_inner else NO_FLOOR,
+            )  # fmt: skip
+
+
+@kernel
+def _dots(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    for j in range(b.shape[0]):
+        for i in range(a.shape[0]):
+            total = F(0)
+            for k in range(a.shape[1]):
+                total += a[i, k] * b[j, k]
+            out[i, j] = total
+
+
+@kernel
+def _transposed(source: np.ndarray, out: np.ndarray) -> np.ndarray:
+    n_rows, n_columns = source.shape
+    transpose(source.reshape(source.size), n_columns, n_rows, n_columns, out.reshape(out.size), n_rows)
+    return out
+
+
+@kernel
+def matmul(
+    sgemm: int, a: np.ndarray, transpose_a: bool, b: np.ndarray, transpose_b: bool, out: np.ndarray, live: np.ndarray
+) -> None:
+    """out = a @ b, each transposed if asked.
+
+    :param live: unless empty, the columns of `a`, as given, outside which it is all zero
+    """
+    n_rows, n_columns = out.shape
+    no_bias, every = np.empty(0, F), live[:0]
+    if sgemm:
+        blas_matmul(sgemm, a, transpose_a, b, transpose_b, out)
+    elif not transpose_a and (n_columns <= _NARROW or (transpose_b and n_rows <= _NARROW)):
+        _dots(a, b if transpose_b else _transposed(b, np.empty((n_columns, len(b)), F)), out)
+    elif not transpose_a:
+        _tiled(a, transpose_a, b, transpose_b, out, no_bias, NO_FLOOR, every, every if transpose_b else live)
+    elif n_columns < WIDTH <= n_rows:
+        # A first layer's gradient is narrow, but its transpose is wide.
+        flipped = np.empty((n_columns, n_rows), F)
+        _tiled(b, not transpose_b, a, not transpose_a, flipped, no_bias, NO_FLOOR, every, every)
+        _transposed(flipped, out)
+    else:
+        flat = out.reshape(out.size)
+        for k in range(out.size if len(live) else 0):
+            flat[k] = 0
+        # Read down their columns, long rows would push each other out of the cache.
+        is_wide = min(n_rows, n_columns) > 64
+        left = _transposed(a, np.empty((n_rows, len(a)), F)) if is_wide else a
+        _tiled(left, not is_wide, b, transpose_b, out, no_bias, NO_FLOOR, live, every)
+
+
+@kernel
+def linear(
+    sgemm: int, x: np.ndarray, weights: np.ndarray, bias: np.ndarray, floor: np.float32, out: np.ndarray
+) -> None:
+    """out = max(x @ weights.T + bias, floor)."""
+    every = np.empty(0, np.int64)
+    if not sgemm and min(out.shape[0], out.shape[1]) > _NARROW:
+        if not sparse_linear(x, weights, bias, floor, out):
+            _tiled(x, np.bool_(False), weights, np.bool_(True), out, bias, floor, every, every)
+        return
+    matmul(sgemm, x, np.bool_(False), weights, np.bool_(True), out, every)
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            value = out[i, j] + bias[j]
+            out[i, j] = floor if value < floor else value

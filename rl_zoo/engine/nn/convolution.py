@@ -1,0 +1,155 @@
+"""A stack of convolutions, each followed by ReLU, over byte images: forward and backward.
+
+Images go through one at a time, so that their activations stay in the cache. Activations are (height, width, channels),
+and a patch is never copied out: tables of offsets lead the tiles to it.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rl_zoo.engine.jit import aligned_zeros, kernel, padded
+from rl_zoo.engine.linalg.matmul import NO_FLOOR
+from rl_zoo.engine.linalg.tiles import ADD, ADD_BIAS, WIDTH, multiply_panel, transpose
+
+F = np.float32
+
+
+class Convolution(NamedTuple):
+    """One layer. A patch's entries are in the order in which they lie in the layer's input."""
+
+    patches: np.ndarray  # Where each output position's patch starts in the input.
+    entries: np.ndarray  # Where each of a patch's entries lies, from that start.
+    position_rows: np.ndarray  # Multiples of the number of filters, one per position,
+    entry_rows: np.ndarray  # and one per entry.
+    filters: np.ndarray  # 0, 1, 2...
+    by_filter: np.ndarray  # The weights as panels of WIDTH filters,
+    by_entry: np.ndarray  # and as panels of WIDTH entries.
+    bias: np.ndarray
+    start: int  # Where its input begins in an image's row of activations,
+    end: int  # and where that ends and its output begins.
+    gradient_start: int  # Where its (entries, filters) gradient begins, which its bias's follows.
+
+
+def make_layers(
+    image: Sequence[int], shapes: Sequence[Sequence[int]], biases: Sequence[np.ndarray]
+) -> tuple[tuple[Convolution, ...], int, int]:
+    """The layers, the size of an image's activations, and that of the gradients.
+
+    :param image: channels, height and width
+    :param shapes: for each layer its filters, kernel side and stride
+    """
+    layers: list[Convolution] = []
+    (channels, height, width), start, end, gradient_start = image, 0, 0, 0
+    for (n_filters, side, stride), bias in zip(shapes, biases, strict=True):
+        places = np.arange(channels * height * width)
+        grid = places.reshape(height, width, channels) if layers else places.reshape(image).transpose(1, 2, 0)
+        entries = np.sort(grid[:side, :side].ravel())
+        corners = grid[: height - side + 1 : stride, : width - side + 1 : stride, 0]
+        rows = [np.arange(count) * n_filters for count in (corners.size, entries.size)]
+        panels = [aligned_zeros(entries.size * n_filters) for _ in range(2)]
+        tables = (corners.flatten(), entries, *rows, np.arange(n_filters))
+        layers.append(Convolution(*tables, *panels, bias, start, end, gradient_start))
+        start, end = end, end + padded(corners.size * n_filters)
+        gradient_start += (entries.size + 1) * n_filters
+        channels, (height, width) = n_filters, corners.shape
+    return tuple(layers), end, gradient_start
+
+
+def _in_entry_order(weights: np.ndarray, is_first: bool) -> np.ndarray:
+    return weights if is_first else weights.transpose(0, 2, 3, 1)
+
+
+def pack_weights(layers: Sequence[Convolution], weights: Sequence[np.ndarray]) -> None:
+    """:param weights: torch's (filters, channels, side, side) arrays"""
+    for index, (layer, array) in enumerate(zip(layers, weights, strict=True)):
+        matrix, n_filters = _in_entry_order(array, index == 0).reshape(len(array), -1), len(array)
+        by_filter = matrix.reshape(n_filters // WIDTH, WIDTH, -1).transpose(0, 2, 1)
+        layer.by_filter.reshape(by_filter.shape)[:] = by_filter
+        if index:
+            by_entry = matrix.reshape(n_filters, -1, WIDTH).transpose(1, 0, 2)
+            layer.by_entry.reshape(by_entry.shape)[:] = by_entry
+
+
+def unpack_gradients(
+    layers: Sequence[Convolution], gradients: np.ndarray, targets: Sequence[tuple[np.ndarray, np.ndarray]]
+) -> None:
+    """Copy what `backward` summed into each layer's gradients of weights and bias, in torch's layout."""
+    for index, (layer, (weights, bias)) in enumerate(zip(layers, targets, strict=True)):
+        rows = gradients[layer.gradient_start :][: weights.size + bias.size].reshape(-1, bias.size)
+        ordered = _in_entry_order(weights, index == 0)
+        ordered[:], bias[:] = rows[:-1].T.reshape(ordered.shape), rows[-1]
+
+
+@kernel
+def _to_floats(image: np.ndarray, pixels: np.ndarray) -> None:
+    for k in range(len(image)):
+        pixels[k] = F(image[k]) * F(1 / 255)
+
+
+@kernel
+def forward(
+    layers: tuple[Convolution, ...], images: np.ndarray, pixels: np.ndarray, activations: np.ndarray, out: np.ndarray
+) -> None:
+    """Fill a row of `activations` and of `out`, in the order of torch's Flatten, for each flat image."""
+    for i in range(len(images)):
+        _to_floats(images[i], pixels)
+        x = pixels
+        for layer in layers:
+            y, depth = activations[i, layer.end :], len(layer.entries)
+            for column in range(0, len(layer.filters), WIDTH):
+                multiply_panel(
+                    x, layer.patches, layer.entries, layer.by_filter[column * depth :], np.int64(WIDTH), y[column:],
+                    layer.position_rows, np.int64(WIDTH), np.int64(ADD_BIAS), layer.bias[column:], F(0),
+                )  # fmt: skip
+            x = y
+        n_positions, n_filters = len(layers[-1].patches), len(layers[-1].filters)
+        transpose(x, n_filters, n_positions, n_filters, out[i], n_positions)
+
+
+@kernel
+def backward(
+    layers: tuple[Convolution, ...], images: np.ndarray, pixels: np.ndarray, activations: np.ndarray,
+    by_out: np.ndarray, deltas: np.ndarray, gradients: np.ndarray,
+) -> None:  # fmt: skip
+    """Set `gradients` from `by_out`, the loss's gradient at the last `forward`'s `out`.
+
+    :param deltas: room the size of a row of `activations`
+    """
+    width, add = np.int64(WIDTH), np.int64(ADD)
+    for k in range(len(gradients)):
+        gradients[k] = 0
+    for i in range(len(images)):
+        _to_floats(images[i], pixels)
+        last = layers[-1]
+        for k in range(last.end):
+            deltas[k] = 0
+        transpose(
+            by_out[i], len(last.patches), len(last.filters), len(last.patches), deltas[last.end :], len(last.filters)
+        )
+        for index in range(len(layers) - 1, -1, -1):
+            layer = layers[index]
+            n_filters, depth = len(layer.filters), len(layer.entries)
+            x, y = activations[i, layer.start :] if index else pixels, activations[i, layer.end :]
+            delta, by_weights = deltas[layer.end :], gradients[layer.gradient_start :]
+            for k in range(len(layer.patches) * n_filters):
+                delta[k] *= F(y[k] > 0)
+            by_bias, matrix = (
+                by_weights[depth * n_filters :],
+                delta[: len(layer.patches) * n_filters].reshape(-1, n_filters),
+            )
+            for position in range(len(matrix)):
+                for j in range(n_filters):
+                    by_bias[j] += matrix[position, j]
+            for column in range(0, n_filters, WIDTH):
+                multiply_panel(
+                    x, layer.entries, layer.patches, delta[column:], n_filters, by_weights[column:], layer.entry_rows,
+                    width, add, layer.bias, NO_FLOOR,
+                )  # fmt: skip
+            # Each run of WIDTH entries lies within one pixel's channels.
+            for entry in range(0, depth if index else 0, WIDTH):
+                multiply_panel(
+                    delta, layer.position_rows, layer.filters, layer.by_entry[entry * n_filters :], width,
+                    deltas[layer.start + layer.entries[entry] :], layer.patches, width, add, layer.bias, NO_FLOOR,
+                )  # fmt: skip

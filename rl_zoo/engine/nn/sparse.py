@@ -1,0 +1,123 @@
+"""A linear layer that skips the zeros in its input, as half or more of a ReLU layer's outputs are.
+
+Each row's nonzero entries are marked in 64-bit masks. For each set bit, a row of weights is added to sums that stay in
+registers.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from rl_zoo.engine.jit import kernel
+from rl_zoo.engine.linalg.tiles import transpose
+
+F = np.float32
+
+# The bits of a mask, and the side of a block of weights, which fits the first-level cache.
+BLOCK = 64
+# The cost of a term here, in terms of a tile. It is higher as each product needs a load of its own: 1.2 to 1.4 times,
+# measured with AVX2 and with AVX-512.
+_COST = 1.4
+
+_FLOAT, _MASK = ir.FloatType(), ir.IntType(BLOCK)
+_ROW = ir.VectorType(_FLOAT, BLOCK)
+
+
+def _data(context: Any, builder: Any, signature: Any, values: Any, index: int) -> Any:
+    return context.make_array(signature.args[index])(context, builder, values[index]).data
+
+
+def _row_at(builder: Any, data: Any, start: Any) -> Any:
+    return builder.bitcast(builder.gep(data, [start]), _ROW.as_pointer())
+
+
+@intrinsic
+def _nonzero_bits(typing_context: Any, x: Any, start: Any) -> Any:
+    """A bit for each of BLOCK entries. NaN counts as nonzero."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        row = builder.load(_row_at(builder, _data(context, builder, signature, values, 0), values[1]), align=4)
+        return builder.bitcast(builder.fcmp_unordered("!=", row, _ROW(None)), _MASK)
+
+    return types.uint64(x, start), generate
+
+
+@intrinsic
+def _count_bits(typing_context: Any, mask: Any) -> Any:
+    return types.int64(mask), lambda context, builder, signature, values: builder.ctpop(values[0])
+
+
+@intrinsic
+def _add_rows(typing_context: Any, x: Any, block: Any, sums: Any, start: Any, first: Any, mask: Any) -> Any:
+    """For each set bit k, add x[start + k] times row k of `block` to the sums from `first` on. `mask` is not 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        x, block, sums = (_data(context, builder, signature, values, index) for index in range(3))
+        x, sums = builder.gep(x, [values[3]]), _row_at(builder, sums, values[4])
+        block = builder.bitcast(block, _ROW.as_pointer())
+        before, entry = builder.load(sums, align=4), builder.block
+        loop, end = builder.append_basic_block(), builder.append_basic_block()
+        builder.branch(loop)
+        builder.position_at_end(loop)
+        mask, total = builder.phi(_MASK), builder.phi(_ROW)
+        k = builder.cttz(mask, cgutils.true_bit)
+        factor = builder.insert_element(_ROW(None), builder.load(builder.gep(x, [k])), ir.IntType(32)(0))
+        factor = builder.shuffle_vector(factor, factor, ir.VectorType(ir.IntType(32), BLOCK)(None))
+        product = builder.fmul(factor, builder.load(builder.gep(block, [k]), align=4), flags=["contract"])
+        after = builder.fadd(total, product, flags=["contract"])
+        rest = builder.and_(mask, builder.sub(mask, _MASK(1)))
+        for node, initial, later in ((mask, values[5], rest), (total, before, after)):
+            node.add_incoming(initial, entry)
+            node.add_incoming(later, loop)
+        builder.cbranch(builder.icmp_unsigned("!=", rest, _MASK(0)), loop, end)
+        builder.position_at_end(end)
+        builder.store(after, sums, align=4)
+        return context.get_dummy_value()
+
+    return types.void(x, block, sums, start, first, mask), generate
+
+
+@kernel
+def sparse_linear(x: np.ndarray, weights: np.ndarray, bias: np.ndarray, floor: np.float32, out: np.ndarray) -> bool:
+    """out = max(x @ weights.T + bias, floor), if `x` has enough zeros for that to be quicker than by tiles.
+
+    Returns whether it wrote `out`.
+    """
+    (n_rows, n_in), n_out = x.shape, len(weights)
+    if n_in < BLOCK:
+        return False
+    x_flat, weights_flat = x.reshape(x.size), weights.reshape(weights.size)
+    masks, n_terms = np.empty((-(-n_in // BLOCK), n_rows), np.uint64), 0
+    for i in range(n_rows):
+        for index in range(len(masks)):
+            # The last block is read from further left, so that it ends with the row.
+            overlap = max((index + 1) * BLOCK - n_in, 0)
+            masks[index, i] = _nonzero_bits(x_flat, i * n_in + index * BLOCK - overlap) >> np.uint64(overlap)
+            n_terms += _count_bits(masks[index, i])
+    if _COST * n_terms * -(-n_out // BLOCK) * BLOCK > x.size * n_out:
+        return False
+
+    room = np.empty((BLOCK + n_rows) * BLOCK + 16, F)
+    block = room[(64 - room.ctypes.data % 64) // 4 :]
+    sums = block[BLOCK * BLOCK :]
+    for k in range(BLOCK * BLOCK):
+        block[k] = 0
+    for column in range(0, n_out, BLOCK):
+        width = min(BLOCK, n_out - column)
+        for k in range(n_rows * BLOCK):
+            sums[k] = 0
+        for index in range(len(masks)):
+            start, depth = index * BLOCK, min(BLOCK, n_in - index * BLOCK)
+            transpose(weights_flat[column * n_in + start :], n_in, width, depth, block, np.int64(BLOCK))
+            for i in range(n_rows):
+                if masks[index, i]:
+                    _add_rows(x_flat, block, sums, i * n_in + start, i * BLOCK, masks[index, i])
+        for i in range(n_rows):
+            for j in range(width):
+                value = sums[np.uint64(i * BLOCK + j)] + bias[np.uint64(column + j)]
+                out[i, np.uint64(column + j)] = floor if value < floor else value
+    return True

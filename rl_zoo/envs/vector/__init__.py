@@ -1,0 +1,1 @@
+"""Vector envs, and the vec wrappers above them."""

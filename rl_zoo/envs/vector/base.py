@@ -1,0 +1,112 @@
+"""What rl_zoo's vector envs have in common. They add no wrapper, so the user's code finds SB3's own stack."""
+
+import math
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+
+from rl_zoo.core.errors import NotFinite, ZooError, brief
+from rl_zoo.core.spaces import map_parts
+from rl_zoo.envs.vector.mistakes import EnvFault
+
+
+@dataclass(frozen=True)
+class VecOptions:
+    # How messages name the env.
+    label: str = "The env"
+    # In evaluation, the step at which an episode is cut.
+    cap: int | None = None
+    # Whether the algorithm needs action masks, and whether its replay buffer needs the next one in each info.
+    masks: bool = False
+    next_masks: bool = False
+    # The order of a Dict observation's keys in training.
+    key_order: tuple[str, ...] = ()
+
+
+def _first_bad_row(values: Any) -> int | None:
+    if isinstance(values, dict):
+        return next((row for part in values.values() if (row := _first_bad_row(part)) is not None), None)
+    # One dot product is the quickest test; overflow only sends us to the slow one.
+    if values.dtype.kind != "f" or math.isfinite(np.vdot(values, values)):
+        return None
+    finite = np.isfinite(values).reshape(len(values), -1).all(axis=1)
+    return None if finite.all() else int(finite.argmin())
+
+
+class WatchedVecEnv(VecEnv):
+    """Refuses NaN and infinity, times the steps, and calls `on_episode(env index, info, steps so far)`."""
+
+    options: VecOptions
+    total_steps = 0
+    step_seconds = 0.0
+    on_episode: Callable[[int, dict[str, Any], int], None] | None = None
+
+    @abstractmethod
+    def _reset_envs(self) -> VecEnvObs: ...
+
+    @abstractmethod
+    def _step_envs(self) -> VecEnvStepReturn: ...
+
+    @abstractmethod
+    def describe_env(self) -> dict[str, Any]:
+        """Facts about the first env, as it declares itself."""
+
+    @abstractmethod
+    def save_envs(self) -> list[dict[str, Any]]:
+        """One state for each set of envs that share their global generators."""
+
+    @abstractmethod
+    def load_envs(self, states: list[dict[str, Any]], again: bool) -> list[str]:
+        """Returns the reasons why the result is not exact.
+
+        :param again: whether these states have been loaded and checked before
+        """
+
+    def _message(self, fault: EnvFault) -> str:
+        return (
+            f"{self.options.label} (env {fault.index}) gave {fault.what} at step {self.total_steps:,}. {fault.advice}"
+        )
+
+    def _check_finite(self, values: Any, what: str, first_index: int = 0) -> None:
+        if (row := _first_bad_row(values)) is not None:
+            advice = "Look for a division by zero or an unstable simulation in the env or its wrappers."
+            raise NotFinite(self._message(EnvFault(f"{what} that is NaN or infinite", advice, first_index + row)))
+
+    def reset(self) -> VecEnvObs:
+        try:
+            observations = self._reset_envs()
+        except EnvFault as fault:
+            raise ZooError(self._message(fault)) from None
+        self._check_finite(observations, "an observation")
+        return observations
+
+    def _end_episode(self, index: int, info: dict[str, Any]) -> None:
+        if not isinstance(info["episode"], Mapping) or not {"r", "l"} <= info["episode"].keys():
+            advice = "SB3 keeps each episode's return under that key. Use another."
+            raise EnvFault(f"info['episode'] = {brief(info['episode'])}", advice, index)
+        if self.on_episode is not None:
+            self.on_episode(index, info, self.total_steps)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        self.total_steps += self.num_envs
+        try:
+            started = time.monotonic()
+            observations, rewards, dones, infos = self._step_envs()
+            self.step_seconds += time.monotonic() - started
+            self._check_finite(observations, "an observation")
+            self._check_finite(rewards, "a reward")
+            for index, info in enumerate(infos):
+                if "terminal_observation" in info:
+                    last = map_parts(lambda part: np.array([part]), info["terminal_observation"])
+                    self._check_finite(last, "an observation", index)
+                if "episode" in info:
+                    self._end_episode(index, info)
+        except EnvFault as fault:
+            raise ZooError(self._message(fault)) from None
+        return observations, rewards, dones, infos

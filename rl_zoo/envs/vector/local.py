@@ -1,0 +1,226 @@
+"""A vector env in this process."""
+
+import contextlib
+import pickle
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.vec_env import DummyVecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
+from stable_baselines3.common.vec_env.util import obs_space_info
+
+from rl_zoo.core.errors import ConfigError
+from rl_zoo.core.libraries import is_library
+from rl_zoo.core.state.generators import OwnGenerators, random_state_kept
+from rl_zoo.core.state.modules import ModuleState
+from rl_zoo.core.state.snapshot import pickled
+from rl_zoo.envs.adapters import EpisodeEnds, frames_per_step, layers_of
+from rl_zoo.envs.recorder import EpisodeRecorder
+from rl_zoo.envs.snapshot import load_env, needs_trial, save_env, trial_steps
+from rl_zoo.envs.vector import standard_spaces
+from rl_zoo.envs.vector.base import VecOptions, WatchedVecEnv
+from rl_zoo.envs.vector.mistakes import EnvFault, check_reset, diagnose
+from rl_zoo.envs.wrappers.general import Env
+
+_IMMUTABLE = frozenset({bool, int, float, str, np.bool_, np.int64, np.float32, np.float64})
+# Their envs and wrappers draw only from the env's own generator.
+_NO_GLOBAL_DRAWS = (
+    "gymnasium.envs.",
+    "gymnasium.wrappers.common",
+    "stable_baselines3.",
+    "ale_py.",
+    "rl_zoo.envs.families.atari",
+    EpisodeRecorder.__module__,
+)
+_SHARED = contextlib.nullcontext()
+
+
+class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
+    """DummyVecEnv with checks of what the envs return, and with global generators that are theirs alone."""
+
+    def __init__(self, env_fns: list[Callable[[], Env]], options: VecOptions | None = None) -> None:
+        super().__init__(env_fns)
+        self.options, env = options or VecOptions(), self.envs[0]
+        declared = standard_spaces.in_key_order(env.observation_space, self.options.key_order)
+        self.observation_space = standard_spaces.standard_space(declared)
+        self.action_space = standard_spaces.standard_action_space(env.action_space)
+        self.keys, shapes, dtypes = obs_space_info(self.observation_space)
+        self.buf_obs.clear()
+        self.buf_obs.update({key: np.zeros((self.num_envs, *shapes[key]), dtypes[key]) for key in self.keys})
+        self._read_observation = standard_spaces.observation_reader(declared)
+        self._convert_action = standard_spaces.action_converter(env.action_space)
+        self._ends = [EpisodeEnds(env, self.options.cap) for env in self.envs]
+        # Those of an env that gives them in Gymnasium's way, in its info. sb3-contrib asks for a method.
+        self._masks: dict[int, Any] = {}
+        self._keeps_masks = self.options.masks and not env.has_wrapper_attr("action_masks")
+        is_known = all(type(layer).__module__.startswith(_NO_GLOBAL_DRAWS) for layer in layers_of(env))
+        self._generators = None if is_known else OwnGenerators()
+        self._module_state = ModuleState(layers_of(env))
+        self._was_reset = False
+
+    def _keep_mask(self, index: int, info: dict[str, Any]) -> None:
+        if "action_mask" not in info:
+            raise ConfigError(
+                "Masking needs an env with an action_masks() method or an 'action_mask' entry in its info. "
+                "Add one, or use --algo ppo in place of maskable_ppo, or remove `action_masks`."
+            )
+        self._masks[index] = np.array(info["action_mask"], dtype=bool)
+
+    @staticmethod
+    def _blame(error: Exception, index: int, is_reset: bool) -> None:
+        if fault := diagnose(error, is_reset):
+            raise EnvFault(fault.what, fault.advice, index) from None
+
+    def _reset_env(self, index: int, **arguments: Any) -> Any:
+        if self._generators is not None:
+            self._generators.include_python()
+        self._ends[index].begin()
+        try:
+            observation, self.reset_infos[index] = check_reset(self.envs[index].reset(**arguments))
+            observation = self._read_observation(observation)
+        except Exception as error:
+            self._blame(error, index, is_reset=True)
+            raise
+        if self._keeps_masks:
+            self._keep_mask(index, self.reset_infos[index])
+        return observation
+
+    def _reset_envs(self) -> VecEnvObs:
+        if self._generators is not None and self._seeds[0] is not None:
+            self._generators.seed(self._seeds[0])
+        with self._generators or _SHARED:
+            for index, (seed, options) in enumerate(zip(self._seeds, self._options, strict=True)):
+                if self.options.cap is not None:
+                    self._ends[index].abandon_game()
+                self._save_obs(index, self._reset_env(index, seed=seed, **({"options": options} if options else {})))
+        self._reset_seeds()
+        self._reset_options()
+        self._was_reset = True
+        return self._obs_from_buf()
+
+    def _step_env(self, index: int, action: Any) -> tuple[Any, dict[str, Any]]:
+        observation, reward, terminated, truncated, own_info = self.envs[index].step(action)
+        self.buf_rews[index], observation = reward, self._read_observation(observation)
+        info = own_info
+        info = {key: value if type(value) in _IMMUTABLE else deepcopy(value) for key, value in info.items()}
+        if self._keeps_masks:
+            self._keep_mask(index, info)
+        if self.options.next_masks:
+            # A reset at a time limit would lose the mask of the next state.
+            (mask,) = [np.ones(self.action_space.n)] if terminated else self._call("action_masks", index)  # type: ignore[attr-defined]
+            info["action_mask"] = np.array(mask, bool)
+        if self.options.cap is not None and self._ends[index].is_cut(info):
+            truncated = True
+        info["TimeLimit.truncated"] = truncated and not terminated
+        done = self.buf_dones[index] = bool(terminated or truncated)
+        if done:
+            # An env may return one dict at every step, and Monitor has written into it.
+            own_info.pop("episode", None)
+            self._ends[index].report(info)
+            info["terminal_observation"] = deepcopy(observation)
+            observation = self._reset_env(index)
+        self.buf_infos[index] = info.copy()
+        return observation, info
+
+    def _step_envs(self) -> VecEnvStepReturn:
+        observations, infos = self.buf_obs.get(None), []  # type: ignore[call-overload]
+        actions = self.actions if self._convert_action is None else list(map(self._convert_action, self.actions))
+        with self._generators or _SHARED:
+            for index in range(self.num_envs):
+                try:
+                    observation, info = self._step_env(index, actions[index])
+                except Exception as error:
+                    self._blame(error, index, is_reset=False)
+                    raise
+                if observations is None:
+                    self._save_obs(index, observation)
+                else:
+                    observations[index] = observation
+                infos.append(info)
+        observations = self._obs_from_buf() if observations is None else observations.copy()
+        return observations, self.buf_rews.copy(), self.buf_dones.copy(), infos
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        if attr_name == "action_masks" and self._keeps_masks:
+            return [partial(self._masks.get, index % self.num_envs) for index in self._get_indices(indices)]
+        return super().get_attr(attr_name, indices)
+
+    def _call(self, name: str, indices: VecEnvIndices, /, *args: Any, **kwargs: Any) -> list[Any]:
+        return [method(*args, **kwargs) for method in self.get_attr(name, indices)]
+
+    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
+        with self._generators or _SHARED:
+            return self._call(method_name, indices, *args, **kwargs)
+
+    def describe_env(self) -> dict[str, Any]:
+        env = self.envs[0]
+        return {
+            "frames_per_step": frames_per_step(env),
+            "observation_space": env.observation_space,
+            "action_space": env.action_space,
+            "key_order": standard_spaces.key_order(env.unwrapped.observation_space),
+        }
+
+    def save_envs(self) -> list[dict[str, Any]]:
+        if not self._was_reset:
+            # It has no state yet, and its own `state_dict` may well need a reset first.
+            return [{"envs": []}]
+        shared = self._module_state.shared()
+        state = {
+            "envs": [save_env(env, shared) for env in self.envs],
+            "episode_steps": [ends.steps for ends in self._ends],
+            "masks": dict(self._masks),
+            "reset_infos": pickled(self.reset_infos),
+            "generators": self._generators and self._generators.state_dict(),
+            "modules": self._module_state.changes(),
+        }
+        return [state]
+
+    def _load(self, state: dict[str, Any], modules: dict[str, bytes], again: bool) -> Iterator[str]:
+        shared = partial(self._rewind_modules, modules)
+        for index, (env, saved) in enumerate(zip(self.envs, state["envs"], strict=True)):
+            with self._generators or _SHARED:
+                problems, old = load_env(env, saved, shared, again)
+            self._ends[index].steps = state["episode_steps"][index] if "masks" in state else old.get("steps", 0)
+            self._masks[index] = state["masks"].get(index) if "masks" in state else old.get("mask")
+            yield from problems
+        if state.get("reset_infos"):
+            self.reset_infos = pickle.loads(state["reset_infos"])
+        # A run that began in format 1 goes on sharing the agent's generators, and so ends as it would have.
+        self._generators = self._generators if state.get("generators") else None
+        if self._generators is not None:
+            self._generators.load_state_dict(state["generators"])
+
+    def _rewind_modules(self, contents: dict[str, bytes]) -> dict[str, object]:
+        self._module_state.restore(contents)
+        return self._module_state.shared()
+
+    def _trial(self) -> Any:
+        with random_state_kept(), self._generators or _SHARED:
+            return trial_steps(self.envs[0])
+
+    def load_envs(self, states: list[dict[str, Any]], again: bool) -> list[str]:
+        (state,) = states
+        if not state["envs"]:
+            return []
+        self._was_reset = True
+        # A replay moves these too, so all of them are put back, and not only those that had changed.
+        modules = {**self._module_state.contents(), **state.get("modules", {})}
+        problems = list(self._load(state, modules, again))
+        problems += [f"the position of {name} can't be saved" for name in self._module_state.streams()]
+        env = self.envs[0]
+        own_code = [type(layer).__name__ for layer in layers_of(env) if not is_library(type(layer).__module__)]
+        if own_code and not again and not problems and needs_trial(env, state["envs"][0]):
+            trials = []
+            for _ in range(2):
+                trials.append(self._trial())
+                problems += self._load(state, modules, again)
+            if trials[0] != trials[1]:
+                problems.append(
+                    f"{' or '.join(own_code)} has state that a pickle misses: restored twice, it played differently "
+                    "(draw from self.np_random, or give it state_dict and load_state_dict methods)"
+                )
+        return problems

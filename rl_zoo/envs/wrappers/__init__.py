@@ -1,0 +1,1 @@
+"""The env wrappers that `rl_zoo.wrappers` offers."""

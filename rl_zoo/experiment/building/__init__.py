@@ -1,0 +1,1 @@
+"""Making a run's envs, model and add-ons from its config."""

@@ -1,0 +1,1 @@
+"""Resume points: what they hold, and their files."""

@@ -1,0 +1,103 @@
+"""Resume point files: atomic, checksummed, and the last two kept."""
+
+import io
+import json
+import pickle
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from rl_zoo.core import files
+from rl_zoo.core.errors import ZooError
+from rl_zoo.core.renames import RenamingUnpickler
+from rl_zoo.replay.store import DamagedChunk, Manifest, ReplayStore
+from rl_zoo.runs.run_dir import check_format
+
+POINT_FORMAT = 2
+KEPT = 2
+# By default points are a minute apart. Costly ones are spaced out to keep their share of the time, up to a limit.
+MIN_SECONDS, MAX_SECONDS, TIME_SHARE = 60, 240, 0.015
+
+State = dict[str, Any]
+
+
+class _Damaged(Exception):
+    pass
+
+
+def _read(path: Path) -> State:
+    header_line, _, content = path.read_bytes().partition(b"\n")
+    try:
+        header = json.loads(header_line)
+        check_format(path, header["format"], POINT_FORMAT)
+        if header["xxh3_128"] != xxhash.xxh3_128_hexdigest(content):
+            raise _Damaged("its checksum is wrong")
+    except (ValueError, KeyError, TypeError):
+        raise _Damaged("its header can't be read") from None
+    return RenamingUnpickler(io.BytesIO(content)).load()
+
+
+@dataclass
+class _Point:
+    path: Path
+    replay: Manifest | None
+
+
+class ResumePoints:
+    def __init__(self, folder: Path, interval: float | None = None) -> None:
+        self.folder = folder
+        self.replay = ReplayStore(folder / "replay")
+        self.interval = interval
+        self._kept: list[_Point] = []
+        self._due = time.monotonic() + (MIN_SECONDS if interval is None else interval)
+
+    def _paths(self) -> list[Path]:
+        return sorted(self.folder.glob("point-*.bin"))
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
+
+    def newest(self, warn: Callable[[str], None]) -> State | None:
+        """The latest whole point. If all are whole but for their replay buffer, the latest without it."""
+        without_buffer = None
+        for path in reversed(self._paths()):
+            try:
+                state = _read(path)
+                without_buffer = without_buffer or (path, {**state, "replay": None})
+                if state["replay"] is not None:
+                    self.replay.verify(state["replay"])
+            except (_Damaged, DamagedChunk) as error:
+                warn(f"The resume point {path} is damaged: {error}. Trying the one before.")
+                continue
+            self._kept = [_Point(path, state["replay"])]
+            return state
+        if without_buffer is not None:
+            self._kept = [_Point(without_buffer[0], None)]
+            return without_buffer[1]
+        if self._paths():
+            raise ZooError(
+                f"Every resume point in {self.folder} is damaged. Fine-tune from one of the run's models with -i, "
+                "or remove that folder to train again from step 0."
+            )
+        return None
+
+    def save(self, capture: Callable[[], State], keep: int = KEPT) -> None:
+        started = time.monotonic()
+        state = capture()
+        content = pickle.dumps(state, pickle.HIGHEST_PROTOCOL)
+        header = {"format": POINT_FORMAT, "steps": state["steps"], "xxh3_128": xxhash.xxh3_128_hexdigest(content)}
+        number = max((int(path.stem.partition("-")[2]) for path in self._paths()), default=0) + 1
+        path = self.folder / f"point-{number:08d}.bin"
+        files.write_bytes(path, json.dumps(header).encode() + b"\n" + content)
+
+        self._kept = [*self._kept, _Point(path, state["replay"])][-keep:]
+        for old in set(self._paths()) - {point.path for point in self._kept}:
+            old.unlink()
+        self.replay.keep_only(point.replay for point in self._kept if point.replay is not None)
+        now = time.monotonic()
+        spacing = min(max(MIN_SECONDS, (now - started) / TIME_SHARE), MAX_SECONDS)
+        self._due = now + (spacing if self.interval is None else self.interval)

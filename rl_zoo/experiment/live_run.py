@@ -1,0 +1,66 @@
+"""The live parts of a run, which its callbacks and resume points share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import VecEnv
+
+from rl_zoo.addons import Addon
+from rl_zoo.algos.managed import Control
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.core import files
+from rl_zoo.core.console import note
+from rl_zoo.envs.vector.stack import base_of
+from rl_zoo.experiment.loading.archive import save_model
+from rl_zoo.experiment.logging.episodes import EpisodeLog
+from rl_zoo.experiment.stopping import Stopper
+from rl_zoo.runs.run_dir import RunDir
+
+
+@dataclass
+class Training:
+    config: RunConfig
+    run: RunDir
+    model: BaseAlgorithm
+    control: Control
+    env: VecEnv
+    eval_env: VecEnv | None
+    episodes: EpisodeLog
+    stopper: Stopper
+    addons: list[Addon]
+    frames_per_step: int = 0
+    wants_resume_point: bool = False
+
+    def say(self, message: str) -> None:
+        if self.config.verbose:
+            note(message)
+
+    def save_model(self, path: Path) -> None:
+        """Write the model, and the add-ons' files beside it."""
+        with self.control.stopwatch.timing("saving"):
+            save_model(self.model, self.run, path)
+            for addon in self.addons:
+                for name, content in addon.files().items():
+                    files.write_bytes(self.run.companion(path, name), content)
+
+    def time_split(self) -> dict[str, float]:
+        """Seconds spent on the env, acting, learning, evaluation and saving."""
+        return self.control.stopwatch.split(self.stopper.elapsed(), base_of(self.env).step_seconds)
+
+    def extra_metrics(self) -> dict[str, float]:
+        """What each dump of the logs holds, beside the algorithm's own metrics."""
+        metrics = {f"time/{phase}_seconds": round(seconds, 3) for phase, seconds in self.time_split().items()}
+        if self.frames_per_step:
+            metrics["time/total_frames"] = self.model.num_timesteps * self.frames_per_step
+        return {**metrics, **{f"rollout/{name}": score for name, score in self.episodes.scores().items()}}
+
+    def is_due(self, frequency: int) -> bool:
+        """Whether this step is a multiple of `frequency`, rounded down to whole steps of all the envs."""
+        n_envs = self.env.num_envs
+        return frequency > 0 and self.model.num_timesteps % (max(frequency // n_envs, 1) * n_envs) == 0
+
+    def stop(self, reason: str) -> None:
+        """End the run once this rollout is over, with the weights as they are now."""
+        self.stopper.reason = self.stopper.reason or reason
+        self.control.train_from = float("inf")

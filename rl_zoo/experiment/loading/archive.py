@@ -1,0 +1,227 @@
+"""Model zips: written so that plain SB3 loads them, and read without running pickled code."""
+
+import ast
+import io
+import json
+import pickle
+import re
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.save_util import json_to_data, recursive_getattr
+
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.settings import plain, read_setting
+from rl_zoo.core import files
+from rl_zoo.core.errors import BadValue, NotFinite, ZooError, describe
+from rl_zoo.envs.vector.normalization import Statistics, get_statistics, read_statistics
+from rl_zoo.runs.run_dir import RunDir
+
+# SB3 ignores this extra member. Inside the zip, the statistics can never belong to another moment than the weights.
+_STATISTICS = "normalization.npz"
+_CLASS = re.compile(r"<class '([\w.]+)'>")
+
+
+def _is_finite(tensor: torch.Tensor) -> bool:
+    # On a busy machine, torch's threads can wait a second for each other.
+    if tensor.is_cpu and tensor.dtype == torch.float32:
+        return bool(np.isfinite(tensor.detach().numpy()).all())
+    return bool(tensor.isfinite().all())
+
+
+def check_weights(model: BaseAlgorithm) -> None:
+    tensors = [
+        *model.policy.state_dict().values(),
+        *(recursive_getattr(model, name) for name in model._get_torch_save_params()[1]),
+    ]
+    if not all(tensor is None or _is_finite(tensor) for tensor in tensors):
+        raise NotFinite(
+            f"The weights became NaN or infinite by step {model.num_timesteps:,}, and were not saved. "
+            "Try a lower learning_rate, or `normalize: true`."
+        )
+
+
+def save_model(model: BaseAlgorithm, run: RunDir, path: Path) -> None:
+    """Write the zip, and beside it the pickle that `VecNormalize.load` reads."""
+    check_weights(model)
+    content = io.BytesIO()
+    model.save(content)
+    if (normalizer := model.get_vec_normalize_env()) is not None:
+        with zipfile.ZipFile(content, "a") as archive, archive.open(_STATISTICS, "w") as member:
+            np.savez(member, allow_pickle=False, **get_statistics(normalizer))
+        files.write_bytes(run.statistics(path), pickle.dumps(normalizer))
+    files.write_bytes(path, content.getvalue())
+
+
+class NeedsTrust(ZooError):
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(
+            f"{path} can't be opened without running its pickled code: {reason}. If you trust its source, add --trust."
+        )
+
+
+def _readable(text: Any) -> Any:
+    """An entry of a pickled dict, from the text that SB3 writes beside the pickle."""
+    if not isinstance(text, str):
+        return text
+    if match := _CLASS.fullmatch(text):
+        return match[1].replace("torch.nn.modules.activation.", "torch.nn.")
+    return ast.literal_eval(_CLASS.sub(r"'import:\1'", text)) if re.search(r"[<({\[]", text) else text
+
+
+class Archive:
+    """A saved model of SB3, from any release."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            with zipfile.ZipFile(path) as archive:
+                self.members = {name: archive.read(name) for name in archive.namelist()}
+            self.data: dict[str, Any] = json.loads(self.members["data"])
+            if "policy.pth" not in self.members:
+                raise KeyError("policy.pth")
+        except (zipfile.BadZipFile, KeyError, ValueError) as error:
+            raise ZooError(
+                f"{path} is not a whole SB3 model ({describe(error)}). Try another of the run's models."
+            ) from None
+
+    def tensors(self, name: str, trust: bool) -> Any:
+        try:
+            return torch.load(io.BytesIO(self.members[f"{name}.pth"]), map_location="cpu", weights_only=not trust)
+        except pickle.UnpicklingError:
+            raise NeedsTrust(self.path, f"{name}.pth holds more than tensors") from None
+
+    def _policy_kwargs(self, to_train: bool) -> dict[str, Any] | None:
+        saved = self.data.get("policy_kwargs", {})
+        try:
+            return {
+                key: _readable(value) if ":serialized:" in saved else value
+                for key, value in saved.items()
+                if not key.startswith(":") and (to_train or not key.startswith("optimizer_"))
+            }
+        except (ValueError, SyntaxError):
+            return None
+
+    def describe_policy(self, config: RunConfig, *, to_train: bool = True) -> RunConfig:
+        """`config` with the policy settings found in the zip, which for a foreign model are the ones to believe."""
+        arguments = self._policy_kwargs(to_train)
+        if arguments is None and config.trust:
+            try:
+                arguments = plain(json_to_data(json.dumps({"arguments": self.data["policy_kwargs"]}))["arguments"])
+            except (BadValue, KeyError, ImportError) as error:
+                raise ZooError(f"The policy settings in {self.path} can't be loaded: {describe(error)}") from None
+        if arguments is None:
+            if isinstance(config.hyperparams.get("policy_kwargs"), dict):
+                return config
+            raise NeedsTrust(self.path, "its policy_kwargs hold objects, and no config describes them")
+        # SB3 adds these itself: the first from `use_sde`, the optimiser's for A2C and QR-DQN.
+        arguments = {key: value for key, value in arguments.items() if key not in ("use_sde", "device")}
+        if arguments.get("sde_net_arch", ()) is None:
+            del arguments["sde_net_arch"]
+        settings = {"policy_kwargs": read_setting("policy_kwargs", arguments, str(self.path))}
+        if self.data.get("use_sde") or "use_sde" in config.hyperparams:
+            settings["use_sde"] = bool(self.data.get("use_sde"))
+        return config.with_hyperparams(**settings)
+
+    @property
+    def has_statistics(self) -> bool:
+        return _STATISTICS in self.members
+
+    @property
+    def was_normalized(self) -> bool | None:
+        """Whether it trained under VecNormalize. Only a trained on-policy model shows this."""
+        if "buffer_size" in self.data or not self.data.get("num_timesteps") or "_last_original_obs" not in self.data:
+            return None
+        return self.data["_last_original_obs"] is not None
+
+    def checkpoint_file(self, kind: str) -> Path:
+        """The pickle that SB3's CheckpointCallback saves with this zip: its `vecnormalize` or `replay_buffer`."""
+        prefix, step = re.fullmatch(r"(.*?)(_\d+_steps)?", self.path.stem).groups("")  # type: ignore[union-attr]
+        return self.path.with_name(f"{prefix}_{kind}{step}.pkl")
+
+    def statistics_file(self, env_name: str) -> Path | None:
+        """The VecNormalize pickle beside the zip, if it needs one: that of its own moment before a shared one."""
+        run = RunDir(self.path.parent)
+        if self.has_statistics or (self.was_normalized is False and not run.exists()):
+            return None
+        candidates = (
+            self.checkpoint_file("vecnormalize"),
+            # RL Baselines3 Zoo keeps one file for all the models of a run.
+            run.path / (run.env_name if run.exists() else env_name) / "vecnormalize.pkl",
+            run.path / "vecnormalize.pkl",
+            run.path / "vec_normalize.pkl",
+        )
+        return next(filter(Path.exists, candidates), None)
+
+    def key_orders(self) -> dict[str, list[str]]:
+        """The order of a Dict observation's keys, from the text that SB3 writes beside the pickled space."""
+        text = str(self.data.get("observation_space", {}).get("spaces", ""))
+        keys = re.findall(r"'([^']+)'[:,] (?:Box|Discrete|MultiDiscrete|MultiBinary)\(", text)
+        return {"agent": keys} if keys else {}
+
+    def statistics(self, env_name: str) -> Statistics:
+        if self.has_statistics:
+            with np.load(io.BytesIO(self.members[_STATISTICS]), allow_pickle=False) as saved:
+                return dict(saved)
+        if path := self.statistics_file(env_name):
+            return read_statistics(path)
+        run = RunDir(self.path.parent)
+        if run.exists():
+            problem = f"{run.path / run.env_name / 'vecnormalize.pkl'} is missing."
+        elif self.was_normalized is False:
+            problem = "it was trained on raw observations. Add: -params normalize:false"
+        else:
+            problem = (
+                f"{run.path / 'vecnormalize.pkl'} is missing. Put them there or, "
+                "if its observations were raw, add: -params normalize:false"
+            )
+        raise ZooError(f"{self.path} is used with `normalize`, but there are no statistics: {problem}")
+
+    def load_policy(self, model: BaseAlgorithm, trust: bool) -> None:
+        saved, wanted = self.tensors("policy", trust), model.policy.state_dict()
+        weights = {}
+        for name, tensor in wanted.items():
+            # SB3 1.7 gave the shared extractor two more names, and sb3-contrib 1.7 renamed ARS's layer.
+            older = re.sub(r"^(pi|vf)_features_extractor", "features_extractor", name).replace(
+                "action_net.0.", "action_net."
+            )
+            weights[name] = saved.get(name, saved.get(older))
+            if weights[name] is None or weights[name].shape != tensor.shape:
+                found = "none" if weights[name] is None else tuple(weights[name].shape)
+                raise ZooError(
+                    f"{self.path} does not fit: the spaces or the network differ. The policy needs {name} of shape "
+                    f"{tuple(tensor.shape)}, and the file has {found}. "
+                    "Use the algorithm, env, wrappers and policy_kwargs it was trained with."
+                )
+        if len(saved) > len(wanted):
+            raise ZooError(
+                f"{self.path} holds layers that this policy lacks, such as {min(saved.keys() - wanted.keys())}. "
+                "Use the policy it was trained with."
+            )
+        model.policy.load_state_dict(weights)
+        if hasattr(model, "exploration_rate"):
+            model.exploration_rate = float(self.data.get("exploration_rate", 0.0))
+        if hasattr(model, "weights"):
+            model.weights = torch.nn.utils.parameters_to_vector(model.policy.parameters()).detach()
+
+    def load_training_state(self, model: BaseAlgorithm, trust: bool) -> None:
+        """The optimisers' moments and the learned entropy coefficient. The new run's own rates stay."""
+        state_names, variable_names = model._get_torch_save_params()
+        for name in state_names:
+            optimizer = recursive_getattr(model, name)
+            if isinstance(optimizer, torch.optim.Optimizer) and f"{name}.pth" in self.members:
+                saved = self.tensors(name, trust)
+                is_same_kind = all(
+                    (key in saved["param_groups"][0]) == (key in optimizer.defaults)
+                    for key in ("betas", "alpha", "momentum")
+                )
+                if is_same_kind and len(saved["state"]) == len(optimizer.param_groups[0]["params"]):
+                    optimizer.load_state_dict({**optimizer.state_dict(), "state": saved["state"]})
+        variables = self.tensors("pytorch_variables", trust) if "pytorch_variables.pth" in self.members else {}
+        for name in variable_names:
+            if variables.get(name) is not None and recursive_getattr(model, name).requires_grad:
+                recursive_getattr(model, name).data.copy_(variables[name].data)

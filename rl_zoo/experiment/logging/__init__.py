@@ -1,0 +1,1 @@
+"""The episodes and metrics that a run writes as it goes."""

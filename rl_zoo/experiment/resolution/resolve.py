@@ -1,0 +1,266 @@
+"""From flags and files to a RunConfig. Defaults give way to a parent run, that to the YAML, and that to flags."""
+
+import dataclasses
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rl_zoo.algos.table import ALGORITHMS
+from rl_zoo.config.imports import extend_import_path
+from rl_zoo.config.run_config import OPTIONS, RunConfig, read_option
+from rl_zoo.config.sections import Section, find_section, is_flat, load_config, shipped_config
+from rl_zoo.config.settings import Settings, components, flatten, is_fixed_by_weights, override, read_setting
+from rl_zoo.config.yaml_io import Document
+from rl_zoo.core.console import note
+from rl_zoo.core.errors import BadValue, ConfigError, ZooError
+from rl_zoo.envs.builder import import_user_modules
+from rl_zoo.envs.registry import family_of, find_spec, resolve_env, stdout_to_stderr
+from rl_zoo.experiment.loading.archive import Archive
+from rl_zoo.experiment.loading.zip_settings import algorithms_of, with_zip_settings
+from rl_zoo.experiment.resolution.validation import check_settings
+from rl_zoo.runs.relocation import relocate
+from rl_zoo.runs.run_dir import RunDir
+
+DEFAULT_BUDGET = 1_000_000
+
+Remark = Callable[[str], None]
+
+_INHERITED = ("algo", "env", "gym_packages", "eval_env", "eval_env_kwargs")
+
+
+@dataclass
+class Request:
+    """What the user asked for, and nothing that they left to a default."""
+
+    options: dict[str, Any] = field(default_factory=dict)
+    # Key, value and where it came from, in the order given.
+    overrides: list[tuple[str, Any, str]] = field(default_factory=list)
+    conf: str | None = None
+    # Settings to start from in place of the tuned ones, as those of a search.
+    base: RunConfig | None = None
+
+    def with_settings(self, settings: Settings, place: str) -> "Request":
+        """A copy in which `settings`, which may be options or hyperparameters, come last."""
+        options = {key: read_option(key, value, place) for key, value in settings.items() if key in OPTIONS}
+        overrides = [(key, value, place) for key, value in settings.items() if key not in OPTIONS]
+        return Request({**self.options, **options}, [*self.overrides, *overrides], self.conf, self.base)
+
+
+def _model_path(model: str) -> Path:
+    path = Path(model).expanduser().resolve()
+    if path.is_dir():
+        models = RunDir.open(path).models()
+        if not models:
+            raise ZooError(f"-i: {model} has no saved model yet. To go on with that run, use --resume.")
+        path = models[0]
+    if not path.is_file():
+        raise ConfigError(f"-i: there is no file {model}. Give a model zip, or a run folder.")
+    return path
+
+
+def _parent(path: Path, trust: bool, remark: Remark) -> RunConfig | None:
+    """The config of the run that a model is in, or None for a lone zip."""
+    run = RunDir(path.parent)
+    if not run.exists():
+        return None
+    config = relocate(dataclasses.replace(run.config(), trust=trust), run.path, remark)
+    return config if run.is_ours else Archive(path).describe_policy(config)
+
+
+def _implied_by(document: Document) -> dict[str, Any]:
+    """The algorithm and env of a file that is plainly about one: a run's saved config, or a single section."""
+    run = RunDir(Path(document.name).resolve().parent.parent)
+    if is_flat(document) and Path(document.name).name == "config.yml" and run.exists():
+        saved = run.config()
+        return {
+            "algo": saved.algo,
+            "env": saved.env,
+            "gym_packages": saved.gym_packages,
+            "import_paths": saved.import_paths,
+        }
+    implied, entries, path = {}, document.data, ()
+    if not is_flat(document):
+        if len(document.data) > 1:
+            return {}
+        ((name, entries),) = document.data.items()
+        path = (name,)  # type: ignore[assignment]
+        implied = {} if str(name).lower() in ("default", "atari") else {"env": str(name)}
+    for key in ("algo", "env", "gym_packages"):
+        if isinstance(entries, dict) and key in entries:
+            implied[key] = read_option(key, entries[key], document.place(*path, key))
+    return implied
+
+
+def with_env_resolved(config: RunConfig, remark: Remark, *, upgrade: bool = False) -> RunConfig:
+    """Canonical names for the env and the evaluation env, with the modules that register them."""
+    packages = [
+        str(Path(name).expanduser().resolve()) if name.endswith(".py") else name for name in config.gym_packages
+    ]
+    names = {}
+    with stdout_to_stderr():
+        import_user_modules(dataclasses.replace(config, gym_packages=tuple(packages)))
+        for key in ("env", "eval_env") if config.eval_env else ("env",):
+            try:
+                names[key], modules = resolve_env(getattr(config, key), remark, upgrade=upgrade)
+            except BadValue as error:
+                raise config.error(key, error) from None
+            packages.extend(modules)
+    return dataclasses.replace(config, gym_packages=tuple(dict.fromkeys(packages)), **names)  # type: ignore[arg-type]
+
+
+def _fit_wrappers_to_env(config: RunConfig, remark: Remark) -> RunConfig:
+    family, wrappers = family_of(config.env), components(config.hyperparams, "env_wrapper")
+    if family == "minigrid" and not wrappers:
+        remark("MiniGrid's observations hold text, which SB3 can't read: using minigrid.wrappers.FlatObsWrapper.")
+        return config.with_hyperparams(env_wrapper=["minigrid.wrappers.FlatObsWrapper"])
+    own_skip = {**find_spec(config.env).kwargs, **config.hyperparams.get("env_kwargs", {})}.get("frameskip", 4)
+    skipping = [
+        path for path, arguments in wrappers if path.endswith(".AtariWrapper") and arguments.get("frame_skip") != 1
+    ]
+    if family == "atari" and own_skip != 1 and skipping:
+        remark(f"{config.env} skips frames itself, so AtariWrapper gets frame_skip: 1.")
+        hyperparams = dict(config.hyperparams)
+        override(hyperparams, "env_wrapper.AtariWrapper.frame_skip", 1)
+        return dataclasses.replace(config, hyperparams=hyperparams)
+    return config
+
+
+def _apply_section(config: RunConfig, section: Section, request: Request) -> RunConfig:
+    hyperparams, places, options = dict(config.hyperparams), dict(config.places), {}
+    for key, value in section.entries.items():
+        key, place = str(key), section.places[key]
+        if key in ("trust", "trained_agent"):
+            raise ConfigError(f"{place}: '{key}' can be given only on the command line.")
+        if key not in OPTIONS:
+            override(hyperparams, key, value, place)
+        elif key in request.options or key == "env":
+            continue
+        else:
+            options[key] = read_option(key, value, place)
+        places[key.partition(".")[0]] = place
+    if "gym_packages" in options:
+        options["gym_packages"] = (*config.gym_packages, *options["gym_packages"])
+    return dataclasses.replace(config, hyperparams=hyperparams, places=places, **options)
+
+
+def _apply_overrides(config: RunConfig, request: Request) -> RunConfig:
+    hyperparams, places = dict(config.hyperparams), dict(config.places)
+    for key, value, place in request.overrides:
+        override(hyperparams, key, value, place)
+        places[key.partition(".")[0]] = place
+    return dataclasses.replace(config, hyperparams=hyperparams, places=places)
+
+
+def _keep_network(config: RunConfig, saved: RunConfig, remark: Remark) -> RunConfig:
+    """A config file may describe another network than the zip's. It can still say where a class now lives."""
+    given, own = (part.hyperparams.get("policy_kwargs", {}) for part in (config, saved))
+    free = [key for key in given if key.endswith("_class") or not is_fixed_by_weights(f"policy_kwargs.{key}")]
+    ignored = [f"policy_kwargs.{key}" for key in given if key not in free and given[key] != own.get(key)]
+    config = config.with_hyperparams(policy_kwargs=own | {key: given[key] for key in free})
+    if config.hyperparams.get("use_sde", False) != (use_sde := saved.hyperparams.get("use_sde", False)):
+        config, ignored = config.with_hyperparams(use_sde=use_sde), [*ignored, "use_sde"]
+    if ignored:
+        remark(f"The weights fix {', '.join(ignored)}, so the config file's values for these are not used.")
+    return config
+
+
+def _report_changes(parent: RunConfig, config: RunConfig, remark: Remark) -> None:
+    defaults = {"n_envs": 1, "normalize": False, **ALGORITHMS[config.algo].defaults()}
+    before, after = (
+        {key: value for key, value in flatten(defaults | part.hyperparams).items() if value not in (None, {}, [])}
+        for part in (parent, config)
+    )
+    changes = [
+        f"{key} from {before.get(key, 'unset')} to {after.get(key, 'unset')}"
+        for key in sorted({*before, *after} - {"n_timesteps"})
+        if before.get(key) != after.get(key)
+    ]
+    if changes:
+        remark(f"Of the model's settings, changing {', '.join(changes)}.")
+
+
+def _starting_point(request: Request, parent: RunConfig | None, implied: dict[str, Any], remark: Remark) -> RunConfig:
+    inherited = {key: getattr(parent, key) for key in (*_INHERITED, "import_paths")} if parent else {}
+    options = {**implied, **inherited}
+    packages = (*options.get("gym_packages", ()), *request.options.get("gym_packages", ()))
+    options.update(request.options, gym_packages=packages)
+    options["import_paths"] = tuple(dict.fromkeys([*options.get("import_paths", ()), *_user_folders(request)]))
+    config = with_env_resolved(RunConfig(**options), remark, upgrade="env" not in request.options)
+    if parent is None:
+        return config
+    if config.algo != parent.algo:
+        raise ConfigError(f"-i: that model was trained with {parent.algo}, not {config.algo}. Leave out --algo.")
+    hyperparams = dict(parent.hyperparams)
+    if "env" in request.options and config.env != parent.env and hyperparams.pop("env_kwargs", None):
+        remark(f"The parent's env_kwargs were for {parent.env}, and are not passed to {config.env}.")
+    return dataclasses.replace(config, hyperparams=hyperparams)
+
+
+def _user_folders(request: Request) -> list[str]:
+    return [str(Path.cwd()), *([str(Path(request.conf).resolve().parent)] if request.conf else [])]
+
+
+def resolve(request: Request, remark: Remark = note) -> RunConfig:
+    """Read and check everything that needs no env to be made. The policy and a random seed are chosen later."""
+    extend_import_path(_user_folders(request))
+    parent, lone_zip = request.base, None
+    if request.options.get("trained_agent"):
+        path = _model_path(request.options["trained_agent"])
+        request = request.with_settings({"trained_agent": str(path)}, "-i")
+        # A search that began from this model has its settings already, under the search's own flags.
+        if parent is None or parent.trained_agent != str(path):
+            parent = _parent(path, request.options.get("trust", False), remark)
+            lone_zip = None if parent else Archive(path)
+    document = load_config(request.conf) if request.conf else None
+    implied = {"algo": algorithms_of(lone_zip)[0]} if lone_zip else {}
+    config = _starting_point(request, parent, implied | (_implied_by(document) if document else {}), remark)
+
+    section = Section("", {})
+    if document is not None or parent is None:
+        document = document or load_config(shipped_config(config.algo))
+        section = find_section(document, config.env, family_of(config.env), any_version=request.conf is None)
+        if section.remark:
+            remark(section.remark.replace(str(shipped_config(config.algo)), f"hyperparams/{config.algo}.yml"))
+    config = with_env_resolved(_apply_overrides(_apply_section(config, section, request), request), remark)
+    saved = parent
+    if lone_zip is not None:
+        config = saved = with_zip_settings(config, lone_zip, remark)
+        if request.conf:
+            config = _keep_network(_apply_section(config, section, request), saved, remark)
+        config = with_env_resolved(_apply_overrides(config, request), remark)
+    if config.trained_agent and saved is not None:
+        # A foreign run's settings that could not be read, and are not given anew, are refused only now.
+        for key in saved.places.keys() & config.hyperparams.keys():
+            read_setting(key, config.hyperparams[key], saved.places[key])
+        _report_changes(saved, config, remark)
+        orders = saved.key_orders or Archive(Path(config.trained_agent)).key_orders()
+        config = dataclasses.replace(config, key_orders=orders)
+
+    if "n_timesteps" not in config.hyperparams:
+        remark(f"No n_timesteps is set: training for {DEFAULT_BUDGET:,} steps.")
+        config = config.with_hyperparams(n_timesteps=DEFAULT_BUDGET)
+    if ALGORITHMS[config.algo].single_env and config.n_envs > 1:
+        remark(f"{config.algo} tries its candidates one after another here, so n_envs is 1. The algorithm is the same.")
+        config = config.with_hyperparams(n_envs=1)
+    if parent is None:
+        config = _fit_wrappers_to_env(config, remark)
+    check_settings(config)
+    unused = [key for key in config.hyperparams if key.startswith("exploration_")]
+    if unused and config.hyperparams.get("exploration", "linear") not in ("linear", "exponential"):
+        remark(f"With this `exploration`, these have no effect: {', '.join(unused)}.")
+    return dataclasses.replace(config, import_paths=_folders_in_use(config.import_paths))
+
+
+def _folders_in_use(folders: tuple[str, ...]) -> tuple[str, ...]:
+    """Those of `folders` that a module was imported from."""
+    roots: set[str] = set()
+    for name, module in list(sys.modules.items()):
+        if (
+            "." not in name
+            and name not in ("__main__", "__mp_main__", "rl_zoo")
+            and (spec := vars(module).get("__spec__") if hasattr(module, "__dict__") else None)
+        ):
+            roots.update(str(Path(place).parent) for place in spec.submodule_search_locations or [spec.origin or ""])
+    return tuple(folder for folder in folders if folder in roots)

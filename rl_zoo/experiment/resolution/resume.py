@@ -1,0 +1,105 @@
+"""Deciding which run to go on with, and with what config."""
+
+import dataclasses
+from pathlib import Path
+
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.settings import override
+from rl_zoo.core.console import note
+from rl_zoo.core.errors import ConfigError, ZooError
+from rl_zoo.envs.builder import import_user_modules
+from rl_zoo.experiment.resolution.resolve import Request, resolve
+from rl_zoo.runs import sources
+from rl_zoo.runs.relocation import relocate
+from rl_zoo.runs.run_dir import RunDir, find_runs
+
+# Options that a run may change between two of its parts.
+CHANGEABLE = (
+    "verbose", "progress", "device", "gpu_memory_fraction", "num_threads", "n_workers", "engine", "ignore_memory_check",
+    "max_time", "max_updates", "resume_interval", "save_freq", "keep_checkpoints", "save_replay_buffer",
+)  # fmt: skip
+
+
+def find_same_request(config: RunConfig) -> RunDir | None:
+    """The latest run in the log folder that was started by the same command, unless it finished before an edit."""
+    runs = [
+        run
+        for run in find_runs(Path(config.log_folder) / config.algo)
+        if run.path.name.startswith(config.env_name) and run.record().get("request") == config.identity()
+    ]
+    if not runs:
+        return None
+    now = sources.current(config)
+    for run in reversed(runs):
+        if not sources.edited_since(sources.recorded(run), now):
+            return run
+    if runs[-1].record()["status"] != "finished":
+        return runs[-1]
+    edited = sources.edited_since(sources.recorded(runs[-1]), now)
+    note(f"{sources.describe(edited)} since {runs[-1].path} finished, so this is a new run.")
+    return None
+
+
+def _refuse_other_settings(run: RunDir, saved: RunConfig, request: Request) -> None:
+    asked = dataclasses.replace(saved, **request.options)
+    if request.conf or "env" in request.options or "trained_agent" in request.options:
+        again = resolve(
+            Request({"algo": saved.algo, "env": saved.env, **request.options}, request.overrides, request.conf),
+            lambda _: None,
+        )
+        settings = {**saved.hyperparams, **again.hyperparams} if request.conf else saved.hyperparams
+        asked = dataclasses.replace(
+            asked, env=again.env, trained_agent=again.trained_agent or saved.trained_agent, hyperparams=settings
+        )
+    hyperparams = dict(asked.hyperparams)
+    for key, value, place in request.overrides:
+        override(hyperparams, key, value, place)
+    differing = [key for key in hyperparams if key != "n_timesteps" and hyperparams[key] != saved.hyperparams.get(key)]
+    differing += [
+        key
+        for key in request.options
+        if key not in (*CHANGEABLE, "log_folder") and getattr(asked, key) != getattr(saved, key)
+    ]
+    if differing:
+        raise ConfigError(
+            f"--resume keeps the settings of {run.path}, so {', '.join(differing)} can't change. "
+            f"Leave that out, or start a new run from its model: -i {run.final_model}"
+        )
+
+
+def config_to_resume(run: RunDir, request: Request) -> RunConfig | None:
+    """The run's config with what `request` may change, or None if the run has finished and nothing extends it."""
+    if not run.is_ours:
+        raise ZooError(
+            f"{run.path} was not written by rl_zoo, so it has no resume points. Fine-tune it: -i {run.final_model}"
+        )
+    saved, record = run.config(), run.record()
+    if "offline" in record:
+        raise ZooError(
+            f"{run.path} learnt from a dataset, so it has no resume points. Fine-tune it: -i {run.final_model}"
+        )
+    saved = relocate(saved, run.path, note)
+    import_user_modules(saved)
+    _refuse_other_settings(run, saved, request)
+    # The engine and the number of threads decide the rounding, so they stay as they turned out.
+    engine = "sb3" if record["setup"]["engine"] == "sb3" else saved.engine
+    changes = {"engine": engine, "num_threads": record["setup"]["threads"]}
+    config = dataclasses.replace(
+        saved, **{**changes, **{key: value for key, value in request.options.items() if key in CHANGEABLE}}
+    )
+    for key, value, place in request.overrides:
+        if key == "n_timesteps":
+            hyperparams = dict(config.hyperparams)
+            override(hyperparams, key, value, place)
+            config = dataclasses.replace(config, hyperparams=hyperparams)
+    if config.has_workers != saved.has_workers or config.n_workers > config.n_envs:
+        allowed = (
+            f"from 1 to {config.n_envs}" if saved.has_workers else "at 0, as its envs share this process's generators"
+        )
+        raise ConfigError(f"--n-workers must stay {allowed} for {run.path}.")
+    if config.n_timesteps < saved.n_timesteps:
+        raise ConfigError(
+            f"-n is the run's total, and can only go up from {saved.n_timesteps}. To stop sooner, use --max-time."
+        )
+    limits = [(part.n_timesteps, part.max_time, part.max_updates) for part in (saved, config)]
+    return None if record["status"] == "finished" and limits[0] == limits[1] else config

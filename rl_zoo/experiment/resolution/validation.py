@@ -1,0 +1,205 @@
+"""Checks of what a config means, made before any folder is."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv
+
+from rl_zoo.algos.table import ALGORITHMS
+from rl_zoo.config.arguments import check_arguments
+from rl_zoo.config.imports import build_objects, import_object
+from rl_zoo.config.run_config import OPTIONS, RunConfig, is_game_file
+from rl_zoo.config.settings import COMPONENT_KEYS, HARNESS_KEYS, components
+from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
+from rl_zoo.envs.builder import as_config_error
+from rl_zoo.experiment.building.addons import check_addons
+from rl_zoo.experiment.building.replay import BUFFER_KEYS
+from rl_zoo.experiment.resolution.population import check_population
+
+# Keys of older releases, and what took their place.
+_RETIRED = {
+    "online_sampling": "HER now always samples online",
+    "max_episode_length": "HER no longer needs it",
+    "model_class": "give the algorithm with --algo",
+    "action_noise": "use noise_type and noise_std",
+}
+
+
+def _check_keys(config: RunConfig) -> None:
+    spec = ALGORITHMS[config.algo]
+    known = [*spec.defaults(), *spec.extra_keys, *HARNESS_KEYS]
+    for key in config.hyperparams:
+        if key not in known:
+            owners = [name for name, other in ALGORITHMS.items() if key in (*other.defaults(), *other.extra_keys)]
+            advice = f" It is a setting of {', '.join(owners)}." if owners else did_you_mean(key, [*known, *OPTIONS])
+            if key in _RETIRED:
+                advice = f" Remove it: {_RETIRED[key]}."
+            raise config.error(key, f"{spec.title} has no setting '{key}'.{advice}")
+        # SAC takes `auto` for the first, and QR-DQN None for the second.
+        needs_number = key in ("ent_coef", "max_grad_norm") and isinstance(spec.defaults()[key], float)
+        if needs_number and not isinstance(config.hyperparams[key], int | float):
+            raise config.error(key, f"{key}: {spec.title} needs a number, not {config.hyperparams[key]}.")
+
+
+def _check_combinations(config: RunConfig) -> None:
+    settings, spec = config.hyperparams, ALGORITHMS[config.algo]
+    effective = {**spec.defaults(), **settings}
+    if settings.get("noise_type") and not (spec.replays and spaces.Box in spec.actions):
+        raise config.error(
+            "noise_type", f"noise_type: {spec.title} takes no action noise. Remove it, or use ddpg, td3, sac or tqc."
+        )
+    if settings.get("noise_type") and "noise_std" not in settings:
+        raise config.error("noise_type", "noise_type needs noise_std too, such as noise_std: 0.1.")
+    if "noise_std" in settings and "noise_type" not in settings:
+        raise config.error("noise_std", "noise_std needs noise_type too: normal or ornstein-uhlenbeck.")
+    if config.n_envs > 1 and "episode" in str(effective.get("train_freq")):
+        raise config.error(
+            "n_envs",
+            "With several envs, train_freq must count steps. Add, for example: -params train_freq:1 gradient_steps:-1",
+        )
+    if settings.get("vec_env_kwargs") and not config.has_workers:
+        raise config.error(
+            "vec_env_kwargs", "vec_env_kwargs are for worker processes. Add --n-workers N, or remove them."
+        )
+    for key in settings.get("vec_env_kwargs", {}).keys() - {"start_method"}:
+        raise config.error("vec_env_kwargs", f"vec_env_kwargs has no '{key}'. It takes: start_method.")
+    if config.n_workers > config.n_envs:
+        raise config.error(
+            "n_workers",
+            f"--n-workers {config.n_workers} is more than n_envs, which is {config.n_envs}. Lower it, or raise n_envs.",
+        )
+    if config.eval_env not in ("", config.env) and (is_game_file(config.env) or is_game_file(config.eval_env)):
+        raise ConfigError("--eval-env can't be used with a game file. After training, use: evaluate RUN --env OTHER")
+    if config.eval_freq < 0 and config.stop_reward is not None:
+        raise ConfigError(
+            "--stop-reward is confirmed by an evaluation, which a negative --eval-freq turns off. Use --eval-freq 0."
+        )
+    if config.eval_freq <= 0 and config.stop_patience is not None:
+        raise ConfigError("--stop-patience counts evaluations, so it needs a positive --eval-freq.")
+    if config.keep_checkpoints is not None and config.save_freq <= 0:
+        raise ConfigError("--keep-checkpoints needs checkpoints. Add --save-freq N.")
+    if config.engine == "compiled" and spec.compiled is None:
+        compiled = [name for name, other in ALGORITHMS.items() if other.compiled]
+        raise ConfigError(f"--engine compiled covers {', '.join(compiled)}, not {config.algo}. Use --engine auto.")
+
+
+def _check_replay_options(config: RunConfig) -> None:
+    settings = config.hyperparams
+    for key in [key for key in BUFFER_KEYS if settings.get(key)]:
+        for rival in ("replay_buffer_class", "optimize_memory_usage"):
+            if settings.get(rival):
+                raise config.error(
+                    key, f"{key} needs rl_zoo's own replay buffer, so it can't go with {rival}. Remove one."
+                )
+    if "temperature" in settings and settings.get("exploration") != "softmax":
+        raise config.error(
+            "temperature", "temperature is for softmax exploration. Add `exploration: softmax`, or remove it."
+        )
+    ends = (settings.get("exploration_initial_eps"), settings.get("exploration_final_eps"))
+    if settings.get("exploration") == "exponential" and 0 in ends:
+        raise config.error(
+            "exploration",
+            "An exponential schedule never reaches 0. Set exploration_initial_eps and exploration_final_eps above it.",
+        )
+
+
+def policy_class(config: RunConfig) -> Any:
+    name, aliases = config.hyperparams["policy"], ALGORITHMS[config.algo].stock_class().policy_aliases
+    by_lower = {alias.lower(): policy for alias, policy in aliases.items()}
+    with as_config_error(config, "policy"):
+        if "." not in name and name.lower() not in by_lower:
+            raise BadValue(f"{config.algo} has no policy '{name}'. Use {', '.join(aliases)}, or a dotted path.")
+        return by_lower.get(name.lower()) or import_object(name)
+
+
+def _check_imports(config: RunConfig) -> None:
+    settings = config.hyperparams
+    for key in COMPONENT_KEYS:
+        for path, arguments in components(settings, key):
+            with as_config_error(config, key):
+                target = import_object(path)
+                if inspect.isclass(target) or inspect.isroutine(target):
+                    check_arguments(target, arguments)
+    for key, value in settings.items():
+        with as_config_error(config, key):
+            build_objects({key: value}, class_keys=key.startswith(("policy_", "replay_", "rollout_")))
+    if "policy" in settings:
+        with as_config_error(config, "policy_kwargs"):
+            check_arguments(policy_class(config), settings.get("policy_kwargs", {}))
+
+
+def check_settings(config: RunConfig) -> None:
+    """The checks that need no env."""
+    _check_keys(config)
+    _check_combinations(config)
+    _check_replay_options(config)
+    check_population(config)
+    _check_imports(config)
+    check_addons(config)
+
+
+def check_spaces(config: RunConfig, env: VecEnv) -> None:
+    """Whether any algorithm can read this env."""
+    if isinstance(env.observation_space, spaces.Tuple):
+        raise ConfigError(
+            f"SB3 can't read the Tuple observations of {config.env_name}. Add: env_wrapper: "
+            "gymnasium.wrappers.FlattenObservation"
+        )
+
+
+def check_env(config: RunConfig, env: VecEnv) -> None:
+    """Whether the algorithm can learn in this env."""
+    spec, actions, observations = ALGORITHMS[config.algo], env.action_space, env.observation_space
+    if not isinstance(actions, spec.actions):
+        fitting = [name for name, other in ALGORITHMS.items() if isinstance(actions, other.actions)]
+        kind = "continuous" if isinstance(actions, spaces.Box) else type(actions).__name__
+        advice = (
+            f"Use one of: {', '.join(fitting)}." if fitting else "Wrap the env so that its actions are Box or Discrete."
+        )
+        raise ConfigError(f"{config.algo} can't choose the {kind} actions of {config.env_name}. {advice}")
+    check_spaces(config, env)
+    policy = str(config.hyperparams.get("policy", "")).lower()
+    if "." not in policy and isinstance(observations, spaces.Dict) != policy.startswith("multiinput"):
+        fitting_policy = spec.default_policy(observations)
+        advice = (
+            f"Use {fitting_policy}, or remove the key."
+            if fitting_policy.lower() != policy
+            else "Add: env_wrapper: gymnasium.wrappers.FlattenObservation"
+        )
+        raise config.error(
+            "policy",
+            f"policy: {config.hyperparams['policy']} does not fit {type(observations).__name__} observations. {advice}",
+        )
+    if config.uses_her:
+        is_goal_env = isinstance(observations, spaces.Dict) and {"achieved_goal", "desired_goal"} <= observations.keys()
+        if not is_goal_env or not env.has_attr("compute_reward"):
+            raise config.error(
+                "replay_buffer_class",
+                "HER needs a goal env: Dict observations with achieved_goal and desired_goal, and compute_reward().",
+            )
+
+
+def _first_mask(env: VecEnv) -> Any:
+    if env.has_attr("action_masks"):
+        return env.env_method("action_masks", indices=0)[0]
+    return env.unwrapped.reset_infos[0].get("action_mask")
+
+
+def offers_unused_masks(config: RunConfig, env: VecEnv) -> bool:
+    """Whether an env that was just reset has masks that the algorithm could use, and the config is silent on them."""
+    keys = config.hyperparams.keys()
+    rivals = any(config.hyperparams.get(key) for key in ("replay_buffer_class", "optimize_memory_usage"))
+    if "action_masks" not in ALGORITHMS[config.algo].extra_keys or "action_masks" in keys or rivals:
+        return False
+    return np.shape(_first_mask(env)) == (env.action_space.n,)  # type: ignore[attr-defined]
+
+
+def check_masks(config: RunConfig, env: VecEnv) -> None:
+    """Of an env that was just reset."""
+    if config.hyperparams.get("action_masks") and (shape := np.shape(_first_mask(env))) != (env.action_space.n,):  # type: ignore[attr-defined]
+        raise config.error(
+            "action_masks",
+            f"action_masks: the mask has shape {shape}, and needs one entry for each of {env.action_space}.",
+        )

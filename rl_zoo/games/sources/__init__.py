@@ -1,0 +1,1 @@
+"""Where a game's frames come from, and where its keys go."""

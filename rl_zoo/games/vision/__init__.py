@@ -1,0 +1,1 @@
+"""Reading numbers and states from a game's frames."""

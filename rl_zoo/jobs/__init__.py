@@ -1,0 +1,1 @@
+"""Running many configs, on local processes or on Dask."""

@@ -1,0 +1,97 @@
+"""One run as a job, and the progress of many."""
+
+import contextlib
+import dataclasses
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from stable_baselines3.common.callbacks import BaseCallback
+
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.core.console import note
+from rl_zoo.core.errors import ConfigError, ZooError
+from rl_zoo.experiment.callbacks.evaluator import EvaluationHook
+from rl_zoo.experiment.manager import ExperimentManager
+from rl_zoo.experiment.resolution.population import is_population_based
+from rl_zoo.experiment.resolution.resolve import Request
+from rl_zoo.experiment.resolution.resume import config_to_resume
+from rl_zoo.runs.run_dir import RunDir
+
+JOB_LOG = "output.txt"
+# An earlier try at the same job may still be saving.
+LOCK_SECONDS = 60
+
+
+def dry_run(config: RunConfig) -> tuple[RunConfig, str]:
+    """Build a run of any kind and write nothing. Returns the completed config and its engine."""
+    if not is_population_based(config):
+        return ExperimentManager(config).dry_run()
+    from rl_zoo.population.evolution import Evolution
+
+    return Evolution(config).dry_run()
+
+
+def train_run(
+    config: RunConfig,
+    run: RunDir | None,
+    callbacks: Sequence[BaseCallback] = (),
+    hook: EvaluationHook | None = None,
+    n_jobs: int | None = None,
+    scheduler: str | None = None,
+) -> RunDir:
+    """Train a run of any kind. Only population-based training has jobs to spread, and it calls no hook."""
+    if not is_population_based(config):
+        return ExperimentManager(config, run, callbacks, hook).train()
+    if callbacks:
+        raise ConfigError("Callback objects can't be shared by a population. Name their classes under `callback`.")
+    from rl_zoo.population.evolution import Evolution
+
+    return Evolution(config, run).train(n_jobs, scheduler)
+
+
+def finish_run(config: RunConfig, run: RunDir, hook: EvaluationHook | None = None) -> dict[str, Any]:
+    """Start the run, or go on with it, or find it finished. Returns its record."""
+    run.path.mkdir(parents=True, exist_ok=True)
+    with run.lock(wait=LOCK_SECONDS):
+        if run.is_ours and run.record()["request"] != config.identity():
+            raise ZooError(f"{run.path} holds a run with other settings. Move it away.")
+    # Jobs have a core each, and their results must not depend on how many run at once.
+    fresh = dataclasses.replace(config, num_threads=max(config.num_threads, 1), progress=False)
+    if todo := config_to_resume(run, Request()) if run.is_ours else fresh:
+        train_run(todo, run, hook=hook)
+    return run.record()
+
+
+class Progress:
+    """A line for each job that ends and, on a terminal, a bar that also counts the steps of those that run."""
+
+    def __init__(self, total: int, done: int, verbose: int) -> None:
+        from rich import progress
+        from rich.console import Console
+
+        self.total, self.done, self.verbose = total, done, verbose
+        self.bar = progress.Progress(
+            *progress.Progress.get_default_columns(),
+            console=Console(stderr=True),
+            auto_refresh=False,
+            transient=True,
+            disable=not (verbose and sys.stderr.isatty()),
+        )
+        self.task = self.bar.add_task("", total=total, completed=done)
+
+    @contextlib.contextmanager
+    def shown(self) -> Iterator["Progress"]:
+        with contextlib.nullcontext() if self.bar.disable else self.bar:
+            yield self
+
+    def tick(self, runs: Iterable[RunDir]) -> None:
+        if not self.bar.disable:
+            records = [run.record() for run in runs if run.is_ours]
+            shares = [min(part["steps"] / part["config"]["hyperparams"]["n_timesteps"], 1) for part in records]
+            self.bar.update(self.task, completed=self.done + sum(shares), refresh=True)
+
+    def ended(self, text: str, has_failed: bool) -> None:
+        self.done += 1
+        if self.verbose or has_failed:
+            note(f"[{self.done}/{self.total}] {text}")

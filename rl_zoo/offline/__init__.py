@@ -1,0 +1,1 @@
+"""Learning from a dataset: behaviour cloning and conservative Q-learning."""

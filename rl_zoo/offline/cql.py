@@ -1,0 +1,133 @@
+"""Conservative Q-learning, CQL(H): Kumar, Zhou, Tucker and Levine, 2020, equation 4 and appendix F.
+
+A penalty lowers the values of actions that the data lacks, as no experience will ever correct them.
+"""
+
+import math
+from typing import Any
+
+import torch
+from stable_baselines3.common.utils import polyak_update
+from torch.nn import functional
+
+from rl_zoo.algos.dqn.learner import allowed_or_all
+from rl_zoo.datasets.transitions import Batch
+from rl_zoo.offline.learner import OfflineLearner, descend
+
+# How far a target network moves at each update. An online run's own settings count env steps, of which there are none.
+TARGET_RATE = 0.01
+# Actions drawn from the policy, and as many uniformly, to estimate the penalty over continuous actions.
+DRAWS = 5
+
+
+class _Conservative(OfflineLearner):
+    bootstraps = True
+
+    def _targets(self, batch: Batch, next_values: torch.Tensor) -> torch.Tensor:
+        normalizer = self.model.get_vec_normalize_env()
+        rewards = batch.rewards if normalizer is None else normalizer.normalize_reward(batch.rewards)
+        # A time limit is not a terminal state: keep bootstrapping from the last observation.
+        return self._tensor(rewards) + self.model.gamma * self._tensor(~batch.terminated) * next_values
+
+
+class DiscreteCQL(_Conservative):
+    """Double Q-learning of a DQN's network."""
+
+    def _set_up(self) -> None:
+        model = self.model
+        self.optimizer = self._optimizer(model.q_net.parameters())
+        # As at the end of training: where play is not deterministic, this breaks a greedy policy's loops.
+        model.exploration_rate = model.exploration_final_eps
+
+    def _among(self, values: torch.Tensor, masks: Any) -> torch.Tensor:
+        if masks is None or not self.uses_masks:
+            return values
+        return values.masked_fill(~self._tensor(allowed_or_all(masks)), -math.inf)
+
+    def losses(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """The temporal-difference loss, the penalty, and the mean value of the recorded actions."""
+        model, following = self.model, self._tensor(batch.next_observations)
+        with torch.no_grad():
+            greedy = self._among(model.q_net(following), batch.next_masks).argmax(1, keepdim=True)
+            targets = self._targets(batch, model.q_net_target(following).gather(1, greedy)[:, 0])
+        values = model.q_net(self._tensor(batch.observations))
+        taken = values.gather(1, self._tensor(batch.actions).long()[:, None])[:, 0]
+        soft_maximum = self._among(values, batch.masks).logsumexp(1)
+        return functional.smooth_l1_loss(taken, targets), (soft_maximum - taken).mean(), taken.mean()
+
+    def held_out_loss(self, batch: Batch) -> torch.Tensor:
+        return self.losses(batch)[0]
+
+    def update(self, batch: Batch) -> dict[str, float]:
+        loss, penalty, value = self.losses(batch)
+        descend(self.optimizer, loss + self.settings.penalty * penalty)
+        polyak_update(self.model.q_net.parameters(), self.model.q_net_target.parameters(), TARGET_RATE)
+        polyak_update(self.model.batch_norm_stats, self.model.batch_norm_stats_target, 1.0)
+        return {"loss": loss.item(), "penalty": penalty.item(), "value": value.item()}
+
+
+class ContinuousCQL(_Conservative):
+    """SAC's actor and critics. The targets carry no entropy bonus."""
+
+    def _set_up(self) -> None:
+        model = self.model
+        self.critic_optimizer = self._optimizer(model.critic.parameters())
+        learned = [] if model.log_ent_coef is None else [model.log_ent_coef]
+        self.actor_optimizer = self._optimizer([*model.actor.parameters(), *learned])
+
+    def _draw(self, observations: Any, count: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """Actions (count, batch, size) from the policy, and their log-densities (count, batch)."""
+        actor, draws = self.model.actor, []
+        mean, log_std, extras = actor.get_action_dist_params(observations)
+        for _ in range(count):
+            if self.model.use_sde:
+                actor.reset_noise()
+            draws.append(actor.action_dist.log_prob_from_params(mean, log_std, **extras))
+        actions, log_densities = zip(*draws, strict=True)
+        return torch.stack(actions), torch.stack(log_densities)
+
+    @staticmethod
+    def _values(critic: Any, observations: Any, actions: torch.Tensor) -> torch.Tensor:
+        """(critics, count, batch), with one pass of each observation through the features extractor."""
+        with torch.set_grad_enabled(torch.is_grad_enabled() and not critic.share_features_extractor):
+            features = critic.extract_features(observations, critic.features_extractor)
+        pairs = torch.cat([features.expand(len(actions), -1, -1), actions], -1)
+        return torch.stack([network(pairs)[..., 0] for network in critic.q_networks])
+
+    def losses(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """The temporal-difference loss, the penalty, and the mean value of the recorded actions."""
+        model, observations = self.model, self._tensor(batch.observations)
+        recorded = self._tensor(model.policy.scale_action(batch.actions)).float().reshape(1, len(batch.actions), -1)
+        with torch.no_grad():
+            following = self._tensor(batch.next_observations)
+            next_values = self._values(model.critic_target, following, self._draw(following, 1)[0])
+            targets = self._targets(batch, next_values.amin(0)[0])
+            own, log_densities = self._draw(observations, DRAWS)
+            uniform = 2 * torch.rand_like(own) - 1
+            log_densities = torch.cat([log_densities, torch.full_like(log_densities, own.shape[-1] * math.log(0.5))])
+        values = self._values(model.critic, observations, torch.cat([recorded, own, uniform]))
+        taken = values[:, 0]
+        # The log of the integral of exp(Q) over all actions, by importance sampling.
+        soft_maximum = (values[:, 1:] - log_densities).logsumexp(1) - math.log(2 * DRAWS)
+        return (taken - targets).square().mean() / 2, (soft_maximum - taken).mean(), taken.mean()
+
+    def held_out_loss(self, batch: Batch) -> torch.Tensor:
+        return self.losses(batch)[0]
+
+    def _actor_loss(self, batch: Batch) -> torch.Tensor:
+        model, observations = self.model, self._tensor(batch.observations)
+        actions, log_densities = self._draw(observations, 1)
+        values = self._values(model.critic, observations, actions).amin(0)
+        if model.log_ent_coef is None:
+            return (model.ent_coef_tensor * log_densities - values).mean()
+        tuning = -model.log_ent_coef[0] * (log_densities.detach().mean() + model.target_entropy)
+        return (model.log_ent_coef.detach().exp() * log_densities - values).mean() + tuning
+
+    def update(self, batch: Batch) -> dict[str, float]:
+        loss, penalty, value = self.losses(batch)
+        descend(self.critic_optimizer, loss + self.settings.penalty * penalty)
+        actor_loss = self._actor_loss(batch)
+        descend(self.actor_optimizer, actor_loss)
+        polyak_update(self.model.critic.parameters(), self.model.critic_target.parameters(), TARGET_RATE)
+        polyak_update(self.model.batch_norm_stats, self.model.batch_norm_stats_target, 1.0)
+        return {"loss": loss.item(), "penalty": penalty.item(), "value": value.item(), "actor_loss": actor_loss.item()}

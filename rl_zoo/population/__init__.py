@@ -1,0 +1,1 @@
+"""Population-based training, and learners that share a replay buffer."""

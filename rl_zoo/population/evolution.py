@@ -1,0 +1,256 @@
+"""Population-based training as one run, whose agent is the best member. The members' own runs are in `members/`.
+
+Each step of a round can be taken twice with the same result, so a killed run goes on exactly.
+"""
+
+import contextlib
+import dataclasses
+import math
+import secrets
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.yaml_io import Document
+from rl_zoo.core import files, machine
+from rl_zoo.core.console import command, note, own_command
+from rl_zoo.core.errors import Interrupted, NotFinite, ZooError, describe
+from rl_zoo.experiment.agent import Agent
+from rl_zoo.experiment.callbacks.evaluator import write_evaluations
+from rl_zoo.experiment.evaluation import Evaluation, evaluation_config
+from rl_zoo.experiment.manager import ExperimentManager
+from rl_zoo.experiment.record import disk_errors_explained
+from rl_zoo.experiment.resolution.population import Population, derived_seed
+from rl_zoo.jobs.job import Job
+from rl_zoo.jobs.pool import Pool, open_pool
+from rl_zoo.jobs.runs import JOB_LOG
+from rl_zoo.population.lineage import Lineage, Round, settings_at
+from rl_zoo.population.member import inherit, train_member
+from rl_zoo.population.mutation import Point, choose_parents, mutation_space, perturb, sample
+from rl_zoo.report.plots.learning_curve import draw_learning_curve
+from rl_zoo.runs import sources
+from rl_zoo.runs.run_dir import RunDir, now
+from rl_zoo.search.space import current_value, with_settings
+
+
+def pinned_by_flags(config: RunConfig) -> list[str]:
+    return [key for key, place in config.places.items() if place == "-params"]
+
+
+def _score_or_divergence(config: RunConfig, run: RunDir, until: int) -> float | None:
+    """Bad settings may ruin a member's weights, which is no reason to stop the others."""
+    try:
+        return train_member(config, run, until)
+    except NotFinite as error:
+        note(str(error))
+        return None
+
+
+def _copy_model(source: RunDir, run: RunDir, target: Path) -> None:
+    """The final model of `source`, with its statistics and its add-ons' files."""
+    model = source.final_model
+    if source.statistics(model).exists():
+        files.write_bytes(run.statistics(target), source.statistics(model).read_bytes())
+    for path in source.path.iterdir():
+        if path.name.startswith(f"{model.stem}."):
+            files.write_bytes(run.path / path.name.replace(model.stem, target.stem, 1), path.read_bytes())
+
+
+class Evolution:
+    def __init__(self, config: RunConfig, run: RunDir | None = None) -> None:
+        self.requested, self.given_run = config, run
+        self.config = config if config.seed >= 0 else dataclasses.replace(config, seed=secrets.randbelow(2**31))
+        self.population = Population(**config.hyperparams["population"])
+        self.budget = math.ceil(config.n_timesteps / self.population.size)
+        self.lineage = (run and Lineage.read(run)) or Lineage(
+            math.ceil(self.budget / self.population.rounds), pinned_by_flags(config)
+        )
+        entries = self.population.space
+        document = Document(config.places.get("population", "population"), entries) if entries else None
+        self.space = mutation_space(config, document, self.lineage.pins)
+
+    def _say(self, message: str) -> None:
+        if self.config.verbose:
+            note(message)
+
+    def _member_config(self, index: int, point: Point) -> RunConfig:
+        config = with_settings(self.config, {**settings_at(self.space, point), "n_timesteps": self.budget})
+        return dataclasses.replace(
+            config,
+            hyperparams={key: value for key, value in config.hyperparams.items() if key != "population"},
+            seed=derived_seed(config.seed, index),
+            # Results must not depend on how many members train at once.
+            num_threads=max(config.num_threads, 1),
+            eval_freq=0,
+            stop_reward=None,
+            verbose=0,
+            progress=False,
+        )
+
+    def _member(self, index: int) -> RunDir:
+        return RunDir(self.run.path.absolute() / "members" / str(index))
+
+    def _own_point(self) -> Point:
+        return {part.key: part.param(current_value(self.config, part.key)) for part in self.space}
+
+    def dry_run(self) -> tuple[RunConfig, str]:
+        """Build one member and write nothing. Returns the completed config, with no seed drawn, and its engine."""
+        given = self._member_config(0, self._own_point())
+        completed, engine = ExperimentManager(given).dry_run()
+        # What a run settles only when it starts, such as its use of masks, must hold in the later rounds too.
+        settled = {key: value for key, value in completed.hyperparams.items() if key not in given.hyperparams}
+        self.config = self.config.with_hyperparams(**settled)
+        return dataclasses.replace(self.config, seed=self.requested.seed), engine
+
+    def train(self, n_jobs: int | None = None, scheduler: str | None = None) -> RunDir:
+        self.sources = sources.SourceWatch(self.config)
+        engine, config = self.dry_run()[1], self.config
+        with self.sources, disk_errors_explained(config), contextlib.ExitStack() as cleanup:
+            is_spread = scheduler is not None or (n_jobs or 1) > 1
+            pool = cleanup.enter_context(open_pool(n_jobs, scheduler, Path(config.log_folder))) if is_spread else None
+            self.run = self.given_run or RunDir.claim(config)
+            cleanup.enter_context(self.run.lock())
+            self._record_start(engine)
+            with self._stops_recorded():
+                while not self._is_over():
+                    if not self.lineage.rounds or self.lineage.rounds[-1].scores:
+                        self._begin_round()
+                    self._play_round(pool)
+                self._finish()
+        return self.run
+
+    def _record_start(self, engine: str) -> None:
+        config, run = self.config, self.run
+        # Another command may have trained while this one waited for the lock.
+        self.lineage = Lineage.read(run) or self.lineage
+        first = {"created": now(), "command": own_command(), "request": self.requested.identity(), "steps": 0}
+        setup = {"engine": engine, "threads": max(config.num_threads, 1), "cpu": machine.cpu_name()}
+        if run.is_ours:
+            note(f"Resuming {run.path} in round {len(self.lineage.scored) + 1}.")
+        record = {} if run.is_ours else {**first, "parent": config.trained_agent or None}
+        self.lineage.write(run)
+        run.write_config(config, status="running", reason=None, setup=setup, versions=machine.versions(), **record)
+        for change in self.sources.record(run, is_continued=bool(self.lineage.rounds)):
+            note(f"This resume is not exact: {change}.")
+        self._say(
+            f"Evolving {self.population.size} members of {config.algo} on {config.env_name}, for {self.budget:,} steps "
+            f"each, with an evaluation every {self.lineage.interval:,} (seed {config.seed}, engine {engine}). "
+            f"They vary: {', '.join(part.key for part in self.space)}."
+        )
+        self._say(f"Run folder: {run.path}")
+
+    @contextlib.contextmanager
+    def _stops_recorded(self) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, KeyboardInterrupt) as error:
+            status = "interrupted" if isinstance(error, Interrupted | KeyboardInterrupt) else "failed"
+            with contextlib.suppress(OSError):
+                self.run.update(status=status, reason=describe(error)[-500:])
+            # In place of a member's advice, which would resume that member alone.
+            error.__notes__ = [f"The run can go on: {command('evolve', '--resume', self.run.path)}"]
+            raise
+
+    def _is_solved(self) -> bool:
+        goal = self.config.stop_reward
+        return goal is not None and Evaluation(**self.lineage.rounds[-1].evaluation).mean_return >= goal
+
+    def _is_over(self) -> bool:
+        rounds = self.lineage.rounds
+        return bool(rounds and rounds[-1].scores) and (rounds[-1].until >= self.budget or self._is_solved())
+
+    def _begin_round(self) -> None:
+        """Weak members copy strong ones. The choices follow from the seed and the scores alone."""
+        rounds, size = self.lineage.rounds, self.population.size
+        generator = np.random.default_rng(derived_seed(self.config.seed, len(rounds), 0))
+        if not rounds:
+            parents = list(range(size))
+            points = [self._own_point()]
+            points += [{part.key: sample(part, generator) for part in self.space} for _ in range(size - 1)]
+        else:
+            parents = choose_parents(rounds[-1].scores, generator)
+            points = [rounds[-1].points[parent] for parent in parents]
+            for child, parent in enumerate(parents):
+                if child != parent:
+                    points[child] = {part.key: perturb(part, points[child][part.key], generator) for part in self.space}
+                    inherit(self._member(parent), self._member(child))
+        until = min((rounds[-1].until if rounds else 0) + self.lineage.interval, self.budget)
+        rounds.append(Round(parents, points, until))
+        self.lineage.write(self.run)
+
+    def _train_members(self, current: Round, pool: Pool | None) -> list[float | None]:
+        jobs = {}
+        for index, point in enumerate(current.points):
+            member = self._member(index)
+            work = partial(_score_or_divergence, self._member_config(index, point), member, current.until)
+            jobs[index] = Job(work, member.path / JOB_LOG)
+        if pool is None:
+            return [job.perform_here() for job in jobs.values()]
+        outcomes = dict(pool.run(partial(next, iter(jobs.items()), None), lambda _: None))
+        for index, outcome in outcomes.items():
+            if outcome.error is not None:
+                raise ZooError(f"Member {index} failed: {outcome.error}")
+        return [outcomes[index].value for index in jobs]
+
+    def _play_round(self, pool: Pool | None) -> None:
+        run, lineage, started = self.run, self.lineage, time.monotonic()
+        earlier, current = lineage.scored, lineage.rounds[-1]
+        scores = self._train_members(current, pool)
+        if all(score is None for score in scores):
+            raise NotFinite(f"Every member became NaN or infinite. See {self._member(0).path / JOB_LOG}")
+        self._record_edits()
+        current.scores = scores
+        current.best = scores.index(max(score for score in scores if score is not None))
+        best = self._member(current.best)
+        result = self._evaluate(best)
+        current.evaluation = dataclasses.asdict(result)
+        current.steps = sum(self._member(index).record().get("steps", 0) for index in range(len(scores)))
+        current.seconds = (earlier[-1].seconds if earlier else 0) + time.monotonic() - started
+
+        _copy_model(best, run, run.final_model)
+        if all(result.mean_return > Evaluation(**entry.evaluation).mean_return for entry in earlier):
+            _copy_model(best, run, run.best_model)
+        history = [(entry.steps, entry.seconds, Evaluation(**entry.evaluation)) for entry in lineage.rounds]
+        write_evaluations(run.evaluations, history)
+        lineage.write_table(run, self.space)
+        shared = {key: best.record()[key] for key in ("spaces", "train_return")}
+        run.update(steps=current.steps, seconds=round(current.seconds, 3), evaluation=result.to_dict(), **shared)
+        lineage.write(run)
+        listed = ", ".join("failed" if score is None else f"{score:.1f}" for score in scores)
+        self._say(f"Step {current.steps:,}: member {current.best} is the best of {listed}; on new episodes, {result}")
+
+    def _record_edits(self) -> None:
+        """A member in a process of its own reads the user's files anew in each round."""
+        self.sources.drop_outputs()
+        for index in range(self.population.size):
+            known, used = sources.recorded(self.run), sources.latest(sources.recorded(self._member(index)))
+            if edited := sources.edited_since(known, used):
+                note(f"{sources.describe(edited)} during the run, so its rounds did not all train on the same.")
+                self.run.update(sources=sources.continued(known, used))
+
+    def _evaluate(self, member: RunDir) -> Evaluation:
+        """The highest of several scores is partly luck, so the run's own score comes from new episodes."""
+        config, seed = self.config, derived_seed(self.config.seed, len(self.lineage.rounds), 1)
+        agent = Agent(member.path, "final", device=config.device)
+        agent.config = evaluation_config(
+            dataclasses.replace(agent.config, eval_env=config.eval_env, eval_env_kwargs=config.eval_env_kwargs)
+        )
+        return agent.evaluate(config.eval_episodes, seed=seed, n_envs=config.n_eval_envs)
+
+    def _finish(self) -> None:
+        config, run, last = self.config, self.run, self.lineage.rounds[-1]
+        title = f"{self.population.size} members of {config.algo} on {config.env_name}"
+        draw_learning_curve(run, title)
+        self.lineage.draw(run, title)
+        reason = f"an evaluation reached {config.stop_reward:g} (--stop-reward)" if self._is_solved() else None
+        run.update(status="finished", reason=reason)
+        self._say(
+            f"Finished {last.steps:,} steps in {last.seconds:.1f} s{f', as {reason}' if reason else ''}. "
+            f"Saved member {last.best} as {run.final_model}, and its descent in {run.path / 'lineage.csv'}"
+        )
+        self._say(f"  Watch it:  {command('enjoy', run.path)}")
+        self._say(f"  Train on:  {command('evolve', '--resume', run.path, '-n', 2 * config.n_timesteps)}")

@@ -1,0 +1,129 @@
+"""The figures of a report."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from rl_zoo.report import statistics
+from rl_zoo.report.comparison import Comparison
+from rl_zoo.report.groups import METRICS, TRAINING_WINDOW, Group
+from rl_zoo.report.plots.style import colour, dashes, font_scale, label_axes, literal, make_room, new_figure
+from rl_zoo.report.tables import Estimate, Table
+
+_GRID_POINTS = 100
+_MAX_LABEL = 70
+_NAMES = {"eval": "evaluation", "train": "training", "return": "return", "success": "success rate", "length": "length"}
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    section: str
+    caption: str
+    figure: Figure
+
+
+def _label(text: str) -> str:
+    return literal(text if len(text) <= _MAX_LABEL else f"{text[:40]}...{text[43 - _MAX_LABEL :]}")
+
+
+def curve_band(group: Group, metric: str, axis: str) -> tuple[np.ndarray, statistics.Band]:
+    """The mean curve, over the stretch that every run covers. With no such stretch, the runs' last points."""
+    pairs = [(getattr(run.curves[metric], axis), run.curves[metric].values) for run in group.runs]
+    start, end = max(x[0] for x, _ in pairs), min(x[-1] for x, _ in pairs)
+    if not start < end:
+        return np.array([np.mean([x[-1] for x, _ in pairs])]), statistics.mean_band(group.final(metric)[:, None])
+    grid = (
+        pairs[0][0] if all(np.array_equal(x, pairs[0][0]) for x, _ in pairs) else np.linspace(start, end, _GRID_POINTS)
+    )
+    return grid, statistics.mean_band(np.array([np.interp(grid, x, y) for x, y in pairs]))
+
+
+def _draw_band(axes: Axes, x: np.ndarray, band: statistics.Band, index: int, label: str) -> None:
+    middle, low, high = band
+    axes.plot(x, middle, "o" if len(x) == 1 else dashes(index), color=colour(index), label=label)
+    if len(x) == 1:
+        axes.vlines(x, low, high, color=colour(index))
+    else:
+        axes.fill_between(x, low, high, color=colour(index), alpha=0.18, linewidth=0)
+
+
+def _legend(figure: Figure, n_entries: int) -> None:
+    entries: dict[str, Any] = {}
+    for axes in figure.axes:
+        entries.update(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
+    columns = max(int(figure.get_figwidth() / font_scale() * 11 // (max(map(len, entries)) + 6)), 1)
+    figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns, frameon=False)
+    make_room(figure, 0.25 * -(-n_entries // columns))
+
+
+def _curves(comparison: Comparison, env: str, axis: str) -> Figure:
+    groups = comparison.by_env[env]
+    shown = [metric for metric in METRICS if not metric.endswith("length") or comparison.quantity == "length"]
+    metrics = [metric for metric in shown if any(group.has(metric) for group in groups)]
+    n_rows = -(-len(metrics) // 2)
+    figure = new_figure(9, 3.2 * n_rows)
+    for position, metric in enumerate(metrics, 1):
+        axes = figure.add_subplot(n_rows, min(len(metrics), 2), position)
+        for group in groups:
+            if group.has(metric):
+                label = f"{_label(group.method)} (n={len(group.runs)})"
+                _draw_band(axes, *curve_band(group, metric, axis), comparison.methods.index(group.method), label)
+        source, quantity = metric.split("/")
+        label_axes(axes, f"{env}, {_NAMES[source]}", axis, _NAMES[quantity])
+        if quantity == "success":
+            axes.set_ylim(-0.03, 1.03)
+    _legend(figure, len(groups))
+    return figure
+
+
+def _intervals(rows: list[tuple[str, Estimate, int]], x_label: str, mark: float | None = None) -> Figure:
+    figure = new_figure(6 + 0.08 * max(len(row[0]) for row in rows), 1 + 0.35 * len(rows))
+    axes = figure.subplots()
+    for y, (_, estimate, index) in enumerate(rows):
+        axes.plot([estimate.low, estimate.high], [y, y], color=colour(index), lw=9, alpha=0.4, solid_capstyle="butt")
+        axes.plot(estimate.value, y, "o", color=colour(index))
+    axes.set_yticks(range(len(rows)), [label for label, _, _ in rows])
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    if mark is not None:
+        axes.axvline(mark, color="grey", linestyle=":")
+        axes.set_xlim(-0.02, 1.02)
+    label_axes(axes, x=x_label)
+    return figure
+
+
+def _profiles(comparison: Comparison) -> Figure:
+    pooled = np.concatenate([scores for strata in comparison.strata.values() for scores in strata])
+    margin = 0.02 * (np.ptp(pooled) or 1)
+    thresholds = np.linspace(pooled.min() - margin, pooled.max() + margin, _GRID_POINTS)
+    figure = new_figure(8, 3.4)
+    axes = figure.subplots()
+    for method, strata in comparison.strata.items():
+        band, label = (
+            statistics.performance_profile(strata, thresholds),
+            f"{_label(method)} (n={sum(map(len, strata))})",
+        )
+        _draw_band(axes, thresholds, band, comparison.methods.index(method), label)
+    label_axes(axes, x="score", y="share of runs above it")
+    _legend(figure, len(comparison.strata))
+    return figure
+
+
+def pictures(comparison: Comparison, tables: dict[str, Table]) -> Iterator[Picture]:
+    """One at a time, so that each can be freed once it is saved."""
+    caption = f"Means over n runs; training curves average {TRAINING_WINDOW} episodes. Shaded: {statistics.T_INTERVAL}."
+    for axis, name in (("steps", "steps"), ("seconds", "time")):
+        for env in comparison.by_env:
+            yield Picture(f"curves_{env}_{name}", f"Learning curves by {name}", caption, _curves(comparison, env, axis))
+    index = comparison.methods.index
+    rows = [(_label(method), estimate, index(method)) for method, estimate in comparison.iqm.items()]
+    yield Picture("iqm", tables["iqm"].title, "", _intervals(rows, "interquartile mean"))
+    caption = f"{comparison.scale}. Shaded: {statistics.BOOTSTRAP_INTERVAL}."
+    yield Picture("profiles", "Performance profiles", caption, _profiles(comparison))
+    if table := tables.get("improvement"):
+        rows = [(f"{_label(x)} > {_label(y)}", estimate, index(x)) for x, y, *_, estimate in table.rows]
+        yield Picture("improvement", table.title, "", _intervals(rows, "probability of improvement", mark=0.5))

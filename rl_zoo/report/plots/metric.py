@@ -1,0 +1,80 @@
+"""One metric of a few runs, a line each."""
+
+from pathlib import Path
+
+import numpy as np
+
+from rl_zoo.core.console import note
+from rl_zoo.core.errors import ZooError, did_you_mean
+from rl_zoo.report.plots.style import colour, dashes, font_scale, label_axes, literal, new_figure, save_figure
+from rl_zoo.report.run_logs import Series, evaluations, logged_metrics, training_episodes
+from rl_zoo.report.selection import Selection
+from rl_zoo.runs.run_dir import RunDir
+
+_ALIASES = {"reward": "train/return", "return": "train/return", "length": "train/length", "success": "train/success"}
+_MAX_LEGEND = 14
+
+
+def _metrics(runs: list[RunDir], selection: Selection) -> dict[RunDir, tuple[dict[str, Series], dict[str, Series]]]:
+    """For each run, those with a value per training episode, and all the others."""
+    logs, remarks = {}, []
+    for run in runs:
+        try:
+            episodes = training_episodes(run)
+            curves = selection.cut({**logged_metrics(run), **evaluations(run, episodes), **episodes})
+            logs[run] = {name: curves.pop(name) for name in episodes if name in curves}, curves
+        except ZooError as error:
+            remarks.append(f"{run.path} is left out: {str(error).rstrip('.')}.")
+    if not logs:
+        raise ZooError(f"No run can be drawn. {remarks[0]}")
+    for remark in remarks:
+        note(remark)
+    return logs
+
+
+def plot_learning_curve(path: Path, title: str, lines: dict[str, Series]) -> None:
+    figure = new_figure(7, 4)
+    axes = figure.subplots()
+    for index, (label, series) in enumerate(lines.items()):
+        axes.plot(series.steps, series.values, "-" + "o" * (len(series) < 30), color=colour(index), ms=3, label=label)
+    label_axes(axes, title, "steps", "return")
+    if lines:
+        axes.legend()
+    save_figure(figure, path)
+
+
+def plot_runs(
+    runs: list[RunDir], metrics: list[str] | None, axis: str, window: int, selection: Selection, path: Path
+) -> None:
+    """A panel for each metric that some run has. By default that is the training return, or else the evaluations'."""
+    logs = _metrics(runs, selection)
+    known = sorted({name for pair in logs.values() for part in pair for name in part})
+    wanted = [_ALIASES.get(name, name) for name in metrics or ["return" if "train/return" in known else "eval/return"]]
+    listing = f"These runs have: {', '.join(known) or 'no metrics yet'}."
+    missing = [f"No run has '{name}'.{did_you_mean(name, known)}" for name in wanted if name not in known]
+    if len(missing) == len(wanted):
+        raise ZooError(" ".join([*missing, listing]))
+    if missing:
+        note(" ".join([*missing, listing]))
+    wanted = [name for name in wanted if name in known]
+    figure = new_figure(8, 4 * len(wanted))
+    for axes, metric in zip(figure.subplots(len(wanted), squeeze=False)[:, 0], wanted, strict=True):
+        title = metric
+        for index, (run, (episodes, others)) in enumerate(logs.items()):
+            series = episodes[metric].smoothed(window) if metric in episodes else others.get(metric)
+            if series is None:
+                note(f"{run.path} has no {metric}.")
+                continue
+            title = f"{metric}, mean of up to {window} episodes" if metric in episodes else title
+            x = {"steps": series.steps, "time": series.seconds, "episodes": np.arange(1, len(series) + 1)}[axis]
+            if axis == "episodes" and metric not in episodes:
+                ends = episodes["train/return"].steps if episodes else np.zeros(0)
+                x = np.searchsorted(ends, series.steps, "right")
+            label = f"{selection.label(run)} {run.path.name}" if selection.labels else str(run.path)
+            label += " (short)" * (not run.is_ours and run.status() == "short")
+            style = dashes(index) + "o" * (len(series) < 30)
+            axes.plot(x, series.values, style, color=colour(index), ms=3, label=literal(label))
+        label_axes(axes, title, "seconds" if axis == "time" else axis)
+        if len(logs) <= _MAX_LEGEND:
+            axes.legend(fontsize=8 * font_scale())
+    save_figure(figure, path)

@@ -1,0 +1,1 @@
+"""Run folders: their paths and records, finding them, and the files that they depend on."""
