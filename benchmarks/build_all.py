@@ -5,7 +5,7 @@ Usage: python benchmarks/build_all.py
 
 import sys
 
-from rl_zoo.config.run_config import ALGORITHM_NAMES
+from rl_zoo.algos.table import ALGORITHMS
 from rl_zoo.config.sections import load_config, shipped_config
 from rl_zoo.core.errors import describe
 from rl_zoo.envs.registry import stdout_to_stderr
@@ -13,7 +13,7 @@ from rl_zoo.experiment.manager import ExperimentManager
 from rl_zoo.experiment.resolution.resolve import Request, resolve
 
 if __name__ == "__main__":
-    entries = [(algo, name) for algo in ALGORITHM_NAMES for name in load_config(shipped_config(algo)).data]
+    entries = [(algo, name) for algo in sorted(ALGORITHMS) for name in load_config(shipped_config(algo)).data]
     failures = 0
     for algo, name in entries:
         fitting = "Taxi-v4" if "dqn" in algo or "maskable" in algo else "Pendulum-v1"

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from rl_zoo.core.errors import ZooError
 
 if TYPE_CHECKING:
-    from rl_zoo.api import load, resume, train
+    from rl_zoo.api import load, register_algorithm, resume, train
 
 __version__ = "0.1.0"
-__all__ = ["ZooError", "load", "resume", "train"]
+__all__ = ["ZooError", "load", "register_algorithm", "resume", "train"]
 
 
 def __getattr__(name: str) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
+from rl_zoo.algos.table import register_algorithm
 from rl_zoo.config import user_modules as user_code
 from rl_zoo.config.run_config import OPTIONS, read_option
 from rl_zoo.config.values import Reader
@@ -14,11 +15,14 @@ from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
 from rl_zoo.experiment import launch
 from rl_zoo.experiment.agent import Agent
 from rl_zoo.experiment.resolution.resolve import Request
+from rl_zoo.search import modes
 from rl_zoo.search.options import READERS as SEARCH_FLAGS
+
+__all__ = ["load", "register_algorithm", "resume", "train"]
 
 # The flags that make a Request beside the options, and with those all the flags of `train`.
 _SETTINGS = ("n_timesteps", "hyperparams", "env_kwargs", "conf_file")
-_KEYWORDS = (*OPTIONS, *_SETTINGS, *launch.MODES, *SEARCH_FLAGS)
+_KEYWORDS = (*OPTIONS, *_SETTINGS, *modes.MODES, *SEARCH_FLAGS)
 
 
 def _read(keywords: Mapping[str, Any], readers: Mapping[str, Reader]) -> dict[str, Any]:
@@ -71,7 +75,10 @@ def train(
         raise ConfigError("conf and conf_file are the same flag. Keep one.")
     named = {"algo": algo, "env": env, "n_timesteps": n_timesteps, "hyperparams": hyperparams}
     request = _request({**named, **options, "conf_file": options.get("conf_file") or conf}, _KEYWORDS)
-    return launch.train(request, _read(options, SEARCH_FLAGS), callbacks, **_read(options, launch.MODES))
+    search_flags, chosen = _read(options, SEARCH_FLAGS), _read(options, modes.MODES)
+    if search_flags or chosen:
+        return modes.train(request, search_flags, callbacks, **chosen)
+    return launch.launch(request, None, callbacks).path
 
 
 def resume(

@@ -18,7 +18,7 @@ import torch
 
 from benchmarks.resume_cases import fingerprint
 from rl_zoo.cli.main import execute
-from rl_zoo.experiment.callbacks.hooks import UserCallbacks
+from rl_zoo.experiment.callbacks.user import UserCallbacks
 from rl_zoo.experiment.loading.archive import Archive
 
 ROOT = Path(__file__).parent.parent

@@ -20,7 +20,6 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 
 from rl_zoo.addons.base import Addon, Refusal
 from rl_zoo.addons.disturbance import Disturbed
-from rl_zoo.algos.managed import manage
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import HARNESS_KEYS
 from rl_zoo.config.values import choice, integer, number, optional, text
@@ -88,7 +87,7 @@ class Adversary(Addon):
         self.check_env(config)
 
     def check_env(self, config: RunConfig) -> None:
-        if self.target == "force" and family_of(config.env) != "bullet":
+        if self.target == "force" and family_of(config.env).name != "bullet":
             raise Refusal(f"a force needs a PyBullet robot, and {config.env_name} has none. Use target: action.")
 
     @property
@@ -139,7 +138,6 @@ class Adversary(Addon):
         self.env = VecNormalize(seat, norm_obs=False, gamma=self.context.model.gamma)
         self._make_model(self.env)
         self.model.set_logger(Logger(None, []))
-        manage(self.model, config.n_timesteps)
 
     def drive(self) -> None:
         agent = self.context.model

@@ -19,7 +19,7 @@ from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue
 from rl_zoo.datasets.recorder import EXECUTED_ACTION
 from rl_zoo.envs.builder import Role
-from rl_zoo.envs.registry import has_own_window
+from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.video import grab_frame
 from rl_zoo.envs.wrappers.general import Env
 from rl_zoo.games.controls import Bindings, Controls, bindings
@@ -90,7 +90,7 @@ class Override(Addon):
                 f"{config.algo} is on-policy: its update assumes that its own policy chose every action, so yours "
                 "would bias it. Use dqn, sac or td3, or record your play with `rl-zoo collect --keyboard` and clone it."
             )
-        if has_own_window(config.env):
+        if family_of(config.env).has_own_window(config.env):
             raise Refusal(
                 "the agent plays this game with real key presses, which can't be told from yours. "
                 "Record your play with `rl-zoo collect --keyboard`, and use the add-on prefill."

@@ -11,7 +11,8 @@ from rl_zoo.addons.base import Addon, Refusal
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.values import integer, number
 from rl_zoo.core.state.generators import random_state_kept
-from rl_zoo.envs.families.two_player import FIXED, Opponent, is_two_player
+from rl_zoo.envs.families.two_player import FIXED, Opponent
+from rl_zoo.envs.registry import family_of
 
 # Small, as games are many and a rating should not swing with each.
 ELO_STEP = 4
@@ -92,7 +93,7 @@ class SelfPlay(Addon):
         self.win_rate: float | None = None
 
     def check(self, config: RunConfig, algorithm: type[BaseAlgorithm]) -> None:
-        if not is_two_player(config.env):
+        if family_of(config.env).name != "pettingzoo":
             raise Refusal(f"{config.env_name} is not a two-player game. Use one such as --env tictactoe_v3.")
         if algorithm.__name__ in ("RecurrentPPO", "ARS"):
             raise Refusal(f"it can't make an opponent of {config.algo}. Use maskable_ppo, or dqn.")

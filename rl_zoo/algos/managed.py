@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cached_property
 from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -54,13 +54,15 @@ def _batches_changed(buffer: Any, hooks: Sequence[Callable[[Any], Any]]) -> Iter
             buffer.sample = sample
 
 
-class _Managed(BaseAlgorithm):
-    """Goes before an SB3 class.
+class Managed(BaseAlgorithm):
+    """Goes before an SB3 class. SB3 does not save a model's class, so its zip stays a plain one.
 
     The start of a rollout is the one moment at which no state is held in local variables.
     """
 
-    control: Control
+    @cached_property
+    def control(self) -> Control:
+        return Control()
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "control"]
@@ -87,7 +89,7 @@ class _Managed(BaseAlgorithm):
             super().train(*args, **kwargs)  # type: ignore[misc]
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:
-        if self.num_timesteps == 0:
+        if self.num_timesteps == 0 or self.control.between_updates is None:
             return super()._setup_learn(*args, **kwargs)
         # SB3 would reset the action noise, but a resumed run is in the middle of an episode.
         noise, self.action_noise = self.action_noise, None
@@ -109,15 +111,3 @@ class _Managed(BaseAlgorithm):
         iteration = self.num_timesteps // (self.n_steps * self.n_envs)  # type: ignore[attr-defined]
         if iteration % self.control.rollouts_per_log == 0:
             super().dump_logs(iteration)  # type: ignore[call-arg]
-
-
-@cache
-def _managed_class(algorithm: type[BaseAlgorithm]) -> type:
-    return type(algorithm.__name__, (_Managed, algorithm), {})
-
-
-def manage(model: BaseAlgorithm, budget: int) -> Control:
-    """Put a model under the harness's control. SB3 does not save a model's class, so its zip stays a plain one."""
-    model.__class__ = _managed_class(type(model))
-    control = vars(model)["control"] = Control(budget)
-    return control

@@ -7,6 +7,7 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import recursive_getattr
 
+from rl_zoo.algos.dqn.dueling import DuelingHead
 from rl_zoo.core.errors import ZooError, describe
 from rl_zoo.core.state.snapshot import capture, restore
 
@@ -36,13 +37,13 @@ def _torch_parts(model: BaseAlgorithm) -> dict[str, Any]:
     """The networks and optimisers that SB3 saves, and those that a subclass or a callback has added."""
     parts = {name: recursive_getattr(model, name) for name in model._get_torch_save_params()[0]}
     known = {*map(id, parts.values()), *map(id, model.policy.modules())}
-    kinds = torch.nn.Module | torch.optim.Optimizer
+    kinds = torch.nn.Module | torch.optim.Optimizer | DuelingHead
     return parts | {
         name: part for name, part in vars(model).items() if isinstance(part, kinds) and id(part) not in known
     }
 
 
-def optimizers_of(model: BaseAlgorithm) -> dict[str, torch.optim.Optimizer]:
+def _optimizers(model: BaseAlgorithm) -> dict[str, torch.optim.Optimizer]:
     return {name: part for name, part in _torch_parts(model).items() if isinstance(part, torch.optim.Optimizer)}
 
 
@@ -50,7 +51,7 @@ def _layout(model: BaseAlgorithm) -> dict[str, Any]:
     """What a callback may change besides the weights. A parameter that is not the policy's stands as its value."""
     parameters = dict(model.policy.named_parameters())
     names = {id(parameter): name for name, parameter in parameters.items()}
-    optimizers = optimizers_of(model)
+    optimizers = _optimizers(model)
     stepped = {
         id(part) for optimizer in optimizers.values() for group in optimizer.param_groups for part in group["params"]
     }
@@ -110,10 +111,23 @@ def _load_layout(model: BaseAlgorithm, layout: dict[str, Any]) -> None:
         vars(modules[name]).update(numbers)
     for name, noise in layout["noise"].items():
         vars(modules[name].action_dist).update({key: part.to(model.device) for key, part in noise.items()})
-    for name, optimizer in optimizers_of(model).items():
+    for name, optimizer in _optimizers(model).items():
         if type(optimizer).__name__ != layout["kinds"][name]:
             raise ValueError(f"{name} was a {layout['kinds'][name]}")
         _regroup(optimizer, layout["groups"][name], parameters, model.device)
+
+
+def live_parts(model: BaseAlgorithm) -> dict[str, object]:
+    """By name, the parts of a model that others may refer to. They are restored in place, so a pickle only names them."""
+    live = {name: vars(model).get(name) for name in ("env", "replay_buffer", "rollout_buffer")}
+    live |= {"model": model, "normalizer": model.get_vec_normalize_env(), "logger": vars(model).get("_logger")}
+    for name, part in _torch_parts(model).items():
+        if isinstance(part, torch.optim.Optimizer):
+            parameters = [parameter for group in part.param_groups for parameter in group["params"]]
+            live |= {name: part, **{f"{name}[{index}]": parameter for index, parameter in enumerate(parameters)}}
+        elif isinstance(part, torch.nn.Module):
+            live |= {f"{name}.{key}": inner for key, inner in (*part.named_modules(), *part.named_parameters())}
+    return live
 
 
 def model_state(model: BaseAlgorithm) -> dict[str, Any]:
@@ -126,20 +140,20 @@ def model_state(model: BaseAlgorithm) -> dict[str, Any]:
     return {
         "tensors": _serialized(tensors),
         "layout": _serialized(_layout(model)),
-        "attributes": capture({"model": model}, {}, (*_NOT_STATE, *held, *variable_names)),
+        "attributes": capture({"model": model}, live_parts(model), (*_NOT_STATE, *held, *variable_names)),
     }
 
 
 def load_model_state(model: BaseAlgorithm, state: dict[str, Any], *, with_optimizers: bool = True) -> None:
     kept = {name: value for name in _OF_THIS_CALL if (value := getattr(model, name))}
-    restore(state["attributes"], {"model": model}, {})
-    vars(model).update(kept)
     saved, variables = _deserialized(state["tensors"])
     if state.get("dueling"):  # Format 1
         saved["dueling_head"] = _deserialized(state["dueling"])
     try:
         if with_optimizers and "layout" in state:
             _load_layout(model, _deserialized(state["layout"]))
+        restore(state["attributes"], {"model": model}, live_parts(model))
+        vars(model).update(kept)
         for name, content in saved.items():
             part = recursive_getattr(model, name)
             if with_optimizers or not isinstance(part, torch.optim.Optimizer):

@@ -1,15 +1,17 @@
-"""The table of algorithms. No other module asks for an algorithm by name."""
+"""The table of algorithms. No other module asks for an algorithm by name. Importing it does not import torch."""
 
+import dataclasses
 import inspect
-from dataclasses import dataclass
+import re
+from functools import cache
 from typing import Any
 
 from gymnasium import Space, spaces
-from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.preprocessing import is_image_space
 
-from rl_zoo.config.imports import import_object
+from rl_zoo.config.imports import canonical_path, import_object, path_of
 from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.user_modules import extend_import_path
+from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
 
 _ANY = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 _CONTINUOUS = (spaces.Box,)
@@ -17,14 +19,32 @@ _DISCRETE = (spaces.Discrete,)
 # SB3's convolutions don't fit a smaller image, such as MiniGrid's.
 _SMALLEST_CNN_SIDE = 36
 # The harness sets these itself.
-_RESERVED = ("env", "seed", "device", "verbose", "tensorboard_log", "_init_setup_model", "action_noise")
+_RESERVED = ("env", "seed", "device", "verbose", "tensorboard_log", "_init_setup_model", "action_noise", "self")
 _PRIORITIES = ("prioritized_replay",)
 _Q_KEYS = (*_PRIORITIES, "action_masks")
 _DQN_KEYS = (*_Q_KEYS, "double_q", "dueling", "loss", "clip_reward", "max_grad_value", "exploration", "temperature")
 
 
-@dataclass(frozen=True)
+# The engine's classes have these only to set themselves up, and always call the next in line.
+_ALWAYS_CALLED = ("_setup_model", "_setup_learn", "_excluded_save_params")
+
+
+def _parameters(kind: type) -> dict[str, Any]:
+    """Those of a constructor with their defaults, and those of the constructors that it passes `**kwargs` on to."""
+    found: dict[str, Any] = {}
+    for base in [base for base in kind.__mro__ if "__init__" in vars(base)]:
+        parameters = inspect.signature(vars(base)["__init__"]).parameters.values()
+        named = [part for part in parameters if part.kind not in (part.VAR_POSITIONAL, part.VAR_KEYWORD)]
+        found |= {part.name: part.default for part in named if part.name not in (*found, *_RESERVED)}
+        if not any(part.kind is part.VAR_KEYWORD for part in parameters):
+            break
+    return found
+
+
+@dataclasses.dataclass(frozen=True)
 class AlgoSpec:
+    """All that the harness knows of an algorithm. Classes are given as dotted paths, and imported when needed."""
+
     stock: str
     actions: tuple[type, ...]
     compiled: str | None = None
@@ -36,20 +56,46 @@ class AlgoSpec:
     single_env: bool = False
     # The default policies for vector, image and Dict observations.
     policies: tuple[str, str, str] = ("MlpPolicy", "CnnPolicy", "MultiInputPolicy")
+    # A user's subclass of `stock`.
+    subclass: type | None = None
 
     @property
     def title(self) -> str:
-        return self.stock.rpartition(".")[2]
+        return self.subclass.__name__ if self.subclass else self.stock.rpartition(".")[2]
 
-    def stock_class(self) -> type[BaseAlgorithm]:
+    @property
+    def base(self) -> str:
+        """The name under which its tuned settings and its default search space are found."""
+        return next((name for name, spec in ALGORITHMS.items() if spec.stock == self.stock and not spec.subclass), "")
+
+    def base_class(self) -> Any:
         return import_object(self.stock)
 
+    def stock_class(self) -> Any:
+        """The class as SB3 or the user wrote it."""
+        return self.subclass or self.base_class()
+
     def defaults(self) -> dict[str, Any]:
-        """The algorithm's own settings, with SB3's default for each."""
-        parameters = inspect.signature(self.stock_class()).parameters
-        return {name: parameter.default for name, parameter in parameters.items() if name not in _RESERVED}
+        """The algorithm's own settings, with the default of each."""
+        return _parameters(self.stock_class())
+
+    def own_keys(self) -> set[str]:
+        """The settings that its class has beyond those of a built-in algorithm."""
+        return self.defaults().keys() - (_parameters(self.base_class()) if self.base else ())
+
+    def overridden(self, replacement: str) -> list[str]:
+        """The methods of the user's subclass that one of our classes would replace or bypass."""
+        shared = self.base_class().__mro__
+
+        def added_by(kind: Any) -> set[str]:
+            return {name for base in kind.__mro__ if base not in shared for name in vars(base) if name[:2] != "__"}
+
+        clashes = added_by(self.stock_class()) & added_by(import_object(replacement))
+        return sorted(clashes - {*_ALWAYS_CALLED, "_abc_impl"})
 
     def default_policy(self, observations: Space[Any]) -> str:
+        from stable_baselines3.common.preprocessing import is_image_space
+
         is_image = is_image_space(observations) and sorted(observations.shape or ())[1] >= _SMALLEST_CNN_SIDE
         return self.policies[2 if isinstance(observations, spaces.Dict) else 1 if is_image else 0]
 
@@ -113,5 +159,93 @@ ALGORITHMS = {
 }
 
 
+_BUILT_IN = {"recurrentppo": "ppo_lstm", **{name.replace("_", ""): name for name in ALGORITHMS}}
+# For a class that is built on none of those.
+_SKELETONS = (
+    AlgoSpec("stable_baselines3.common.on_policy_algorithm.OnPolicyAlgorithm", _ANY),
+    AlgoSpec("stable_baselines3.common.off_policy_algorithm.OffPolicyAlgorithm", _ANY, replays=True),
+)
+
+
+@cache
+def _spec_of_class(kind: Any) -> AlgoSpec:
+    """The row of its nearest base class."""
+    rows = {spec.base_class(): spec for spec in (*_SKELETONS, *ALGORITHMS.values()) if not spec.subclass}
+    spec = next((rows[base] for base in getattr(kind, "__mro__", ()) if base in rows), None)
+    if spec is None:
+        raise BadValue(f"{kind!r} is not an SB3 algorithm. Subclass one, or OnPolicyAlgorithm or OffPolicyAlgorithm.")
+    if kind in rows:
+        return spec
+    spec = dataclasses.replace(spec, subclass=kind)
+    # Our extra settings would be lost on a class that has its own update, or its own argument of that name.
+    is_open = spec.extended and not spec.overridden(spec.extended)
+    return dataclasses.replace(
+        spec, extra_keys=tuple(key for key in spec.extra_keys if is_open and key not in spec.defaults())
+    )
+
+
+def register_algorithm(name: str, algorithm: type) -> None:
+    """Give a subclass of an SB3 algorithm a name, which `rl_zoo.train` and `--algo` then take.
+
+    It gets the tuned settings and the search space of its base class, and its own arguments are settings too.
+    """
+    if not re.fullmatch(r"\w[\w-]*", name) or _spelling(name) in (*_BUILT_IN, "her"):
+        raise ConfigError(f"'{name}' can't name an algorithm. Use letters, digits and '_', and no built-in name.")
+    ALGORITHMS[name] = _spec_of_class(algorithm)
+
+
+def _spelling(name: str) -> str:
+    return re.sub("[-_ ]", "", name.lower())
+
+
+def algorithm_name(typed: str) -> str:
+    """The name that the runs of an algorithm go by, from its name in any spelling or from the path of its class."""
+    module, _, name = typed.strip().replace(":", ".").rpartition(".")
+    if _spelling(name) not in _BUILT_IN:
+        return name
+    if not module or module.startswith(("stable_baselines3", "sb3")):
+        return _BUILT_IN[_spelling(name)]
+    return re.split(r"[./\\]", module.removesuffix(".py"))[-1] + f"_{name}"
+
+
+def with_algorithm_resolved(config: RunConfig) -> RunConfig:
+    """With a name in `algo`, and the path of the user's class in `algo_class`."""
+    name, path = algorithm_name(config.algo), config.algo_class
+    if config.algo.endswith(".py"):
+        raise BadValue(f"Name the algorithm in that file too: {config.algo}:MyPPO")
+    if re.search("[.:]", config.algo):
+        path = canonical_path(config.algo) if _spec_of_class(import_object(config.algo)).subclass else ""
+    elif name in ALGORITHMS:
+        path = path_of(ALGORITHMS[name].subclass) or ""
+    config = dataclasses.replace(config, algo=name, algo_class=path)
+    algorithm_of(config)
+    return config
+
+
+def algorithm_of(config: RunConfig) -> AlgoSpec:
+    if config.algo_class:
+        extend_import_path(config.import_paths)
+        return _spec_of_class(import_object(config.algo_class))
+    if config.algo.lower() == "her":
+        raise BadValue(
+            "HER is a replay buffer. Use --algo tqc, sac, td3, ddpg or dqn, with replay_buffer_class: HerReplayBuffer."
+        )
+    if config.algo not in ALGORITHMS:
+        raise BadValue(
+            f"There is no algorithm '{config.algo}'.{did_you_mean(config.algo, ALGORITHMS)} Use one of "
+            f"{', '.join(sorted(ALGORITHMS))}, path/to/file.py:Class, or a name given with rl_zoo.register_algorithm."
+        )
+    return ALGORITHMS[config.algo]
+
+
+def without_own_keys(config: RunConfig) -> RunConfig:
+    """Without the settings that a user's algorithm adds, whose names may be those of some of ours."""
+    spec = algorithm_of(config)
+    own = spec.own_keys() if spec.subclass and spec.base else ()
+    return dataclasses.replace(
+        config, hyperparams={key: part for key, part in config.hyperparams.items() if key not in own}
+    )
+
+
 def uses_masks(config: RunConfig) -> bool:
-    return ALGORITHMS[config.algo].masks or bool(config.hyperparams.get("action_masks"))
+    return algorithm_of(config).masks or bool(without_own_keys(config).hyperparams.get("action_masks"))

@@ -4,7 +4,6 @@ import argparse
 import json
 
 from rl_zoo.cli.parsing import Assignments, Parser, add_options, checked
-from rl_zoo.config.run_config import algorithm_name
 from rl_zoo.config.values import Reader, choice, integer, number
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.datasets.settings import OfflineSettings
@@ -37,9 +36,7 @@ def add_arguments(parser: Parser) -> None:
             "--" + name.replace("_", "-"), type=checked(reader), metavar=metavar, help=f"{text} (default: {shown})"
         )
     group = parser.add_argument_group("the run")
-    group.add_argument(
-        "--algo", type=checked(algorithm_name), help="whose network to train (default: ppo; with cql, dqn or sac)"
-    )
+    group.add_argument("--algo", help="whose network to train (default: ppo; with cql, dqn or sac)")
     group.add_argument("--env", help="the env, if it is not where the dataset says")
     group.add_argument("-conf", "--conf-file", metavar="FILE", help="a training config, for the network and the env")
     group.add_argument(
@@ -76,11 +73,11 @@ def run(args: argparse.Namespace) -> None:
     from rl_zoo.datasets.opening import open_dataset
     from rl_zoo.envs.registry import stdout_to_stderr
     from rl_zoo.offline.config import offline_config
-    from rl_zoo.offline.manager import OfflineManager
+    from rl_zoo.offline.manager import train_offline
 
     with stdout_to_stderr():
         dataset = open_dataset(args.data)
-        folder = OfflineManager(offline_config(dataset, read_request(args), settings), dataset, settings).train()
+        folder = train_offline(offline_config(dataset, read_request(args), settings), dataset, settings)
     record = folder.record()
     test, evaluation = record["offline"].get("test"), record["evaluation"]
     if args.json:

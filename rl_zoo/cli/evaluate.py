@@ -67,12 +67,11 @@ def read_grid(words: list[str]) -> "Grid":
 def _print_score(agent: "Agent", args: argparse.Namespace, options: dict[str, Any]) -> None:
     import numpy as np
 
-    from rl_zoo.envs.families.two_player import is_two_player
-    from rl_zoo.envs.registry import stdout_to_stderr
+    from rl_zoo.envs.registry import family_of, stdout_to_stderr
 
     with stdout_to_stderr():
         result = agent.evaluate(args.episodes, **options)
-    outcomes = _OUTCOMES if is_two_player(agent.config.env) else {}
+    outcomes = _OUTCOMES if family_of(agent.config.env).name == "pettingzoo" else {}
     counts = {name: int((np.sign(result.returns) == sign).sum()) for name, sign in outcomes.items()}
     text = "".join(f", {name} {count}" for name, count in counts.items())
     print(json.dumps({**result.to_dict(), **counts}) if args.json else f"Mean {result}{text}")

@@ -64,16 +64,16 @@ def run(args: argparse.Namespace) -> None:
     if args.dry_run and args.resume != "auto":
         raise ConfigError("--dry-run checks a new run. A run's settings are in its run.json.")
     request, config = _with_population(read_request(args), args)
-    from rl_zoo.experiment.launch import launch
+    from rl_zoo.experiment.launch import launch, manager_for
     from rl_zoo.experiment.resolution.population import is_population_based
-    from rl_zoo.jobs.runs import dry_run
     from rl_zoo.population.evolution import Evolution
 
     if not is_population_based(config) and (args.scheduler or (args.n_jobs or 1) > 1):
         raise ConfigError("Members that share a replay buffer live in one process. Leave out --n-jobs and --scheduler.")
     if not args.dry_run:
-        launch(request, args.resume, n_jobs=args.n_jobs, scheduler=args.scheduler)
+        spread = {"n_jobs": args.n_jobs, "scheduler": args.scheduler} if is_population_based(config) else {}
+        launch(request, args.resume, **spread)
         return
-    dry_run(config)
+    manager_for(config).dry_run()
     varied = Evolution(config).space if is_population_based(config) else ["Only first weights and batches vary."]
     print("\n".join(map(str, varied)))

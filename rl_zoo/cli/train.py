@@ -33,6 +33,6 @@ def add_arguments(parser: Parser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     request = read_request(args)
-    from rl_zoo.experiment.launch import MODES, train
+    from rl_zoo.search.modes import MODES, train
 
     train(request, tune.given(args), **{name: getattr(args, name) for name in MODES})

@@ -36,6 +36,6 @@ def add_arguments(parser: Parser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     request = read_request(args)
-    from rl_zoo.experiment.launch import search
+    from rl_zoo.search.modes import search
 
     search(request, given(args), args.dry_run)

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 import re
+import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,23 +13,10 @@ from typing import Any
 from rl_zoo.config.settings import Settings, mapping, portable, read_setting
 from rl_zoo.config.values import Reader, boolean, choice, duration, integer, number, optional, text, words
 from rl_zoo.config.yaml_io import dump_yaml
+from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
 
-ALGORITHM_NAMES = (
-    "a2c", "ars", "crossq", "ddpg", "dqn", "maskable_ppo", "ppo", "ppo_lstm", "qrdqn", "sac", "td3", "tqc", "trpo",
-)  # fmt: skip
 DEFAULT_EPISODE_CAP = 100_000
-
-_ALGORITHM_ALIASES = {"recurrentppo": "ppo_lstm", **{name.replace("_", ""): name for name in ALGORITHM_NAMES}}
-
-
-def algorithm_name(value: Any) -> str:
-    key = re.sub("[-_ ]", "", str(value).lower())
-    if key == "her":
-        raise BadValue(
-            "HER is a replay buffer. Use --algo tqc, sac, td3, ddpg or dqn, with replay_buffer_class: HerReplayBuffer."
-        )
-    return str(choice(*ALGORITHM_NAMES)(_ALGORITHM_ALIASES.get(key, value)))
 
 
 def _device(value: Any) -> str:
@@ -41,7 +29,7 @@ def _device(value: Any) -> str:
 def _option(default: Any, read: Reader, help: str, *flags: str, shapes: bool = False) -> Any:
     """A run option: a flag, a YAML key and a Python argument of one name.
 
-    :param shapes: whether it bears on the results, so that runs which differ in it are different experiments
+    :param shapes: whether runs that differ in it are different experiments
     """
     metadata = {"read": read, "help": help, "flags": flags, "shapes": shapes}
     if isinstance(default, dict):
@@ -53,7 +41,7 @@ def _option(default: Any, read: Reader, help: str, *flags: str, shapes: bool = F
 class RunConfig:
     """A fully resolved run. `hyperparams` is its YAML section; the other fields are its options."""
 
-    algo: str = _option("ppo", algorithm_name, f"the algorithm: {', '.join(ALGORITHM_NAMES)}", shapes=True)
+    algo: str = _option("ppo", text, "an algorithm, such as ppo, sac or dqn, or path/to/file.py:Class", shapes=True)
     env: str = _option("CartPole-v1", text, "an env id, module:Id-v0, path/to/file.py:Class or game.yml", shapes=True)
     hyperparams: Settings = field(default_factory=dict)
     seed: int = _option(-1, integer(-1, 2**32 - 1), "the random seed; -1 draws one")
@@ -118,6 +106,8 @@ class RunConfig:
     wandb_group: str | None = _option(None, optional(text), "the W&B group")
     wandb_tags: tuple[str, ...] = _option((), words, "tags for the W&B run", "-tags")
 
+    # Where to import an algorithm of the user's. `algo` is then only its name.
+    algo_class: str = ""
     # Folders that held the user's modules, so that the run finds them from anywhere.
     import_paths: tuple[str, ...] = ()
     # The order of a Dict observation's keys in training, as the `env` and the `agent` had it. Other envs are given it.
@@ -152,6 +142,15 @@ class RunConfig:
     def with_hyperparams(self, **changes: Any) -> "RunConfig":
         return dataclasses.replace(self, hyperparams={**self.hyperparams, **changes})
 
+    def with_seed(self) -> "RunConfig":
+        """With a seed drawn, if it has none."""
+        return self if self.seed >= 0 else dataclasses.replace(self, seed=secrets.randbelow(2**31))
+
+    def say(self, message: str) -> None:
+        """Tell the user, unless the run is quiet."""
+        if self.verbose:
+            note(message)
+
     def options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in OPTIONS}
 
@@ -161,8 +160,8 @@ class RunConfig:
 
     def experiment(self) -> Settings:
         """What sets this experiment apart. Runs that agree on it are seeds of one group."""
-        shaping = {name: getattr(self, name) for name, option in OPTIONS.items() if option.metadata["shapes"]}
-        return {**shaping, **self.hyperparams}
+        chosen = {name: getattr(self, name) for name, option in OPTIONS.items() if option.metadata["shapes"]}
+        return {**chosen, **({"algo_class": self.algo_class} if self.algo_class else {}), **self.hyperparams}
 
     def identity(self) -> str:
         """A digest of the experiment and the seed, by which `--resume auto` and sweeps know a run again."""
@@ -177,21 +176,22 @@ class RunConfig:
         options = {
             name: list(value) if isinstance(value, tuple) else portable(value) for name, value in self.options().items()
         }
-        orders = {"key_orders": dict(self.key_orders)} if self.key_orders else {}
-        return {**options, "import_paths": list(self.import_paths), **orders, "hyperparams": self.section()}
+        rare = {name: value for name in ("algo_class", "key_orders") if (value := getattr(self, name))}
+        return {**options, "import_paths": list(self.import_paths), **rare, "hyperparams": self.section()}
 
     def to_yaml(self) -> str:
         """A config file for `-conf`. Options at their defaults are left out, as are those that only a flag may give."""
         defaults, saved = RunConfig().to_dict(), self.to_dict()
-        names = [name for name in OPTIONS if name not in ("env", "trained_agent", "trust")]
+        names = [name for name in OPTIONS if name not in ("algo", "env", "trained_agent", "trust")]
         options = {name: saved[name] for name in names if saved[name] != defaults[name]}
-        return dump_yaml({self.env: {"algo": self.algo, **options, **self.section()}})
+        return dump_yaml({self.env: {"algo": self.algo_class or self.algo, **options, **self.section()}})
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "RunConfig":
         return cls(
             hyperparams={key: read_setting(key, value) for key, value in data.get("hyperparams", {}).items()},
             import_paths=tuple(data.get("import_paths", ())),
+            algo_class=data.get("algo_class", ""),
             key_orders=data.get("key_orders", {}),
             **{name: read_option(name, value) for name, value in data.items() if name in OPTIONS},
         )

@@ -18,12 +18,11 @@ from rl_zoo.core.process.children import handling_stop_signals
 from rl_zoo.core.spaces import describe_spaces
 from rl_zoo.datasets.folder import writing
 from rl_zoo.datasets.recorder import EXECUTED_ACTION, Recorder
-from rl_zoo.envs.registry import has_own_window
+from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.view import below_view, insert_below_view
 from rl_zoo.envs.video import grab_frame
 from rl_zoo.experiment.agent import Agent
-from rl_zoo.experiment.evaluation import make_env
-from rl_zoo.experiment.resolution.validation import check_spaces
+from rl_zoo.experiment.building.envs import check_spaces, make_env
 from rl_zoo.experiment.stopping import Stopper
 from rl_zoo.games.controls import Bindings, Controls
 from rl_zoo.games.keyboard import KeyListener
@@ -141,7 +140,7 @@ def collect_from_person(config: RunConfig, recording: Recording, keys: Bindings 
         except BadValue as error:
             raise ConfigError(f"--keys: {error}") from None
         player: Player
-        if has_own_window(config.env):
+        if family_of(config.env).has_own_window(config.env):
             if keys or rate:
                 raise ConfigError(
                     f"The keys and the pace of {config.env_name} are the game's. Remove --keys and --fps."

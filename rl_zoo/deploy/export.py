@@ -14,13 +14,12 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from rl_zoo.algos.table import uses_masks
-from rl_zoo.config.run_config import is_game_file
 from rl_zoo.config.settings import components
 from rl_zoo.core import files
 from rl_zoo.core.errors import ZooError, describe
 from rl_zoo.core.spaces import parts_of
 from rl_zoo.deploy.graph import PolicyGraph
-from rl_zoo.envs.registry import plays_deterministically
+from rl_zoo.envs.registry import family_of
 from rl_zoo.experiment.agent import Agent
 
 OPSET = 17
@@ -119,14 +118,14 @@ def _instructions(model: onnx.ModelProto, graph: PolicyGraph, agent: Agent) -> l
         lines.append("No wrapper is needed: feed the env's observation as it is.")
     if arguments := config.hyperparams.get("env_kwargs"):
         lines.append(f"The env was made with {arguments}.")
-    if not plays_deterministically(config.env):
+    if not family_of(config.env).plays_deterministically:
         lines.append("The file takes the likeliest action, whereas evaluation on this env samples actions.")
     return lines
 
 
 def export(agent: Agent, path: Path) -> str:
     """Write the file. Returns how to use it, which is also its doc string."""
-    with contextlib.closing(agent.make_env(1 if is_game_file(agent.config.env) else CHECK_ENVS)) as env:
+    with contextlib.closing(agent.make_env(1 if family_of(agent.config.env).is_shared else CHECK_ENVS)) as env:
         graph = PolicyGraph(agent.model.policy, env, uses_masks(agent.config))
         model = _trace(graph)
         verdict = _check(model, graph, agent, env)

@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import unwrap_vec_normalize
 from rl_zoo.core.console import command, note
 from rl_zoo.core.errors import ZooError
 from rl_zoo.deploy.values import ValueEstimator
-from rl_zoo.envs.registry import has_own_window
+from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.video import frame_rate, grab_frame
 from rl_zoo.experiment.agent import Agent, note_evaluation_env
 from rl_zoo.experiment.evaluation import Evaluation, PlayedStep
@@ -60,7 +60,11 @@ def enjoy(
     """Play for a number of steps or of episodes, or until Ctrl-C or the closing of the window."""
     note_evaluation_env(agent, is_used=False)
     draws_itself = agent.config.hyperparams.get("env_kwargs", {}).get("render_mode") == "human"
-    window = _open_window(agent) if show.window and not has_own_window(agent.config.env) else None
+    window = (
+        _open_window(agent)
+        if show.window and not family_of(agent.config.env).has_own_window(agent.config.env)
+        else None
+    )
     result, totals = Evaluation(), np.zeros(n_envs)
     with contextlib.ExitStack() as cleanup:
         if window is not None:

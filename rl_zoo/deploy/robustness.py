@@ -11,7 +11,7 @@ from rl_zoo.addons.adversary import FILE, Adversary
 from rl_zoo.core.errors import BadValue, ConfigError, ZooError
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.physics import scale_parameter
-from rl_zoo.envs.registry import plays_deterministically
+from rl_zoo.envs.registry import family_of
 from rl_zoo.experiment.agent import Agent, evaluate_in, make_evaluation_env, note_evaluation_env
 from rl_zoo.experiment.building.addons import as_addon_error
 from rl_zoo.experiment.evaluation import Evaluation
@@ -31,7 +31,9 @@ def add_adversary(agent: Agent, owner: Agent, deterministic: bool | None) -> Non
         )
     with as_addon_error(agent.config, adversary):
         adversary.check_env(agent.config)
-    adversary.in_evaluation = plays_deterministically(agent.config.env) if deterministic is None else deterministic
+    adversary.in_evaluation = (
+        family_of(agent.config.env).plays_deterministically if deterministic is None else deterministic
+    )
     if owner is not agent:
         agent.addons.append(adversary)
 

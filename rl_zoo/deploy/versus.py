@@ -6,7 +6,8 @@ from collections import Counter
 import numpy as np
 
 from rl_zoo.core.errors import ConfigError
-from rl_zoo.envs.families.two_player import Opponent, is_two_player
+from rl_zoo.envs.families.two_player import Opponent
+from rl_zoo.envs.registry import family_of
 from rl_zoo.experiment.agent import Agent
 
 _RESULTS = {1: "You win.", 0: "A draw.", -1: "The agent wins."}
@@ -50,7 +51,7 @@ class Person(Opponent):
 
 def play_against(agent: Agent, games: int | None, seed: int, deterministic: bool | None) -> None:
     """Play a number of games, or until the person quits."""
-    if not is_two_player(agent.config.env):
+    if family_of(agent.config.env).name != "pettingzoo":
         raise ConfigError(f"--play needs a two-player game, and {agent.config.env_name} is not one. Leave it out.")
     with contextlib.closing(agent.make_env(1, seed)) as env:
         person = Person(int(env.action_space.n), games)  # type: ignore[attr-defined]

@@ -1,7 +1,6 @@
-"""What the harness does around one env, to make it behave as a run expects."""
+"""The layers of one env, and what they tell of its episodes and frames."""
 
 import math
-import signal
 import time
 from typing import Any
 
@@ -9,7 +8,7 @@ from gymnasium import spaces
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.preprocessing import is_image_space
 
-from rl_zoo.envs.wrappers.general import Env, Reset, Wrapper
+from rl_zoo.envs.wrappers.general import Env
 
 
 def layers_of(env: Env) -> list[Any]:
@@ -63,35 +62,14 @@ class EpisodeEnds:
             }
 
 
-def frames_per_step(env: Env) -> int:
+def frames_per_step(env: Env, counts_frames: bool) -> int:
     """How many of a game's frames pass in one step, over all the layers that skip them. 0 if it shows no screen."""
     layers = layers_of(env)
     seen = env.observation_space
-    if not hasattr(layers[-1], "ale") and not any(
-        map(is_image_space, seen.values() if isinstance(seen, spaces.Dict) else [seen])
-    ):
+    if not counts_frames and not any(map(is_image_space, seen.values() if isinstance(seen, spaces.Dict) else [seen])):
         return 0
     skips = [vars(layer).get(name) for layer in layers for name in ("skip", "_skip", "frame_skip", "_frameskip")]
     # A range of skips, as in old Atari ids, excludes its upper end.
     return math.prod(
         (sum(skip) - 1) // 2 if isinstance(skip, tuple) else skip for skip in skips if isinstance(skip, int | tuple)
     )
-
-
-class BlockSigintInReset(Wrapper):
-    """For an env whose reset starts a process. Ctrl-C reaches that one too, and would end it before the run saves."""
-
-    def reset(self, **kwargs: Any) -> Reset:
-        # A child inherits blocked signals, whatever handlers it installs.
-        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        try:
-            return self.env.reset(**kwargs)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
-
-
-class SeedEveryReset(Wrapper):
-    """panda-gym draws its goals from system entropy unless each reset has a seed."""
-
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Reset:
-        return self.env.reset(seed=int(self.np_random.integers(2**31)) if seed is None else seed, options=options)

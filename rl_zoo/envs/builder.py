@@ -6,7 +6,6 @@ The order is: env, Monitor, env wrappers, add-ons, vectorise, vec wrappers, add-
 import contextlib
 import inspect
 import os
-import signal
 import sys
 import tempfile
 import warnings
@@ -26,14 +25,14 @@ from rl_zoo.config.arguments import arguments_for, check_arguments
 from rl_zoo.config.imports import extend_import_path, import_module, import_object
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import components
-from rl_zoo.core.errors import BadValue, ZooError, describe
+from rl_zoo.core.errors import BadValue, describe
 from rl_zoo.core.libraries import raised_in_user_code
-from rl_zoo.envs.adapters import BlockSigintInReset, SeedEveryReset
-from rl_zoo.envs.families.atari import keep_stack_in_planes, skip_unseen_frames
+from rl_zoo.envs.families.table import family_of_class
 from rl_zoo.envs.recorder import make_restorable
-from rl_zoo.envs.registry import check_instances, family_of, find_spec, stdout_to_stderr
+from rl_zoo.envs.registry import family_of, find_spec, stdout_to_stderr
 from rl_zoo.envs.vector.base import VecOptions
 from rl_zoo.envs.vector.local import LocalVecEnv
+from rl_zoo.envs.vector.stack import keep_stack_in_planes
 from rl_zoo.envs.vector.standard_spaces import in_key_order
 from rl_zoo.envs.vector.workers import EnvWorkerError, WorkerVecEnv
 from rl_zoo.envs.wrappers.general import Env
@@ -86,7 +85,7 @@ def _wrap(config: RunConfig, key: str, env: Any, expected: type) -> Any:
     return env
 
 
-def _make_env(config: RunConfig, spec: EnvSpec, render_mode: str | None, is_panda: bool) -> Env:
+def _make_env(config: RunConfig, spec: EnvSpec, render_mode: str | None) -> Env:
     import_user_modules(config)
     with as_config_error(config, "env_kwargs", config.env), stdout_to_stderr(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*(is out of date|Overriding|render_mode|not in the possible).*")
@@ -105,17 +104,13 @@ def _make_env(config: RunConfig, spec: EnvSpec, render_mode: str | None, is_pand
         env.unwrapped.observation_space = ordered
     if render_mode is not None and env.render_mode is None:
         env.unwrapped.render_mode = render_mode
-    if type(env.unwrapped).__module__.startswith("vizdoom") and hasattr(signal, "pthread_sigmask"):
-        env = BlockSigintInReset(env)
-    env = make_restorable(env)
-    return SeedEveryReset(env) if is_panda else env
+    return family_of_class(type(env.unwrapped)).wrap(make_restorable(env))
 
 
 def _wrap_env(config: RunConfig, extra: Callable[[Env], Env] | None, env: Env) -> Env:
     env = _wrap(config, "env_wrapper", env, gym.Env)
     env = extra(env) if extra else env
-    skip_unseen_frames(env)
-    return env
+    return family_of_class(type(env.unwrapped)).optimize(env)
 
 
 def _normalize(config: RunConfig, role: Role, env: VecEnv) -> VecEnv:
@@ -142,21 +137,6 @@ def _stack_and_transpose(config: RunConfig, env: VecEnv) -> VecEnv:
     return env
 
 
-def _prepare_offscreen_rendering(spec: EnvSpec) -> None:
-    if sys.platform != "linux" or os.environ.get("DISPLAY"):
-        return
-    # Without it, pygame's search for a Wayland display prints an error.
-    os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
-    if "mujoco" in str(spec.entry_point):
-        from ctypes.util import find_library
-
-        if not os.environ.get("MUJOCO_GL") and not find_library("OSMesa"):
-            raise ZooError(
-                "MuJoCo can't draw without a display. Install OSMesa (Debian: libosmesa6), or set MUJOCO_GL=egl."
-            )
-        os.environ.setdefault("MUJOCO_GL", "osmesa")
-
-
 def build_env(
     config: RunConfig,
     role: Role,
@@ -177,11 +157,13 @@ def build_env(
     :param wrap_env: the add-ons' wrappers of each env, and `wrap_vec` those of the vector env
     """
     import_user_modules(config)
-    spec = find_spec(config.env)
-    if render_mode == "rgb_array":
-        _prepare_offscreen_rendering(spec)
+    spec, family = find_spec(config.env), family_of(config.env)
+    family.check_vector(config, n_envs)
+    if render_mode == "rgb_array" and sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        # Without it, pygame's search for a Wayland display prints an error.
+        os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
+        family.prepare_rendering()
     workers = {**config.hyperparams.get("vec_env_kwargs", {}), "seed": seed, "n_workers": config.n_workers or n_envs}
-    check_instances(config.env, n_envs, config.has_workers)
     monitor_arguments = dict(config.hyperparams.get("monitor_kwargs", {}))
     monitor_arguments.update(
         {key: tuple(value) for key, value in monitor_arguments.items() if key.endswith("_keywords")}
@@ -194,7 +176,7 @@ def build_env(
         key_order=tuple(config.key_orders.get("agent", ())),
     )
     env = make_vec_env(
-        partial(_make_env, config, spec, render_mode, family_of(config.env) == "panda"),
+        partial(_make_env, config, spec, render_mode),
         n_envs=n_envs,
         seed=seed,
         monitor_dir=None if monitor_dir is None else str(monitor_dir),

@@ -10,12 +10,11 @@ import numpy as np
 from rl_zoo.core.state.snapshot import is_stateful
 from rl_zoo.envs import physics
 from rl_zoo.envs.adapters import layers_of
+from rl_zoo.envs.families.table import family_of_class
 from rl_zoo.envs.wrappers.general import Env, Reset, Step, Wrapper
 
 MAX_REPLAY_STEPS = 200_000
 
-# All the state of these is in their Python attributes.
-_PURE_PYTHON = ("gymnasium.envs.classic_control", "gymnasium.envs.toy_text", "minigrid")
 _SCALARS = (bool, int, float, str, np.generic)
 _SMALL = 4096
 
@@ -52,28 +51,6 @@ def _same(left: Any, right: Any) -> bool:
     if isinstance(left, dict):
         return all(_same(value, right[key]) for key, value in left.items())
     return np.array_equal(left, right) if isinstance(left, np.ndarray) else pickle.dumps(left) == pickle.dumps(right)
-
-
-def _renew_box2d_world(env: Any) -> None:
-    # A Box2D world remembers the order in which bodies came and went, and rounds differently for it. Gymnasium
-    # makes a new one per episode for LunarLander, for that reason, but not for these two.
-    if type(env).__module__ in ("gymnasium.envs.box2d.bipedal_walker", "gymnasium.envs.box2d.car_racing"):
-        env._destroy()
-        env.terrain = env.road = []
-        env.world = type(env.world)(gravity=tuple(env.world.gravity))
-
-
-def _is_atari(env: Env) -> bool:
-    return type(env).__module__.startswith("ale_py")
-
-
-def emulator_state(env: Any) -> Any:
-    return env.clone_state(include_rng=True) if _is_atari(env) else None
-
-
-def set_emulator_state(env: Any, state: Any) -> None:
-    if state is not None:
-        env.restore_state(state)
 
 
 class Episode(TypedDict):
@@ -113,6 +90,10 @@ class EpisodeRecorder(Wrapper):
     # Whether the last replay arrived where it should, until the env moves on.
     _replay_result: bool | None = None
 
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self._family = family_of_class(type(env))
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "env":
             raise AttributeError(name)
@@ -123,11 +104,11 @@ class EpisodeRecorder(Wrapper):
         object.__setattr__(self, name, value) if is_own else setattr(self.env, name, value)
 
     def _reset(self, arguments: dict[str, Any]) -> Reset:
-        _renew_box2d_world(self.env)
+        self._family.before_reset(self.env)
         return self.env.reset(**arguments)
 
     def reset(self, **kwargs: Any) -> Reset:
-        before, emulator, last = small_attributes(self.env), emulator_state(self.env), self._open_episode
+        before, emulator, last = small_attributes(self.env), self._family.simulator_state(self.env), self._open_episode
         result = self._reset(kwargs)
         self._replay_result = None
         self._open_episode = Episode(
@@ -180,7 +161,7 @@ def _play(recorder: EpisodeRecorder, episode: Episode) -> bool:
     observation, _ = recorder._reset(episode["first_reset"])
     if not episode["is_first"]:
         set_small_attributes(env, episode["before_reset"])
-        set_emulator_state(env, episode["emulator"])
+        recorder._family.load_simulator_state(env, episode["emulator"])
         observation, _ = recorder._reset(episode["reset"])
     if len(episode["actions"]) > MAX_REPLAY_STEPS:
         return False
@@ -206,10 +187,11 @@ def replay(recorder: EpisodeRecorder, saved: Episode) -> bool:
 def make_restorable(env: Env) -> Env:
     """Slip an EpisodeRecorder under the wrappers of a newly made env, if it needs one."""
     *wrappers, base = layers_of(env)
-    # The emulator's snapshot lacks the action that a sticky joystick would repeat.
-    has_snapshot = _is_atari(base) and base.ale.getFloat("repeat_action_probability") == 0
-    is_known = type(base).__module__.startswith(_PURE_PYTHON) or has_snapshot or is_stateful(base)
-    if is_known or not base.metadata.get("replayable", True):
+    if (
+        is_stateful(base)
+        or not base.metadata.get("replayable", True)
+        or not family_of_class(type(base)).needs_replay(base)
+    ):
         return env
     if not wrappers:
         return EpisodeRecorder(base)

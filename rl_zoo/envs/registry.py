@@ -14,23 +14,14 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from rl_zoo.config.imports import canonical_path, import_module, import_object
-from rl_zoo.config.run_config import is_game_file, without_version
-from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean, install_hint, require
+from rl_zoo.config.run_config import without_version
+from rl_zoo.core.errors import BadValue, did_you_mean, install_hint, require
+from rl_zoo.envs.families.base import EnvFamily
+from rl_zoo.envs.families.table import FAMILIES, family_of_class, family_of_module
 from rl_zoo.envs.wrappers.general import VELOCITY_INDICES, MaskVelocityWrapper
 
-# Packages that register envs: what their ids look like, and the extra that installs them.
-_PROVIDERS = {
-    "ale_py": (r"^ale[/-]|noframeskip", None),
-    "pybullet_envs_gymnasium": (r"bullet", "bullet"),
-    "minigrid": (r"^(minigrid|babyai)", "minigrid"),
-    "panda_gym": (r"^panda", "panda"),
-    "vizdoom.gymnasium_wrapper": (r"^vizdoom", "vizdoom"),
-    "rl_zoo.envs.families.two_player": (r"^pettingzoo|_v\d+$", None),
-    # RL Baselines3 Zoo imports these when they are there, so its users name no package for them.
-    **dict.fromkeys(("highway_env", "custom_envs", "gym_donkeycar", "rocket_lander_gym"), (r"^$", None)),
-}
-_SIMULATORS = {"gymnasium.envs.box2d": ("Box2D", "box2d"), "gymnasium.envs.mujoco": ("mujoco", "mujoco")}
-_FAMILIES = {"ale_py": "atari", "minigrid": "minigrid", "panda_gym": "panda", "pybullet_envs_gymnasium": "bullet"}
+# RL Baselines3 Zoo imports these when they are there, so its users name no package for them.
+_OTHER_PROVIDERS = ("highway_env", "custom_envs", "gym_donkeycar", "rocket_lander_gym")
 
 
 @contextlib.contextmanager
@@ -76,15 +67,15 @@ def _import_providers(name: str) -> None:
     """Import env packages, the likeliest first, until one registers `name`."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     _register_no_velocity_envs()
-    likely = [module for module, (pattern, _) in _PROVIDERS.items() if re.search(pattern, name.lower())]
-    for module in (*likely, *_PROVIDERS):
+    families = sorted(FAMILIES, key=lambda family: not re.search(family.ids, name.lower()))
+    for module in (*filter(None, (family.provider for family in families)), *_OTHER_PROVIDERS):
         if name in gym.registry or _versions_of(name):
             return
         with contextlib.suppress(ImportError):
             importlib.import_module(module)
 
 
-def _find_registered(name: str, remark: Callable[[str], None], upgrade: bool) -> str:
+def _find_registered(name: str, say: Callable[[str], None], upgrade: bool) -> str:
     _import_providers(name)
     if name in gym.registry:
         return name
@@ -93,33 +84,35 @@ def _find_registered(name: str, remark: Callable[[str], None], upgrade: bool) ->
         if _spelling(spec.id) == _spelling(name):
             return spec.id
     if versions and (upgrade or not re.search(r"-v\d+$", name.lower())):
-        remark(f"Using {versions[-1].id}, the latest version of {name}.")
+        say(f"Using {versions[-1].id}, the latest version of {name}.")
         return versions[-1].id
     if versions:
         raise BadValue(f"Gymnasium has no {name}. Use {versions[-1].id}, its latest version.")
-    for module, (pattern, extra) in _PROVIDERS.items():
-        if extra and re.search(pattern, name.lower()) and not sys.modules.get(module):
-            raise BadValue(f"{name} needs the package '{module}'. {install_hint(extra)}")
+    for family in FAMILIES:
+        if family.extra and re.search(family.ids, name.lower()) and not sys.modules.get(family.provider):
+            raise BadValue(f"{name} needs the package '{family.provider}'. {install_hint(family.extra)}")
     raise BadValue(
         f"There is no env '{name}'.{did_you_mean(name, gym.registry)} "
         "For your own env, give path/to/file.py:Class or module:Id-v0, or add --gym-packages."
     )
 
 
-def resolve_env(name: str, remark: Callable[[str], None], *, upgrade: bool = False) -> tuple[str, tuple[str, ...]]:
+def _spec_of_file(env: str) -> EnvSpec | None:
+    return next(filter(None, (family.spec_of_file(env) for family in FAMILIES)), None)
+
+
+def resolve_env(name: str, say: Callable[[str], None], *, upgrade: bool = False) -> tuple[str, tuple[str, ...]]:
     """The env's canonical name, and the modules that must be imported to find it.
 
     :param upgrade: whether a retired version may be replaced by the latest, as when an old agent is played
     """
-    if is_game_file(name):
-        path = str(Path(name).expanduser().resolve())
-        find_spec(path)
+    if _spec_of_file(path := os.path.realpath(os.path.expanduser(name))):
         return path, ()
     module, _, target = name.rpartition(":")
     if name.endswith(".py"):
         raise BadValue(f"Name the env in that file too: {name}:MyEnv")
     if not module:
-        return _find_registered(name, remark, upgrade), ()
+        return _find_registered(name, say, upgrade), ()
     if module.endswith(".py"):
         module = str(Path(module).expanduser().resolve())
     imported = import_module(module)
@@ -127,51 +120,30 @@ def resolve_env(name: str, remark: Callable[[str], None], *, upgrade: bool = Fal
         if not callable(import_object(name)):
             raise BadValue(f"{name} is not an env class or a function that returns an env.")
         return canonical_path(name), ()
-    return _find_registered(target, remark, upgrade), (module,)
+    return _find_registered(target, say, upgrade), (module,)
+
+
+def _family_of_spec(spec: EnvSpec) -> EnvFamily:
+    creator = (
+        gym.registry.get(spec.id.replace("NoVel", ""), spec).entry_point if "NoVel" in spec.id else spec.entry_point
+    )
+    creator = creator.func if isinstance(creator, partial) else creator
+    if isinstance(creator, type):
+        return family_of_class(creator)
+    return family_of_module(creator if isinstance(creator, str) else getattr(creator, "__module__", ""))
 
 
 def find_spec(env: str) -> EnvSpec:
     """The spec of a canonical env name."""
-    if is_game_file(env):
-        from rl_zoo.games.env import game_spec
-
-        return game_spec(env)
+    if spec := _spec_of_file(env):
+        return spec
     if ":" in env:
         return EnvSpec(env.rpartition(":")[2], entry_point=import_object(env))
     spec = gym.registry[_find_registered(env, lambda _: None, upgrade=False)]
-    entry_point = str(gym.registry.get(env.replace("NoVel", ""), spec).entry_point)
-    for prefix, (module, extra) in _SIMULATORS.items():
-        if entry_point.startswith(prefix):
-            require(module, extra, env)
+    if (family := _family_of_spec(spec)).simulator:
+        require(family.simulator, family.extra, env)
     return spec
 
 
-def family_of(env: str) -> str | None:
-    """One of atari, minigrid, panda, bullet and game, or None."""
-    if is_game_file(env):
-        return "game"
-    entry_point = find_spec(env).entry_point
-    module = entry_point if isinstance(entry_point, str) else getattr(entry_point, "__module__", "")
-    return _FAMILIES.get(re.split("[.:]", module)[0])
-
-
-def plays_deterministically(env: str) -> bool:
-    """False where a greedy policy tends to repeat one move until the time limit."""
-    return family_of(env) not in ("atari", "minigrid", "game")
-
-
-def has_own_window(env: str) -> bool:
-    """Whether it is a game on the screen, which a window of ours would cover and take the keyboard from."""
-    if not is_game_file(env):
-        return False
-    from rl_zoo.games.game_file import read_game_file
-
-    return read_game_file(env).is_on_screen
-
-
-def check_instances(env: str, n_envs: int, in_workers: bool) -> None:
-    if is_game_file(env) and (n_envs > 1 or in_workers):
-        raise ConfigError(
-            f"{Path(env).name} is one running game, which training and evaluation share in one process. "
-            + (f"It can't be {n_envs} envs: ask for 1." if n_envs > 1 else "Leave out worker processes.")
-        )
+def family_of(env: str) -> EnvFamily:
+    return _family_of_spec(find_spec(env))

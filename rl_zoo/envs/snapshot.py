@@ -16,6 +16,7 @@ from rl_zoo.core.libraries import is_library
 from rl_zoo.core.state.snapshot import Snapshot, capture, holds_stream, is_stateful, names_in, pickled, restore
 from rl_zoo.envs import recorder as recording
 from rl_zoo.envs.adapters import layers_of
+from rl_zoo.envs.families.table import family_of_class
 from rl_zoo.envs.recorder import Episode, EpisodeRecorder
 from rl_zoo.envs.wrappers.general import Env
 
@@ -71,7 +72,7 @@ def save_env(env: Env, shared: Mapping[str, object]) -> EnvState:
         is_whole=is_whole,
         small_attributes={} if is_whole else recording.small_attributes(base),
         episode=None if recorder is None else recording.open_episode(recorder),
-        emulator=recording.emulator_state(base),
+        emulator=family_of_class(type(base)).simulator_state(base),
         part=None if is_whole else part,
         streams=[f"{type(base).__name__}.{key}" for key, value in suspects if holds_stream(value, live)],
     )
@@ -86,14 +87,14 @@ def load_env(
     :param again: whether the env was given this state before, so that it needs no replay unless it has moved since
     """
     layers, base, recorder = _parts(env)
-    name, episode = type(base).__name__, state["episode"]
+    name, episode, family = type(base).__name__, state["episode"], family_of_class(type(base))
     is_exact = state["is_whole"] or (recorder is not None and episode is None)
     if recorder is not None and episode is not None:
         # Even an env that pickles whole is replayed, as it may hold mere ids of objects in a physics engine.
         known = recording.replay_result(recorder) if again else None
         is_exact |= recording.replay(recorder, episode) if known is None else known
         recording.set_small_attributes(base, state["small_attributes"])
-    recording.set_emulator_state(base, state["emulator"])
+    family.load_simulator_state(base, state["emulator"])
     n_retired = 0 if "part" in state else len(names_in(state["attributes"]) - {"base"}) - len(layers)
     retired = SimpleNamespace()
     wrappers, live = _named([retired] * n_retired + layers), {**shared(), "recorder": recorder}
@@ -104,9 +105,10 @@ def load_env(
     advice = "(give it state_dict and load_state_dict methods)"
     problems = [f"the position of {stream} can't be saved {advice}" for stream in state.get("streams", ())]
     if not is_exact and not problems:
-        is_game = base.metadata.get("is_game")
         problems = [
-            "a running game can't be wound back" if is_game else f"{name} can't be pickled or replayed {advice}"
+            "a running game can't be wound back"
+            if family.is_shared
+            else f"{name} can't be pickled or replayed {advice}"
         ]
     if lost := state["attributes"]["lost"]:
         problems.append(f"{', '.join(lost)} can't be pickled")

@@ -9,25 +9,19 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
-from rl_zoo.algos.table import ALGORITHMS, uses_masks
+from rl_zoo.algos.table import algorithm_name, algorithm_of, uses_masks
 from rl_zoo.config.run_config import RunConfig, env_folder_name
 from rl_zoo.config.settings import Settings, override
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.spaces import check_same_spaces
 from rl_zoo.core.state.generators import random_state_kept
-from rl_zoo.envs.registry import plays_deterministically
+from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.normalization import set_statistics
 from rl_zoo.experiment.building.addon_context import make_addons
+from rl_zoo.experiment.building.envs import completed, evaluation_config, make_env
 from rl_zoo.experiment.building.models import make_player
-from rl_zoo.experiment.evaluation import (
-    Evaluation,
-    PlayedStep,
-    evaluate,
-    evaluation_config,
-    make_env,
-    start_playing,
-)
+from rl_zoo.experiment.evaluation import Evaluation, PlayedStep, evaluate, start_playing
 from rl_zoo.experiment.loading.archive import Archive
 from rl_zoo.experiment.resolution.resolve import with_env_resolved
 from rl_zoo.runs.relocation import relocate
@@ -94,7 +88,8 @@ class Agent:
         hyperparams = dict(saved.hyperparams)
         override(hyperparams, "env_kwargs", env_kwargs or {}, "--env-kwargs")
         config = RunConfig(
-            algo=saved.algo,
+            algo=algorithm_name(saved.algo),
+            algo_class=saved.algo_class,
             env=env or saved.env,
             hyperparams=hyperparams,
             gym_packages=(*saved.gym_packages, *gym_packages),
@@ -142,16 +137,24 @@ class Agent:
             if config.hyperparams.get("normalize"):
                 set_statistics(env, self._archive.statistics(config.env_name))
             if self._model is None:
-                policy = config.hyperparams.get("policy") or ALGORITHMS[config.algo].default_policy(
-                    env.observation_space
-                )
-                model = make_player(config.with_hyperparams(policy=policy), env)
+                model = make_player(completed(config, env), env)
                 self._archive.load_policy(model, config.trust)
+                if algorithm_of(config).subclass:
+                    self._load_own_state(model)
                 model.env = None
                 self._model = model
             env.seed(seed)
             on_error.pop_all()
         return env
+
+    def _load_own_state(self, model: BaseAlgorithm) -> None:
+        """A user's algorithm may act on what it has learnt outside its policy."""
+        self._archive.load_own_parts(model, self.config.trust)
+        self._archive.load_training_state(model, self.config.trust)
+        saved = self._archive.data
+        vars(model).update(
+            {key: saved[key] for key in vars(model) if key != "n_envs" and isinstance(saved.get(key), int | float)}
+        )
 
     @property
     def model(self) -> BaseAlgorithm:
@@ -162,7 +165,7 @@ class Agent:
         return self._model
 
     def _is_deterministic(self, asked: bool | None) -> bool:
-        return plays_deterministically(self.config.env) if asked is None else asked
+        return family_of(self.config.env).plays_deterministically if asked is None else asked
 
     def play(self, env: VecEnv, seed: int = 0, deterministic: bool | None = None) -> Iterator[PlayedStep]:
         """Reset an env from `make_env`, and return an endless iterator of the agent's steps in it."""

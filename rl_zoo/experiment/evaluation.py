@@ -1,52 +1,12 @@
 """Letting an agent play: the loop under evaluation, enjoy and video."""
 
-import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
-
-from rl_zoo.addons import Addon
-from rl_zoo.algos.table import ALGORITHMS, uses_masks
-from rl_zoo.config.run_config import RunConfig
-from rl_zoo.envs.builder import Role, build_env
-from rl_zoo.experiment.building.addons import wrap_env, wrap_vec
-
-
-def make_env(
-    config: RunConfig,
-    role: Role,
-    n_envs: int,
-    seed: int,
-    render_mode: str | None = None,
-    monitor_dir: Path | None = None,
-    addons: Sequence[Addon] = (),
-) -> VecEnv:
-    spec = ALGORITHMS[config.algo]
-    return build_env(
-        config,
-        role,
-        n_envs=n_envs,
-        seed=seed,
-        replays=spec.replays,
-        masks=uses_masks(config),
-        render_mode=render_mode,
-        monitor_dir=monitor_dir,
-        wrap_env=partial(wrap_env, config, role) if config.hyperparams.get("addons") else None,
-        wrap_vec=partial(wrap_vec, config, role, addons),
-    )
-
-
-def evaluation_config(config: RunConfig) -> RunConfig:
-    """The config of the evaluation env. It has the training env's arguments, unless it is another env."""
-    is_same = config.eval_env in ("", config.env)
-    arguments = {**(config.hyperparams.get("env_kwargs", {}) if is_same else {}), **config.eval_env_kwargs}
-    return dataclasses.replace(config.with_hyperparams(env_kwargs=arguments), env=config.eval_env or config.env)
 
 
 class PlayedStep(NamedTuple):

@@ -1,113 +1,69 @@
-"""Starting or continuing a run, for the command line and for Python."""
+"""Starting or continuing a run: resolve the request, and hand its config to the manager."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rl_zoo.config import user_modules as user_code
-from rl_zoo.config.values import Reader, boolean, integer, text
+from rl_zoo.config import user_modules
+from rl_zoo.config.imports import import_object
+from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.console import command, note
-from rl_zoo.core.errors import ConfigError
-from rl_zoo.envs.registry import stdout_to_stderr
+from rl_zoo.experiment.manager import ExperimentManager
+from rl_zoo.experiment.resolution.population import population_of
 from rl_zoo.experiment.resolution.resolve import Request, resolve
 from rl_zoo.experiment.resolution.resume import CHANGEABLE, config_to_resume, find_same_request
-from rl_zoo.jobs import runs
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir
-from rl_zoo.search import options
 
-# The flags of `train` that choose what it does.
-MODES: dict[str, Reader] = {
-    "resume": text,
-    "dry_run": boolean,
-    "trial_id": options.trial_id,
-    "trial_rank": integer(1),
-    "optimize_hyperparameters": boolean,
+# Who trains each kind of population. They take ExperimentManager's arguments, and have its `train` and `dry_run`.
+POPULATION_MANAGERS = {
+    "pbt": "rl_zoo.population.evolution.Evolution",
+    "shared_replay": "rl_zoo.population.shared_replay.SharedReplayManager",
 }
 
 
+def manager_for(config: RunConfig, run: RunDir | None = None, *arguments: Any, **options: Any) -> ExperimentManager:
+    population = population_of(config)
+    kind = import_object(POPULATION_MANAGERS[population.kind]) if population else ExperimentManager
+    return kind(config, run, *arguments, **options)
+
+
+def _note_finished(run: RunDir) -> None:
+    more = command("train", "--resume", run.path, "-n", 2 * run.config().n_timesteps)
+    note(
+        f"{run.path} has already finished, at step {run.record()['steps']}. "
+        f"To train it further, raise its budget: {more}"
+    )
+    if edited := sources.edited_since(sources.recorded(run), sources.current(run.config())):
+        note(f"{sources.describe(edited)} since then.")
+
+
 def launch(
-    request: Request,
-    resume: str | None = None,
-    callbacks: Sequence[BaseCallback] = (),
-    n_jobs: int | None = None,
-    scheduler: str | None = None,
+    request: Request, resume: str | None = None, callbacks: Sequence[BaseCallback] = (), **options: Any
 ) -> RunDir:
-    """:param resume: a run folder to go on with, or `auto` for the run that the same request started, if any"""
-    user_code.refresh()
+    """
+    :param resume: a run folder to go on with, or `auto` for the run that the same request started, if any
+    :param options: further arguments of the manager
+    """
+    user_modules.refresh()
     run: RunDir | None
     if resume is None or resume == "auto":
         config = resolve(request)
         run = find_same_request(config) if resume else None
         if run is None:
-            return runs.train_run(config, None, callbacks, n_jobs=n_jobs, scheduler=scheduler)
+            return manager_for(config, None, callbacks, **options).train()
         request = Request({key: value for key, value in request.options.items() if key in CHANGEABLE})
     else:
         run = RunDir.open(resume)
     continued = config_to_resume(run, request)
     if continued is None:
-        more = command("train", "--resume", run.path, "-n", 2 * run.config().n_timesteps)
-        note(
-            f"{run.path} has already finished, at step {run.record()['steps']}. "
-            f"To train it further, raise its budget: {more}"
-        )
-        if edited := sources.edited_since(sources.recorded(run), sources.current(run.config())):
-            note(f"{sources.describe(edited)} since then.")
+        _note_finished(run)
         return run
-    return runs.train_run(continued, run, callbacks, n_jobs=n_jobs, scheduler=scheduler)
+    return manager_for(continued, run, callbacks, **options).train()
 
 
-def search(request: Request, flags: Mapping[str, Any], dry_run: bool) -> Path:
-    """What `rl-zoo tune` does. Returns the study's folder."""
-    from rl_zoo.search.tuning import Search
-
-    planned = Search(request, options.SearchOptions(**flags))
-    if dry_run:
-        print("\n".join(map(str, planned.space)))
-    else:
-        planned.run()
-    return planned.folder
-
-
-def _print_settings(request: Request) -> Path:
-    user_code.refresh()
-    with stdout_to_stderr():
-        config, engine = runs.dry_run(resolve(request))
-    print(f"# engine: {engine}")
-    print(config.to_yaml(), end="")
-    return Path(config.log_folder)
-
-
-def train(
-    request: Request,
-    search_flags: Mapping[str, Any],
-    callbacks: Sequence[BaseCallback] = (),
-    *,
-    resume: str | None = None,
-    dry_run: bool = False,
-    trial_id: int | str | None = None,
-    trial_rank: int | None = None,
-    optimize_hyperparameters: bool = False,
-) -> Path:
-    """What `rl-zoo train` does. Returns the folder of the run or the study or, after a dry run, the log folder."""
-    if dry_run and resume not in (None, "auto"):
-        raise ConfigError("--dry-run checks a new run. A run's settings are in its run.json.")
-    if trial_id is not None and trial_rank is not None:
-        raise ConfigError("trial_id and trial_rank both pick a trial. Keep one.")
-    picks_trial = trial_id is not None or trial_rank is not None
-    if optimize_hyperparameters:
-        if picks_trial or resume not in (None, "auto"):
-            raise ConfigError("-optimize takes no trial or run. The same command goes on with its search by itself.")
-        if callbacks:
-            raise ConfigError("Callback objects can't be shared by trials. Name their classes under `callback`.")
-        return search(request, search_flags, dry_run)
-    for name in search_flags.keys() - {"storage", "study_name"}:
-        raise ConfigError(f"--{name.replace('_', '-')} is for a search. Add -optimize, or leave it out.")
-    if picks_trial or any(search_flags.values()):
-        from rl_zoo.search.picking import request_from_study
-
-        storage, study_name = search_flags.get("storage"), search_flags.get("study_name")
-        request = request_from_study(request, storage, study_name, trial_id, trial_rank)
-    return _print_settings(request) if dry_run else launch(request, resume, callbacks).path
+def dry_run(request: Request) -> tuple[RunConfig, str]:
+    """Check everything and write nothing. Returns the completed config and its engine."""
+    user_modules.refresh()
+    return manager_for(resolve(request)).dry_run()

@@ -1,17 +1,17 @@
 """The live parts of a run, which its callbacks and resume points share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, cast
 
-from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.addons import Addon
 from rl_zoo.algos.managed import Control
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core import files
-from rl_zoo.core.console import note
 from rl_zoo.envs.vector.stack import base_of
+from rl_zoo.experiment.evaluation import Evaluation
 from rl_zoo.experiment.loading.archive import save_model
 from rl_zoo.experiment.logging.episodes import EpisodeLog
 from rl_zoo.experiment.stopping import Stopper
@@ -19,11 +19,10 @@ from rl_zoo.runs.run_dir import RunDir
 
 
 @dataclass
-class Training:
+class LiveRun:
     config: RunConfig
     run: RunDir
-    model: BaseAlgorithm
-    control: Control
+    model: Any
     env: VecEnv
     eval_env: VecEnv | None
     episodes: EpisodeLog
@@ -31,10 +30,12 @@ class Training:
     addons: list[Addon]
     frames_per_step: int = 0
     wants_resume_point: bool = False
+    # The step, the training time and the result of each evaluation.
+    evaluations: list[tuple[int, float, Evaluation]] = field(default_factory=list)
 
-    def say(self, message: str) -> None:
-        if self.config.verbose:
-            note(message)
+    @property
+    def control(self) -> Control:
+        return cast(Control, self.model.control)
 
     def save_model(self, path: Path) -> None:
         """Write the model, and the add-ons' files beside it."""
@@ -47,6 +48,17 @@ class Training:
     def time_split(self) -> dict[str, float]:
         """Seconds spent on the env, acting, learning, evaluation and saving."""
         return self.control.stopwatch.split(self.stopper.elapsed(), base_of(self.env).step_seconds)
+
+    def progress(self) -> dict[str, Any]:
+        """Where the run stands, for its record."""
+        return {
+            "steps": self.model.num_timesteps,
+            "updates": self.model._n_updates,
+            "seconds": round(self.stopper.elapsed(), 3),
+            "time_split": {phase: round(seconds, 3) for phase, seconds in self.time_split().items()},
+            "train_return": self.episodes.mean_return(),
+            "evaluation": self.evaluations[-1][2].to_dict() if self.evaluations else None,
+        }
 
     def extra_metrics(self) -> dict[str, float]:
         """What each dump of the logs holds, beside the algorithm's own metrics."""

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from rl_zoo.config.run_config import RunConfig, is_game_file
+from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.errors import Interrupted
 from rl_zoo.core.process import watchdog
 from rl_zoo.core.process.children import interrupt_main_thread
+from rl_zoo.envs.registry import family_of
 
 # How long a signalled run may take to finish its rollout, where it can be saved exactly. Job schedulers allow 30 s.
 GRACE_SECONDS = 15
@@ -59,10 +60,12 @@ class Stopper:
 
     @contextlib.contextmanager
     def watching_env(self) -> Iterator[None]:
-        """Report an env that hangs, and give it up after a signal. A game may be paused, and has its own timeouts."""
+        """Report an env that hangs, and give it up after a signal. A shared env may be paused, and has its own timeouts."""
         config = self.config
         name = " ".join(filter(None, (config.algo, config.label, config.env_name, f"seed {config.seed}")))
-        with contextlib.nullcontext() if is_game_file(config.env) else watchdog.watching(name, self._on_env_wait):
+        with (
+            contextlib.nullcontext() if family_of(config.env).is_shared else watchdog.watching(name, self._on_env_wait)
+        ):
             yield
 
     def _on_env_wait(self, seconds: float) -> None:

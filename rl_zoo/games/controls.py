@@ -90,8 +90,8 @@ def _declared(env: VecEnv) -> Bindings:
 
 
 def _of_this_env(env: VecEnv, name: str) -> Bindings:
-    family, is_discrete = family_of(name), isinstance(env.action_space, spaces.Discrete)
-    if is_discrete and (known := _KNOWN.get(family or without_version(name))):
+    family, is_discrete = family_of(name).name, isinstance(env.action_space, spaces.Discrete)
+    if is_discrete and (known := _KNOWN.get(family) or _KNOWN.get(without_version(name))):
         return bindings(known)
     if is_discrete and family == "atari":
         return {
@@ -135,7 +135,7 @@ class Controls:
         # What is done while no key is down. With no such action, the env waits for a key.
         self.idle: np.ndarray | None = self.actions.pop(_NO_KEYS, None)
         self.keys = _NO_KEYS.union(*self.actions)
-        self.rate = rate or (_ATARI_RATE if family_of(name) == "atari" else frame_rate(env))
+        self.rate = rate or (_ATARI_RATE if family_of(name).name == "atari" else frame_rate(env))
         self._has_parts = bool(env.action_space.shape)
 
     def action(self, down: Keys) -> np.ndarray | None:

@@ -22,7 +22,7 @@ _open_envs: dict[Path, list["GameEnv"]] = {}
 class GameEnv(gym.Env[np.ndarray, Any]):
     """Nothing is connected or pressed before the first reset."""
 
-    metadata = {"render_modes": ["rgb_array"], "replayable": False, "is_game": True}  # noqa: RUF012
+    metadata = {"render_modes": ["rgb_array"], "replayable": False}  # noqa: RUF012
 
     def __init__(self, path: str | Path, render_mode: str | None = None) -> None:
         self._path = Path(path).expanduser().resolve()

@@ -2,12 +2,12 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rl_zoo.core.errors import Interrupted
 from rl_zoo.envs.vector.stack import vec_layers
-from rl_zoo.experiment.live_run import Training
 from rl_zoo.games.env import GameEnv
 from rl_zoo.games.sources.base import GameError
 
@@ -15,22 +15,22 @@ from rl_zoo.games.sources.base import GameError
 class GameKeeper(BaseCallback):
     """Pauses the game for each update, and takes it back after a loan. It goes after the callbacks that borrow."""
 
-    def __init__(self, training: Training) -> None:
+    def __init__(self, live: Any) -> None:
         super().__init__()
-        self.training = training
-        self.env: GameEnv = vec_layers(training.env)[-1].envs[0].unwrapped
+        self.live = live
+        self.env: GameEnv = vec_layers(live.env)[-1].envs[0].unwrapped
         self.env.game.poll = self._stop_if_signalled
         self.env.game.pause()
 
     def _stop_if_signalled(self) -> None:
         # Whoever pressed Ctrl-C has moved the focus to a terminal, which would get the rest of the rollout's keys.
-        if self.training.stopper.signal_number:
-            raise self.training.stopper.interruption()
+        if self.live.stopper.signal_number:
+            raise self.live.stopper.interruption()
 
     def _on_step(self) -> bool:
         if not self.env.has_game and "new_obs" in self.locals and self.locals["dones"][0]:
             # The episode that began as the last one ended was the borrower's. Start another in its place.
-            observation, stale = self.training.env.reset(), self.locals["new_obs"]
+            observation, stale = self.live.env.reset(), self.locals["new_obs"]
             if isinstance(observation, dict):
                 stale.update(observation)
             else:
@@ -45,12 +45,12 @@ class GameKeeper(BaseCallback):
         self.env.game.pause()
 
     @contextlib.contextmanager
-    def saving_on_stop(self, save_point: Callable[[], None]) -> Iterator[None]:
+    def attending(self, save_point: Callable[[], None]) -> Iterator[list[BaseCallback]]:
         """A game stops in the middle of a rollout, and its steps are too dear to lose."""
         try:
-            yield
+            yield [self]
         except (GameError, Interrupted):
-            run, steps = self.training.run, self.training.model.num_timesteps
+            run, steps = self.live.run, self.live.model.num_timesteps
             if steps > run.record()["resume_steps"]:
                 save_point()
                 run.update(resume_steps=steps)

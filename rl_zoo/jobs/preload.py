@@ -3,7 +3,9 @@
 import contextlib
 import gc
 
-import rl_zoo.search.trial
+import optuna  # noqa: F401
+
+import rl_zoo.jobs.runs
 
 with contextlib.suppress(Exception):  # A job that needs the engine says why it can't have it.
     import rl_zoo.algos.compiled.on_policy  # noqa: F401

@@ -3,17 +3,14 @@
 import contextlib
 import dataclasses
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
-
-from stable_baselines3.common.callbacks import BaseCallback
 
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.console import note
-from rl_zoo.core.errors import ConfigError, ZooError
+from rl_zoo.core.errors import ZooError
 from rl_zoo.experiment.callbacks.evaluator import EvaluationHook
-from rl_zoo.experiment.manager import ExperimentManager
-from rl_zoo.experiment.resolution.population import is_population_based
+from rl_zoo.experiment.launch import manager_for
 from rl_zoo.experiment.resolution.resolve import Request
 from rl_zoo.experiment.resolution.resume import config_to_resume
 from rl_zoo.runs.run_dir import RunDir
@@ -21,33 +18,6 @@ from rl_zoo.runs.run_dir import RunDir
 JOB_LOG = "output.txt"
 # An earlier try at the same job may still be saving.
 LOCK_SECONDS = 60
-
-
-def dry_run(config: RunConfig) -> tuple[RunConfig, str]:
-    """Build a run of any kind and write nothing. Returns the completed config and its engine."""
-    if not is_population_based(config):
-        return ExperimentManager(config).dry_run()
-    from rl_zoo.population.evolution import Evolution
-
-    return Evolution(config).dry_run()
-
-
-def train_run(
-    config: RunConfig,
-    run: RunDir | None,
-    callbacks: Sequence[BaseCallback] = (),
-    hook: EvaluationHook | None = None,
-    n_jobs: int | None = None,
-    scheduler: str | None = None,
-) -> RunDir:
-    """Train a run of any kind. Only population-based training has jobs to spread, and it calls no hook."""
-    if not is_population_based(config):
-        return ExperimentManager(config, run, callbacks, hook).train()
-    if callbacks:
-        raise ConfigError("Callback objects can't be shared by a population. Name their classes under `callback`.")
-    from rl_zoo.population.evolution import Evolution
-
-    return Evolution(config, run).train(n_jobs, scheduler)
 
 
 def finish_run(config: RunConfig, run: RunDir, hook: EvaluationHook | None = None) -> dict[str, Any]:
@@ -59,7 +29,7 @@ def finish_run(config: RunConfig, run: RunDir, hook: EvaluationHook | None = Non
     # Jobs have a core each, and their results must not depend on how many run at once.
     fresh = dataclasses.replace(config, num_threads=max(config.num_threads, 1), progress=False)
     if todo := config_to_resume(run, Request()) if run.is_ours else fresh:
-        train_run(todo, run, hook=hook)
+        manager_for(todo, run, on_evaluation=hook).train()
     return run.record()
 
 

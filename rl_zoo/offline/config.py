@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 
-from rl_zoo.algos.table import ALGORITHMS
+from rl_zoo.algos.table import ALGORITHMS, algorithm_name
 from rl_zoo.config.run_config import RunConfig, is_game_file
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, did_you_mean
@@ -36,7 +36,7 @@ def _choose_algorithm(dataset: Dataset, method: str, asked: str | None) -> str:
     if asked is None:
         # The clone of an agent that played with action masks needs them too.
         return next((name for name in fitting if ALGORITHMS[name].masks == dataset.has_masks), fitting[0])
-    if asked not in fitting:
+    if (asked := algorithm_name(asked)) not in fitting:
         other = [name for name, learners in LEARNERS.items() if asked in learners and name != method]
         raise ConfigError(
             f"--algo {asked}: on {actions} actions, --method {method} trains {', '.join(fitting)}."

@@ -6,9 +6,8 @@ Each step of a round can be taken twice with the same result, so a killed run go
 import contextlib
 import dataclasses
 import math
-import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,14 +15,14 @@ import numpy as np
 
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.yaml_io import Document
-from rl_zoo.core import files, machine
-from rl_zoo.core.console import command, note, own_command
-from rl_zoo.core.errors import Interrupted, NotFinite, ZooError, describe
+from rl_zoo.core import files
+from rl_zoo.core.console import command, note
+from rl_zoo.core.errors import ConfigError, NotFinite, ZooError
 from rl_zoo.experiment.agent import Agent
 from rl_zoo.experiment.callbacks.evaluator import write_evaluations
-from rl_zoo.experiment.evaluation import Evaluation, evaluation_config
+from rl_zoo.experiment.evaluation import Evaluation
 from rl_zoo.experiment.manager import ExperimentManager
-from rl_zoo.experiment.record import disk_errors_explained
+from rl_zoo.experiment.record import open_run
 from rl_zoo.experiment.resolution.population import Population, derived_seed
 from rl_zoo.jobs.job import Job
 from rl_zoo.jobs.pool import Pool, open_pool
@@ -31,9 +30,8 @@ from rl_zoo.jobs.runs import JOB_LOG
 from rl_zoo.population.lineage import Lineage, Round, settings_at
 from rl_zoo.population.member import inherit, train_member
 from rl_zoo.population.mutation import Point, choose_parents, mutation_space, perturb, sample
-from rl_zoo.report.plots.learning_curve import draw_learning_curve
 from rl_zoo.runs import sources
-from rl_zoo.runs.run_dir import RunDir, now
+from rl_zoo.runs.run_dir import RunDir
 from rl_zoo.search.space import current_value, with_settings
 
 
@@ -61,9 +59,21 @@ def _copy_model(source: RunDir, run: RunDir, target: Path) -> None:
 
 
 class Evolution:
-    def __init__(self, config: RunConfig, run: RunDir | None = None) -> None:
-        self.requested, self.given_run = config, run
-        self.config = config if config.seed >= 0 else dataclasses.replace(config, seed=secrets.randbelow(2**31))
+    """Takes ExperimentManager's arguments. `on_evaluation` is never called, as no single learner is evaluated."""
+
+    def __init__(
+        self,
+        config: RunConfig,
+        run: RunDir | None = None,
+        callbacks: Sequence[object] = (),
+        on_evaluation: object = None,
+        n_jobs: int | None = None,
+        scheduler: str | None = None,
+    ) -> None:
+        if callbacks:
+            raise ConfigError("Callback objects can't be shared by a population. Name their classes under `callback`.")
+        self.requested, self.given_run, self.n_jobs, self.scheduler = config, run, n_jobs, scheduler
+        self.config = config.with_seed()
         self.population = Population(**config.hyperparams["population"])
         self.budget = math.ceil(config.n_timesteps / self.population.size)
         self.lineage = (run and Lineage.read(run)) or Lineage(
@@ -72,10 +82,6 @@ class Evolution:
         entries = self.population.space
         document = Document(config.places.get("population", "population"), entries) if entries else None
         self.space = mutation_space(config, document, self.lineage.pins)
-
-    def _say(self, message: str) -> None:
-        if self.config.verbose:
-            note(message)
 
     def _member_config(self, index: int, point: Point) -> RunConfig:
         config = with_settings(self.config, {**settings_at(self.space, point), "n_timesteps": self.budget})
@@ -103,19 +109,16 @@ class Evolution:
         completed, engine = ExperimentManager(given).dry_run()
         # What a run settles only when it starts, such as its use of masks, must hold in the later rounds too.
         settled = {key: value for key, value in completed.hyperparams.items() if key not in given.hyperparams}
-        self.config = self.config.with_hyperparams(**settled)
+        self.config = dataclasses.replace(self.config.with_hyperparams(**settled), key_orders=completed.key_orders)
         return dataclasses.replace(self.config, seed=self.requested.seed), engine
 
-    def train(self, n_jobs: int | None = None, scheduler: str | None = None) -> RunDir:
-        self.sources = sources.SourceWatch(self.config)
-        engine, config = self.dry_run()[1], self.config
-        with self.sources, disk_errors_explained(config), contextlib.ExitStack() as cleanup:
-            is_spread = scheduler is not None or (n_jobs or 1) > 1
-            pool = cleanup.enter_context(open_pool(n_jobs, scheduler, Path(config.log_folder))) if is_spread else None
-            self.run = self.given_run or RunDir.claim(config)
-            cleanup.enter_context(self.run.lock())
-            self._record_start(engine)
-            with self._stops_recorded():
+    def train(self) -> RunDir:
+        with open_run(self.requested, self.given_run) as self.record, contextlib.ExitStack() as cleanup:
+            engine, pool = self.dry_run()[1], None
+            if self.scheduler is not None or (self.n_jobs or 1) > 1:
+                pool = cleanup.enter_context(open_pool(self.n_jobs, self.scheduler, Path(self.config.log_folder)))
+            self._start(engine)
+            with self.record.stops_recorded(), self._advice_to_resume():
                 while not self._is_over():
                     if not self.lineage.rounds or self.lineage.rounds[-1].scores:
                         self._begin_round()
@@ -123,34 +126,33 @@ class Evolution:
                 self._finish()
         return self.run
 
-    def _record_start(self, engine: str) -> None:
-        config, run = self.config, self.run
+    @property
+    def run(self) -> RunDir:
+        return self.record.run
+
+    def _start(self, engine: str) -> None:
+        config, record = self.config, self.record
         # Another command may have trained while this one waited for the lock.
-        self.lineage = Lineage.read(run) or self.lineage
-        first = {"created": now(), "command": own_command(), "request": self.requested.identity(), "steps": 0}
-        setup = {"engine": engine, "threads": max(config.num_threads, 1), "cpu": machine.cpu_name()}
-        if run.is_ours:
-            note(f"Resuming {run.path} in round {len(self.lineage.scored) + 1}.")
-        record = {} if run.is_ours else {**first, "parent": config.trained_agent or None}
+        self.lineage = (self.given_run and Lineage.read(self.given_run)) or self.lineage
+        setup = {"engine": engine, "threads": max(config.num_threads, 1)}
+        run = record.start(config, setup, is_continued=bool(self.lineage.rounds))
         self.lineage.write(run)
-        run.write_config(config, status="running", reason=None, setup=setup, versions=machine.versions(), **record)
-        for change in self.sources.record(run, is_continued=bool(self.lineage.rounds)):
+        if record.was_started:
+            note(f"Resuming {run.path} in round {len(self.lineage.scored) + 1}.")
+        for change in record.changes:
             note(f"This resume is not exact: {change}.")
-        self._say(
+        self.config.say(
             f"Evolving {self.population.size} members of {config.algo} on {config.env_name}, for {self.budget:,} steps "
             f"each, with an evaluation every {self.lineage.interval:,} (seed {config.seed}, engine {engine}). "
             f"They vary: {', '.join(part.key for part in self.space)}."
         )
-        self._say(f"Run folder: {run.path}")
+        self.config.say(f"Run folder: {run.path}")
 
     @contextlib.contextmanager
-    def _stops_recorded(self) -> Iterator[None]:
+    def _advice_to_resume(self) -> Iterator[None]:
         try:
             yield
         except (Exception, KeyboardInterrupt) as error:
-            status = "interrupted" if isinstance(error, Interrupted | KeyboardInterrupt) else "failed"
-            with contextlib.suppress(OSError):
-                self.run.update(status=status, reason=describe(error)[-500:])
             # In place of a member's advice, which would resume that member alone.
             error.__notes__ = [f"The run can go on: {command('evolve', '--resume', self.run.path)}"]
             raise
@@ -221,11 +223,13 @@ class Evolution:
         run.update(steps=current.steps, seconds=round(current.seconds, 3), evaluation=result.to_dict(), **shared)
         lineage.write(run)
         listed = ", ".join("failed" if score is None else f"{score:.1f}" for score in scores)
-        self._say(f"Step {current.steps:,}: member {current.best} is the best of {listed}; on new episodes, {result}")
+        self.config.say(
+            f"Step {current.steps:,}: member {current.best} is the best of {listed}; on new episodes, {result}"
+        )
 
     def _record_edits(self) -> None:
         """A member in a process of its own reads the user's files anew in each round."""
-        self.sources.drop_outputs()
+        self.record.sources.drop_outputs()
         for index in range(self.population.size):
             known, used = sources.recorded(self.run), sources.latest(sources.recorded(self._member(index)))
             if edited := sources.edited_since(known, used):
@@ -236,21 +240,16 @@ class Evolution:
         """The highest of several scores is partly luck, so the run's own score comes from new episodes."""
         config, seed = self.config, derived_seed(self.config.seed, len(self.lineage.rounds), 1)
         agent = Agent(member.path, "final", device=config.device)
-        agent.config = evaluation_config(
-            dataclasses.replace(agent.config, eval_env=config.eval_env, eval_env_kwargs=config.eval_env_kwargs)
-        )
         return agent.evaluate(config.eval_episodes, seed=seed, n_envs=config.n_eval_envs)
 
     def _finish(self) -> None:
         config, run, last = self.config, self.run, self.lineage.rounds[-1]
-        title = f"{self.population.size} members of {config.algo} on {config.env_name}"
-        draw_learning_curve(run, title)
-        self.lineage.draw(run, title)
+        subject = f"{self.population.size} members of {config.algo}"
+        self.lineage.draw(run, f"{subject} on {config.env_name}")
         reason = f"an evaluation reached {config.stop_reward:g} (--stop-reward)" if self._is_solved() else None
-        run.update(status="finished", reason=reason)
-        self._say(
+        self.record.finish(reason, subject)
+        self.config.say(
             f"Finished {last.steps:,} steps in {last.seconds:.1f} s{f', as {reason}' if reason else ''}. "
             f"Saved member {last.best} as {run.final_model}, and its descent in {run.path / 'lineage.csv'}"
         )
-        self._say(f"  Watch it:  {command('enjoy', run.path)}")
-        self._say(f"  Train on:  {command('evolve', '--resume', run.path, '-n', 2 * config.n_timesteps)}")
+        self.record.say_next_steps(resume_with="evolve", can_fine_tune=False)

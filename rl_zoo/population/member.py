@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,10 @@ import numpy as np
 from stable_baselines3.common.utils import set_random_seed
 
 from rl_zoo.config.run_config import RunConfig
-from rl_zoo.experiment import record as outcome
 from rl_zoo.experiment.checkpoint.points import State
 from rl_zoo.experiment.manager import ExperimentManager
 from rl_zoo.experiment.resolution.population import derived_seed
+from rl_zoo.experiment.training import Training
 from rl_zoo.jobs.runs import JOB_LOG, LOCK_SECONDS
 from rl_zoo.population.mutation import changeable_keys
 from rl_zoo.runs.run_dir import RunDir
@@ -24,9 +25,9 @@ class _RoundOver(BaseException):
     """Leaves the manager, which would record any ordinary exception as a failure."""
 
 
-class _Member(ExperimentManager):
-    def __init__(self, config: RunConfig, run: RunDir, pause_at: int) -> None:
-        super().__init__(config, run)
+class _Member(Training):
+    def __init__(self, pause_at: int, *arguments: Any) -> None:
+        super().__init__(*arguments)
         self.pause_at = pause_at
 
     @contextlib.contextmanager
@@ -47,33 +48,31 @@ class _Member(ExperimentManager):
             for part in getattr(noise, "noises", [noise]):
                 part._sigma = np.full_like(part._sigma, self.config.hyperparams["noise_std"])
 
-    def _open(self, state: State | None) -> None:
+    def restore(self) -> None:
         with self._own_settings_kept():
-            super()._open(state)
+            super().restore()
 
-    def _restore_callbacks(self) -> None:
-        if (state := self._to_restore) is None:
-            return
+    def finish_restore(self, point: State) -> None:
         with self._own_settings_kept():
-            super()._restore_callbacks()
-        if state.get("ends_round"):
+            super().finish_restore(point)
+        if point.get("ends_round"):
             # A copy must not draw the same numbers as its parent.
             seed = derived_seed(self.config.seed, self.model.num_timesteps)
             set_random_seed(seed)
             self.model.action_space.seed(seed)
 
-    def _between_updates(self) -> None:
-        training = self.training
-        if self.model.num_timesteps < self.pause_at:
-            return super()._between_updates()
-        self._restore_callbacks()
+    def pause(self) -> None:
+        live, steps = self.live, self.model.num_timesteps
+        if steps < self.pause_at:
+            return super().pause()
         self.evaluator.finish()
-        training.save_model(training.run.final_model)
-        self.points.save(lambda: {**self.state.capture(), "ends_round": True}, keep=1)
-        reason, steps = "it waits for the next round", self.model.num_timesteps
-        outcome.record_progress(training, self.evaluator, status="interrupted", reason=reason, resume_steps=steps)
-        if training.stopper.signal_number:
-            raise training.stopper.interruption()
+        live.save_model(live.run.final_model)
+        self.save_point(is_last=True, ends_round=True)
+        live.run.update(
+            status="interrupted", reason="it waits for the next round", resume_steps=steps, **live.progress()
+        )
+        if live.stopper.signal_number:
+            raise live.stopper.interruption()
         raise _RoundOver
 
 
@@ -83,7 +82,7 @@ def train_member(config: RunConfig, run: RunDir, until: int) -> float:
     with run.lock(wait=LOCK_SECONDS):
         pass
     with contextlib.suppress(_RoundOver):
-        _Member(config, run, until).train()
+        ExperimentManager(config, run, make_training=partial(_Member, until)).train()
     return float(run.record()["evaluation"]["mean_return"])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from optuna.distributions import IntDistribution
 from optuna.samplers import RandomSampler
 
-from rl_zoo.algos.table import ALGORITHMS
+from rl_zoo.algos.table import algorithm_of
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.yaml_io import Document
 from rl_zoo.core.errors import ConfigError
@@ -32,7 +32,7 @@ Point = dict[str, Any]
 
 
 def changeable_keys(config: RunConfig) -> list[str]:
-    spec = ALGORITHMS[config.algo]
+    spec = algorithm_of(config)
     keys = [key for key in (*_CHANGEABLE, *(() if spec.replays else _CHANGEABLE_ON_POLICY)) if key in spec.defaults()]
     return keys + ["noise_std"] * bool(config.hyperparams.get("noise_type"))
 

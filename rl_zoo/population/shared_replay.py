@@ -8,7 +8,6 @@ import contextlib
 import copy
 import dataclasses
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,17 +17,20 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.save_util import recursive_getattr
 
 from rl_zoo.addons import Addon
+from rl_zoo.algos.managed import Managed
 from rl_zoo.algos.state import load_model_state, model_state
 from rl_zoo.algos.table import uses_masks
 from rl_zoo.config.run_config import RunConfig
-from rl_zoo.core.console import note
 from rl_zoo.core.state.generators import random_state_kept
-from rl_zoo.envs.registry import plays_deterministically
+from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
-from rl_zoo.experiment.building.models import choose_engine, make_model
-from rl_zoo.experiment.evaluation import evaluate, evaluation_config, make_env
+from rl_zoo.experiment.building.envs import evaluation_config, make_env
+from rl_zoo.experiment.building.models import make_model
+from rl_zoo.experiment.evaluation import evaluate
 from rl_zoo.experiment.loading.archive import check_weights
-from rl_zoo.experiment.resolution.population import Population, derived_seed, population_of
+from rl_zoo.experiment.manager import ExperimentManager
+from rl_zoo.experiment.resolution.population import Population, derived_seed
+from rl_zoo.experiment.training import Parts
 
 # Where the run stands, which a member needs in order to act and to follow its schedules.
 _FOLLOWED = ("num_timesteps", "_current_progress_remaining", "_last_obs")
@@ -68,11 +70,6 @@ class _Delegating(BaseAlgorithm):
         self.population.train(*args, **kwargs)
 
 
-@cache
-def _delegating_class(algorithm: type[BaseAlgorithm]) -> type:
-    return type(algorithm.__name__, (_Delegating, algorithm), {})
-
-
 class SharedReplay(BaseCallback):
     def __init__(self, config: RunConfig, population: Population, model: Any, addons: Sequence[Addon]) -> None:
         super().__init__()
@@ -91,15 +88,14 @@ class SharedReplay(BaseCallback):
         # Member 0 is the learner that a single run would have had. All start from a parent's weights, if there is one.
         for member in self.members if self.config.trained_agent else self.members[:1]:
             _copy_learner(model, member)
-        model.__class__, model.population = _delegating_class(model.__class__), self
+        model.population = self
 
     def _on_training_start(self) -> None:
         self._connect_loggers()
 
     def _make_member(self, index: int) -> Any:
         config = dataclasses.replace(self.config, seed=derived_seed(self.config.seed, index))
-        member: Any = make_model(config.with_hyperparams(buffer_size=config.n_envs), self.model.env)
-        choose_engine(config, member, lambda _: None)
+        member: Any = make_model(config.with_hyperparams(buffer_size=config.n_envs), self.model.env, mixins=())
         member.replay_buffer = self.model.replay_buffer
         return member
 
@@ -140,7 +136,7 @@ class SharedReplay(BaseCallback):
             contextlib.closing(make_env(config, "evaluate", config.n_eval_envs, seed, addons=self.addons)) as env,
         ):
             set_statistics(env, get_statistics(self.model.env))
-            deterministic, masks = plays_deterministically(config.env), uses_masks(config)
+            deterministic, masks = family_of(config.env).plays_deterministically, uses_masks(config)
             return evaluate(member, env, config.eval_episodes, deterministic=deterministic, masks=masks).mean_return
 
     def _test(self) -> None:
@@ -155,8 +151,9 @@ class SharedReplay(BaseCallback):
             self.logger.record(f"population/score_{index}", float(score), exclude="stdout")
         self.logger.record("population/best", self.best, exclude="stdout")
         self.logger.dump(step)
-        if self.config.verbose:
-            note(f"Step {step:,}: member {self.best} is the best of {', '.join(f'{score:.1f}' for score in scores)}")
+        self.config.say(
+            f"Step {step:,}: member {self.best} is the best of {', '.join(f'{score:.1f}' for score in scores)}"
+        )
 
     def state_dict(self) -> dict[str, Any]:
         members = [model_state(member) for member in self.members]
@@ -169,10 +166,10 @@ class SharedReplay(BaseCallback):
         self._connect_loggers()
 
 
-def start_population(config: RunConfig, model: BaseAlgorithm, addons: Sequence[Addon]) -> list[BaseCallback]:
-    """Give the model its members, if the config has any. Returns the callbacks that they need."""
-    population = population_of(config)
-    if population is None:
-        return []
-    assert population.kind == "shared_replay", "population-based training is many runs: see search.runs.train_run"
-    return [SharedReplay(config, population, model, addons)]
+class SharedReplayManager(ExperimentManager):
+    mixins = (Managed, _Delegating)
+
+    def _extended(self, parts: Parts) -> Parts:
+        population = Population(**parts.config.hyperparams["population"])
+        members = SharedReplay(parts.config, population, parts.model, parts.addons)
+        return dataclasses.replace(parts, own_callbacks=[members, *parts.own_callbacks])

@@ -14,7 +14,7 @@ from typing import Any
 
 import filelock
 
-from rl_zoo.config.run_config import OPTIONS, RunConfig, algorithm_name, env_folder_name, read_option
+from rl_zoo.config.run_config import OPTIONS, RunConfig, env_folder_name, read_option
 from rl_zoo.config.settings import PLAY_KEYS, modernize, override
 from rl_zoo.config.yaml_io import dump_yaml, read_yaml
 from rl_zoo.core import files
@@ -170,7 +170,7 @@ class RunDir:
                 options |= {} if arguments.get(name) is None else {name: read_option(name, arguments[name])}
         env = str(arguments.get("env", ""))
         return RunConfig(
-            algo=algorithm_name(arguments.get("algo") or self.path.resolve().parent.name),
+            algo=str(arguments.get("algo") or self.path.resolve().parent.name).lower(),
             env=env if env_folder_name(env) == path.parent.name else path.parent.name,
             hyperparams=hyperparams,
             places=unread,

@@ -99,7 +99,7 @@ def _mentions(config: RunConfig) -> tuple[list[str], dict[str, Path]]:
     """The dotted paths that a config may name, and by name the places where it may name data."""
     import gymnasium
 
-    settings, code, data = dict(config.hyperparams), list(config.gym_packages), {}
+    settings, code, data = dict(config.hyperparams), [*config.gym_packages, *filter(None, [config.algo_class])], {}
     for key in ("addons", *COMPONENT_KEYS):
         pairs = components(settings, key)
         code += [path for path, _ in pairs if not path.isidentifier()]

@@ -9,6 +9,7 @@ import optuna
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial
 
+from rl_zoo.algos.table import algorithm_name
 from rl_zoo.config.run_config import RunConfig, env_folder_name, means_env
 from rl_zoo.config.settings import Settings
 from rl_zoo.core.console import note
@@ -57,7 +58,7 @@ def _from_peer(params: dict[str, Any]) -> Settings:
 
 def _is_about(about: dict[str, Any], request: Request) -> bool:
     algo, env = (request.options.get(key, about[key]) for key in ("algo", "env"))
-    return algo == about["algo"] and means_env(env, env_folder_name(about["env"]))
+    return algorithm_name(algo) == about["algo"] and means_env(env, env_folder_name(about["env"]))
 
 
 def _embedded_storage(request: Request, name: str | None) -> str:
@@ -104,7 +105,7 @@ def request_from_study(
         settings = _from_peer(trial.params)
     else:
         base, settings = RunConfig.from_dict(definition["config"]), trial.user_attrs["settings"]
-        if request.options.get("algo", base.algo) != base.algo:
+        if algorithm_name(request.options.get("algo", base.algo)) != base.algo:
             raise ConfigError(f"{study.study_name} searched the settings of {base.algo}. Leave out --algo.")
         inherited = {key: getattr(base, key) for key in ("vec_env", "trained_agent") if key not in request.options}
         base = base.with_hyperparams(n_timesteps=definition["full_budget"])

@@ -9,7 +9,7 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from rl_zoo.algos.table import ALGORITHMS
+from rl_zoo.algos.table import algorithm_of
 from rl_zoo.config.run_config import OPTIONS, RunConfig
 from rl_zoo.config.settings import SCHEDULE_KEYS, Settings, flatten, is_fixed_by_weights, override, read_setting
 from rl_zoo.config.values import boolean, choice, is_null, number
@@ -90,7 +90,7 @@ def with_settings(config: RunConfig, settings: Settings, places: dict[str, str] 
 
 def current_value(config: RunConfig, key: str) -> Any:
     """What the config, or else the algorithm, has under a dotted key."""
-    value: Any = {"n_envs": 1, **ALGORITHMS[config.algo].defaults(), **config.hyperparams}
+    value: Any = {"n_envs": 1, **algorithm_of(config).defaults(), **config.hyperparams}
     for step in key.split("."):
         value = value.get(step) if isinstance(value, dict) else None
     return value
@@ -169,7 +169,7 @@ def _fitted(config: RunConfig, key: str, entry: Any) -> Any:
 
 def default_entries(config: RunConfig) -> Entries:
     sections = read_yaml(Path(__file__).with_name("default_spaces.yml")).data
-    entries = {**sections[config.algo], **(sections["her"] if config.uses_her else {})}
+    entries = {**sections.get(algorithm_of(config).base, {}), **(sections["her"] if config.uses_her else {})}
     if not str(config.hyperparams.get("policy")).lower().startswith(("mlp", "multiinput")):
         entries = {key: entry for key, entry in entries.items() if not key.endswith(("net_arch", "activation_fn"))}
     return {key: (_fitted(config, key, entry), "the default search space") for key, entry in entries.items()}

@@ -70,7 +70,7 @@ def run_sweep(
     folder = Path(configs[0].log_folder)
     digest = hashlib.sha256("".join(sorted(config.identity() for config in configs)).encode()).hexdigest()[:16]
     failed = []
-    with disk_errors_explained(configs[0]), contextlib.ExitStack() as cleanup:
+    with disk_errors_explained(configs[0].log_folder), contextlib.ExitStack() as cleanup:
         pool = cleanup.enter_context(open_pool(n_jobs, scheduler, folder))
         (folder / ".sweeps" / digest).mkdir(parents=True, exist_ok=True)
         cleanup.enter_context(exclusive(folder / ".sweeps" / digest, f"This sweep is already running in {folder}."))

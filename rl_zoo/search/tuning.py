@@ -19,11 +19,12 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, ZooError
 from rl_zoo.envs.registry import stdout_to_stderr
+from rl_zoo.experiment.launch import manager_for
 from rl_zoo.experiment.record import disk_errors_explained
 from rl_zoo.experiment.resolution.resolve import Request, resolve
 from rl_zoo.jobs.job import Job
 from rl_zoo.jobs.pool import Pool, Task, open_pool
-from rl_zoo.jobs.runs import JOB_LOG, Progress, dry_run
+from rl_zoo.jobs.runs import JOB_LOG, Progress
 from rl_zoo.report.likeness import evaluation_remarks
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir
@@ -70,7 +71,7 @@ class Search:
         requested = resolve(request)
         self.n_evaluations = _count_evaluations(requested, request, options)
         with stdout_to_stderr():
-            self.config, _ = dry_run(requested)
+            self.config, _ = manager_for(requested).dry_run()
         self.space = read_space(self.config, options.search_space, self.pins)
         self.remarks = _unlike_scores(self.config, self.space)
         for remark in self.remarks:
@@ -102,7 +103,7 @@ class Search:
     def run(self) -> None:
         options, address = self.options, self.options.storage or str(self.folder / EMBEDDED)
         with contextlib.ExitStack() as cleanup:
-            cleanup.enter_context(disk_errors_explained(self.config))
+            cleanup.enter_context(disk_errors_explained(self.config.log_folder))
             pool = cleanup.enter_context(open_pool(options.n_jobs, options.scheduler, Path(self.config.log_folder)))
             storage = cleanup.enter_context(open_storage(address, create=True))
             self.study = Study(storage, address, self.name, self.folder, self.definition, self.space)

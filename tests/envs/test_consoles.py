@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecTransposeImage
 import rl_zoo
 from rl_zoo import wrappers
 from rl_zoo.envs.adapters import layers_of
-from rl_zoo.experiment.evaluation import make_env
+from rl_zoo.experiment.building.envs import make_env
 from rl_zoo.experiment.resolution.resolve import Request, resolve
 from rl_zoo.report.run_logs import logged_metrics, training_episodes
 from rl_zoo.runs.run_dir import RunDir

@@ -10,8 +10,8 @@ import torch
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core import machine
 from rl_zoo.experiment.building import sizes
-from rl_zoo.experiment.building.models import choose_device, on_earlier_device
-from rl_zoo.experiment.evaluation import make_env
+from rl_zoo.experiment.building.devices import choose_device, on_earlier_device
+from rl_zoo.experiment.building.envs import make_env
 from rl_zoo.runs.run_dir import RunDir
 from tests.helpers import QUICK, QUICK_REPLAY
 

@@ -15,7 +15,7 @@ import pytest
 import yaml
 from optuna.trial import TrialState
 
-from rl_zoo.config.run_config import ALGORITHM_NAMES
+from rl_zoo.algos.table import ALGORITHMS
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.experiment.resolution.resolve import Request, resolve
 from rl_zoo.search.space import read_space
@@ -228,7 +228,7 @@ def space_of(text, algo="ppo", env="CartPole-v1", pins=(), **settings):
     return {part.key: part for part in read_space(config, "space.yml" if text else None, dict.fromkeys(pins))}
 
 
-@pytest.mark.parametrize("algo", ALGORITHM_NAMES)
+@pytest.mark.parametrize("algo", sorted(ALGORITHMS))
 def test_every_algorithm_has_a_space_that_fits_the_budget(zoo, algo):
     env = "CartPole-v1" if "dqn" in algo or "maskable" in algo else "Pendulum-v1"
     small, large = (space_of(None, algo, env, n_timesteps=budget, n_envs=1) for budget in (4000, 10**7))

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rl_zoo.algos.table import algorithm_name
 from rl_zoo.cli.parsing import Assignments, Parser, add_options, checked
-from rl_zoo.config.run_config import algorithm_name
 from rl_zoo.config.values import integer
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError

@@ -4,8 +4,9 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from rl_zoo.algos.table import algorithm_name
 from rl_zoo.cli.parsing import Parser, checked
-from rl_zoo.config.run_config import RunConfig, algorithm_name, env_folder_name, means_env
+from rl_zoo.config.run_config import RunConfig, env_folder_name, means_env
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError
 from rl_zoo.runs.run_dir import RunDir, find_runs

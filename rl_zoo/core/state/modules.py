@@ -60,7 +60,7 @@ class ModuleState:
     """The variables that some objects' code reaches. Only those that have changed since the start are saved."""
 
     def __init__(self, objects: Iterable[object]) -> None:
-        self.variables = _variables(map(type, objects))
+        self.variables = _variables(kind for target in objects for kind in type(target).__mro__)
         self.at_start = {name: xxhash.xxh3_64_digest(content) for name, content in self.contents().items()}
 
     def _values(self) -> dict[str, Any]:

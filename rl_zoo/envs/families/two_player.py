@@ -14,7 +14,6 @@ from gymnasium import spaces
 from rl_zoo.config.imports import import_object
 from rl_zoo.config.values import choice, text
 from rl_zoo.core.errors import BadValue, did_you_mean, require
-from rl_zoo.envs.registry import find_spec
 
 # The opponent that the env was made with, by its name in a pool.
 FIXED = "fixed"
@@ -198,12 +197,6 @@ class TwoPlayerGame(gym.Env[np.ndarray, int]):
             for move in state["moves"]:
                 self._play(move)
             self.mask = self._view(self.seat)[1]
-
-
-def is_two_player(env: str) -> bool:
-    creator = find_spec(env).entry_point
-    is_ours = isinstance(creator, type) and issubclass(creator, TwoPlayerGame)
-    return is_ours or creator == f"{__name__}:TwoPlayerGame"
 
 
 gym.register("PettingZoo-v0", f"{__name__}:TwoPlayerGame")

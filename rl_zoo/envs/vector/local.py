@@ -18,7 +18,7 @@ from rl_zoo.core.state.generators import OwnGenerators, random_state_kept
 from rl_zoo.core.state.modules import ModuleState
 from rl_zoo.core.state.snapshot import pickled
 from rl_zoo.envs.adapters import EpisodeEnds, frames_per_step, layers_of
-from rl_zoo.envs.recorder import EpisodeRecorder
+from rl_zoo.envs.families.table import family_of_class
 from rl_zoo.envs.snapshot import load_env, needs_trial, save_env, trial_steps
 from rl_zoo.envs.vector import standard_spaces
 from rl_zoo.envs.vector.base import VecOptions, WatchedVecEnv
@@ -26,15 +26,8 @@ from rl_zoo.envs.vector.mistakes import EnvFault, check_reset, diagnose
 from rl_zoo.envs.wrappers.general import Env
 
 _IMMUTABLE = frozenset({bool, int, float, str, np.bool_, np.int64, np.float32, np.float64})
-# Their envs and wrappers draw only from the env's own generator.
-_NO_GLOBAL_DRAWS = (
-    "gymnasium.envs.",
-    "gymnasium.wrappers.common",
-    "stable_baselines3.",
-    "ale_py.",
-    "rl_zoo.envs.families.atari",
-    EpisodeRecorder.__module__,
-)
+# Their wrappers draw only from the env's own generator.
+_NO_GLOBAL_DRAWS = ("gymnasium.wrappers.common", "stable_baselines3.", "rl_zoo.envs.families.", "rl_zoo.envs.recorder")
 _SHARED = contextlib.nullcontext()
 
 
@@ -56,7 +49,11 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         # Those of an env that gives them in Gymnasium's way, in its info. sb3-contrib asks for a method.
         self._masks: dict[int, Any] = {}
         self._keeps_masks = self.options.masks and not env.has_wrapper_attr("action_masks")
-        is_known = all(type(layer).__module__.startswith(_NO_GLOBAL_DRAWS) for layer in layers_of(env))
+        *wrappers, base = layers_of(env)
+        self._family = family_of_class(type(base))
+        is_known = self._family.has_own_generator and all(
+            type(part).__module__.startswith(_NO_GLOBAL_DRAWS) for part in wrappers
+        )
         self._generators = None if is_known else OwnGenerators()
         self._module_state = ModuleState(layers_of(env))
         self._was_reset = False
@@ -158,7 +155,7 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
     def describe_env(self) -> dict[str, Any]:
         env = self.envs[0]
         return {
-            "frames_per_step": frames_per_step(env),
+            "frames_per_step": frames_per_step(env, self._family.counts_frames),
             "observation_space": env.observation_space,
             "action_space": env.action_space,
             "key_order": standard_spaces.key_order(env.unwrapped.observation_space),

@@ -1,13 +1,14 @@
-"""Saving and restoring a whole vector env: its envs and its wrappers."""
+"""A vector env with its vec wrappers: finding its layers, saving it and restoring it."""
 
 from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any, cast
 
+import numpy as np
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize, VecTransposeImage
 
 from rl_zoo.core.state.snapshot import capture, restore
-from rl_zoo.envs.families.atari import keep_stack_in_planes
 from rl_zoo.envs.vector.base import WatchedVecEnv
 
 _NOT_STATE = ("venv", "class_attributes", "obs_spaces")
@@ -29,6 +30,16 @@ def built_in_layers(env: VecEnv) -> list[Any]:
             break
         layers.insert(0, layer)
     return layers
+
+
+def keep_stack_in_planes(env: Any) -> None:
+    """Lay a stack of (height, width, channels) images out as planes, as the CNN and the buffers want them.
+
+    numpy keeps the layout from step to step, so shifting the stack and transposing it become plain copies.
+    """
+    if type(env) is VecFrameStack and is_image_space(env.observation_space) and not env.stacked_obs.channels_first:
+        stack = env.stacked_obs
+        stack.stacked_obs = np.ascontiguousarray(stack.stacked_obs.transpose(0, 3, 1, 2)).transpose(0, 2, 3, 1)
 
 
 def base_of(env: VecEnv) -> WatchedVecEnv:

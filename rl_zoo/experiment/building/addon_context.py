@@ -14,15 +14,13 @@ from rl_zoo.algos.state import load_model_state, model_state
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.experiment.building.addons import as_addon_error, build_addons
-from rl_zoo.experiment.building.models import choose_engine, make_model
-from rl_zoo.experiment.evaluation import make_env
+from rl_zoo.experiment.building.envs import make_env
+from rl_zoo.experiment.building.models import make_model
 
 
 def _make_another_model(config: RunConfig, env: VecEnv) -> BaseAlgorithm:
     with random_state_kept():
-        model = make_model(config, env)
-        choose_engine(config, model, lambda _: None)
-    return model
+        return make_model(config, env)
 
 
 def make_addons(

@@ -8,7 +8,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.addons import Addon
 from rl_zoo.addons.base import changes_batches
-from rl_zoo.algos.table import ALGORITHMS
+from rl_zoo.algos.table import algorithm_of
 from rl_zoo.config.arguments import arguments_for, check_arguments
 from rl_zoo.config.imports import import_object
 from rl_zoo.config.run_config import RunConfig
@@ -66,7 +66,7 @@ def check_addons(config: RunConfig) -> None:
     has_thread = any(path.endswith("ParallelTrainCallback") for path, _ in components(config.hyperparams, "callback"))
     for addon in build_addons(config):
         with as_addon_error(config, addon):
-            addon.check(config, ALGORITHMS[config.algo].stock_class())
+            addon.check(config, algorithm_of(config).stock_class())
             if has_thread and changes_batches(addon):
                 raise BadValue("it can't change batches in ParallelTrainCallback's thread. Remove one of the two.")
 

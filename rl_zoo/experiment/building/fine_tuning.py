@@ -1,6 +1,5 @@
 """Starting a new run from a saved model."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -19,13 +18,14 @@ def _normalizes_observations(config: RunConfig) -> bool:
     return bool(setting.get("norm_obs", True) if isinstance(setting, dict) else setting)
 
 
-def start_from_parent(config: RunConfig, model: BaseAlgorithm, remark: Callable[[str], None]) -> None:
+def start_from_parent(config: RunConfig, model: BaseAlgorithm) -> None:
     """Give a new model its parent's weights, optimiser moments, statistics and, if it was saved, replay buffer."""
     path = Path(config.trained_agent)
     archive, parent = Archive(path), RunDir(path.parent)
     assert model.env is not None
     check_same_spaces(parent.record().get("spaces", {}), model.env, str(path), config.env_name)
     archive.load_policy(model, config.trust)
+    archive.load_own_parts(model, config.trust)
     archive.load_training_state(model, config.trust)
     trained_with = parent.config() if parent.exists() else config
     if _normalizes_observations(trained_with) != _normalizes_observations(config):
@@ -44,4 +44,4 @@ def start_from_parent(config: RunConfig, model: BaseAlgorithm, remark: Callable[
         fill_from_pickle(buffer, saved)
         if config.truncate_last_trajectory:
             end_open_episodes(buffer)
-        remark(f"Loaded {buffer.size() * buffer.n_envs:,} transitions from {saved}.")
+        config.say(f"Loaded {buffer.size() * buffer.n_envs:,} transitions from {saved}.")

@@ -9,14 +9,15 @@ from gymnasium import spaces
 from stable_baselines3.common.preprocessing import get_flattened_obs_dim, is_image_space
 from stable_baselines3.common.vec_env import VecEnv
 
-from rl_zoo.algos.table import ALGORITHMS
-from rl_zoo.config.run_config import RunConfig, is_game_file
+from rl_zoo.algos.table import AlgoSpec, algorithm_of
+from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import flatten
 from rl_zoo.core.console import size_text
 from rl_zoo.core.errors import ConfigError, brief
 from rl_zoo.core.machine import free_memory, used_memory
 from rl_zoo.core.state.generators import random_state_kept
-from rl_zoo.experiment.evaluation import make_env
+from rl_zoo.envs.registry import family_of
+from rl_zoo.experiment.building.envs import make_env
 from rl_zoo.replay.buffers import transition_bytes
 
 _FLOAT = 4
@@ -33,8 +34,8 @@ def has_images(space: spaces.Space[Any]) -> bool:
 class Sizes:
     """:param settings: flat, as `flatten` gives them"""
 
-    def __init__(self, algo: str, settings: dict[str, Any], env: VecEnv) -> None:
-        self.spec, self.env = ALGORITHMS[algo], env
+    def __init__(self, spec: AlgoSpec, settings: dict[str, Any], env: VecEnv) -> None:
+        self.spec, self.env = spec, env
         self.settings = {**self.spec.defaults(), **settings}
         self.n_envs = env.num_envs if "n_envs" in settings else 1
         self.is_continuous = isinstance(env.action_space, spaces.Box)
@@ -74,7 +75,7 @@ class Sizes:
             # Each direction, and the two candidates that it gives.
             return {"the candidates' weights": network * (1 + 3 * settings["n_delta"] * on_cpu)}
         step = transition_bytes(env.observation_space, env.action_space, 1)
-        rows = 0 if self.spec.replays else settings["n_steps"] * self.n_envs
+        rows = 0 if self.spec.replays else settings.get("n_steps", 1) * self.n_envs
         batch = settings.get("batch_size") or rows
         # An update holds each layer's outputs, each pair of quantiles, and the steps of each n-step return.
         floats = sum(n * sum(widths) for n, widths in self._networks())
@@ -101,7 +102,7 @@ def check_model_fits(config: RunConfig, env: VecEnv, on_cpu: bool) -> None:
 
     def needs(without: str = "") -> dict[str, int]:
         kept = {key: value for key, value in settings.items() if key != without}
-        parts = Sizes(config.algo, kept, env).needs(on_cpu)
+        parts = Sizes(algorithm_of(config), kept, env).needs(on_cpu)
         # A model that learns from a dataset has a budget of one step, and collects no rollout.
         return {**parts, "a rollout": 0} if config.n_timesteps == 1 else parts
 
@@ -115,7 +116,7 @@ def check_model_fits(config: RunConfig, env: VecEnv, on_cpu: bool) -> None:
             key = "frame_stack"
         elif not savings[key]:
             key = "n_steps" if parts.get("a rollout") else "batch_size"
-        value = {**ALGORITHMS[config.algo].defaults(), **settings}.get(key)
+        value = {**algorithm_of(config).defaults(), **settings}.get(key)
         raise _refusal(config, key, value, sum(parts.values()), max(parts, key=parts.__getitem__))
 
 
@@ -125,7 +126,7 @@ def check_envs_fit(config: RunConfig) -> None:
         return
     n_workers = sum(min(config.n_workers or count, count) for count in counts.values()) * config.has_workers
     need = n_workers * _WORKER_BYTES
-    if sum(counts.values()) >= _MANY_ENVS and need <= free_memory() and not is_game_file(config.env):
+    if sum(counts.values()) >= _MANY_ENVS and need <= free_memory() and not family_of(config.env).is_shared:
         with random_state_kept():
             local = dataclasses.replace(config, vec_env="dummy", n_workers=0).with_hyperparams(addons=[])
             # The first also pays for imports.

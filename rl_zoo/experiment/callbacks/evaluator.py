@@ -11,19 +11,19 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rl_zoo.algos.table import uses_masks
-from rl_zoo.config.run_config import is_game_file
 from rl_zoo.core import files
 from rl_zoo.core.state.generators import random_state_kept
-from rl_zoo.envs.registry import plays_deterministically
+from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
 from rl_zoo.experiment.evaluation import Evaluation, evaluate
-from rl_zoo.experiment.live_run import Training
+from rl_zoo.experiment.live_run import LiveRun
 
 # Gets the step and the result of each periodic evaluation. It may return a reason to stop the run.
 EvaluationHook = Callable[[int, Evaluation], str | None]
 
 # --stop-reward asks for an early evaluation when this many training episodes reach it on average.
 PROMISING_EPISODES = 10
+_COUNTERS = ("best_evaluation", "best_training", "since_best", "episodes_at_last_check")
 
 
 def write_evaluations(path: Path, history: list[tuple[int, float, Evaluation]]) -> None:
@@ -44,44 +44,44 @@ def write_evaluations(path: Path, history: list[tuple[int, float, Evaluation]]) 
 
 
 class Evaluator(BaseCallback):
-    def __init__(self, training: Training, hook: EvaluationHook | None = None) -> None:
+    def __init__(self, live: LiveRun, hook: EvaluationHook | None = None) -> None:
         super().__init__()
-        self.training = training
+        self.live = live
         self.hook = hook
-        self.history: list[tuple[int, float, Evaluation]] = []
+        self.history = live.evaluations
         self.best_evaluation = -math.inf
         self.best_training = -math.inf
         self.since_best = 0
         self.episodes_at_last_check = 0
-        self._borrows = is_game_file(training.config.env)
+        self._borrows = family_of(live.config.env).is_shared
         self._episodes_when_due: int | None = None
 
     def _is_due(self) -> bool:
-        """A game has one instance, so its evaluation waits for the end of the training episode."""
-        training = self.training
+        """Where there is one instance of the env, its evaluation waits for the end of the training episode."""
+        live = self.live
         if not self._borrows:
-            return training.is_due(training.config.eval_freq)
-        if self._episodes_when_due is None and training.is_due(training.config.eval_freq):
-            self._episodes_when_due = training.episodes.count
-        if self._episodes_when_due in (None, training.episodes.count):
+            return live.is_due(live.config.eval_freq)
+        if self._episodes_when_due is None and live.is_due(live.config.eval_freq):
+            self._episodes_when_due = live.episodes.count
+        if self._episodes_when_due in (None, live.episodes.count):
             return False
         self._episodes_when_due = None
         return True
 
     def _on_step(self) -> bool:
-        training, config = self.training, self.training.config
+        live, config = self.live, self.live.config
         # At the budget, the closing evaluation is about to follow.
-        if self._is_due() and self.num_timesteps < config.n_timesteps and not training.stopper.reason:
+        if self._is_due() and self.num_timesteps < config.n_timesteps and not live.stopper.reason:
             self._periodic_evaluation()
         elif config.stop_reward is not None and self._looks_solved(config.stop_reward):
             self._evaluate()
-        if config.best_by == "train" and training.is_due(max(config.n_timesteps // 100, 1000)):
+        if config.best_by == "train" and live.is_due(max(config.n_timesteps // 100, 1000)):
             self._keep_best_by_training()
         return True
 
     def _looks_solved(self, threshold: float) -> bool:
-        episodes = self.training.episodes
-        if self.training.stopper.reason or episodes.count < self.episodes_at_last_check + PROMISING_EPISODES:
+        episodes = self.live.episodes
+        if self.live.stopper.reason or episodes.count < self.episodes_at_last_check + PROMISING_EPISODES:
             return False
         if (episodes.mean_return(PROMISING_EPISODES) or 0) < threshold:
             return False
@@ -89,32 +89,32 @@ class Evaluator(BaseCallback):
         return True
 
     def _periodic_evaluation(self) -> None:
-        result, patience = self._evaluate(), self.training.config.stop_patience
+        result, patience = self._evaluate(), self.live.config.stop_patience
         self.since_best += 1
         if patience is not None and self.since_best > patience:
-            self.training.stop(f"{patience} evaluations brought no new best (--stop-patience)")
+            self.live.stop(f"{patience} evaluations brought no new best (--stop-patience)")
         if self.hook is not None and (reason := self.hook(self.model.num_timesteps, result)):
-            self.training.stop(reason)
+            self.live.stop(reason)
 
     def _evaluate(self) -> Evaluation:
-        training, config, step = self.training, self.training.config, self.model.num_timesteps
-        assert training.eval_env is not None
-        set_statistics(training.eval_env, get_statistics(training.env))
+        live, config, step = self.live, self.live.config, self.model.num_timesteps
+        assert live.eval_env is not None
+        set_statistics(live.eval_env, get_statistics(live.env))
         # DQN draws its exploring actions from the action space's generator.
         exploration = self.model.action_space.np_random.bit_generator
         exploration_state = exploration.state
-        with random_state_kept(), training.control.stopwatch.timing("evaluation"):
+        with random_state_kept(), live.control.stopwatch.timing("evaluation"):
             result = evaluate(
                 self.model,
-                training.eval_env,
+                live.eval_env,
                 config.eval_episodes,
-                deterministic=plays_deterministically(config.eval_env or config.env),
+                deterministic=family_of(config.eval_env or config.env).plays_deterministically,
                 masks=uses_masks(config),
-                poll=training.stopper.poll,
+                poll=live.stopper.poll,
             )
         exploration.state = exploration_state
-        self.history.append((step, training.stopper.elapsed(), result))
-        write_evaluations(self.training.run.evaluations, self.history)
+        self.history.append((step, live.stopper.elapsed(), result))
+        write_evaluations(self.live.run.evaluations, self.history)
         self.logger.record("eval/mean_reward", result.mean_return)
         self.logger.record("eval/mean_ep_length", float(np.mean(result.lengths)))
         if result.success_rate is not None:
@@ -123,39 +123,33 @@ class Evaluator(BaseCallback):
         self.logger.dump(step)
 
         is_best = result.mean_return > self.best_evaluation
-        training.say(f"Step {step:,}: {result}{' (new best)' if is_best else ''}")
+        live.config.say(f"Step {step:,}: {result}{' (new best)' if is_best else ''}")
         if is_best:
             self.best_evaluation, self.since_best = result.mean_return, 0
             if config.best_by == "eval":
-                training.save_model(training.run.best_model)
+                live.save_model(live.run.best_model)
         if config.stop_reward is not None and result.mean_return >= config.stop_reward:
-            training.stop(f"an evaluation reached {config.stop_reward:g} (--stop-reward)")
+            live.stop(f"an evaluation reached {config.stop_reward:g} (--stop-reward)")
         return result
 
     def _keep_best_by_training(self) -> None:
-        score = self.training.episodes.mean_return()
+        score = self.live.episodes.mean_return()
         if score is not None and score > self.best_training:
             self.best_training = score
-            self.training.save_model(self.training.run.best_model)
+            self.live.save_model(self.live.run.best_model)
 
     def finish(self) -> None:
         """The closing evaluation, unless this very step has had one."""
-        if self.training.config.best_by == "train":
+        if self.live.config.best_by == "train":
             self._keep_best_by_training()
-        if self.training.eval_env is not None and (not self.history or self.history[-1][0] != self.model.num_timesteps):
+        if self.live.eval_env is not None and (not self.history or self.history[-1][0] != self.model.num_timesteps):
             self._evaluate()
 
     def state_dict(self) -> dict[str, Any]:
-        counters = {
-            name: getattr(self, name)
-            for name in ("best_evaluation", "best_training", "since_best", "episodes_at_last_check")
-        }
-        return {
-            **counters,
-            "history": [(step, seconds, dataclasses.asdict(result)) for step, seconds, result in self.history],
-        }
+        history = [(step, seconds, dataclasses.asdict(result)) for step, seconds, result in self.history]
+        return {**{name: getattr(self, name) for name in _COUNTERS}, "history": history}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.history = [(step, seconds, Evaluation(**result)) for step, seconds, result in state.get("history", [])]
-        write_evaluations(self.training.run.evaluations, self.history)
+        vars(self).update({name: state[name] for name in _COUNTERS if name in state})
+        self.history[:] = [(step, seconds, Evaluation(**result)) for step, seconds, result in state.get("history", [])]
+        write_evaluations(self.live.run.evaluations, self.history)

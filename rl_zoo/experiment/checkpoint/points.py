@@ -12,10 +12,11 @@ from typing import Any
 import xxhash
 
 from rl_zoo.core import files
+from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.renames import RenamingUnpickler
 from rl_zoo.replay.store import DamagedChunk, Manifest, ReplayStore
-from rl_zoo.runs.run_dir import check_format
+from rl_zoo.runs.run_dir import RunDir, check_format
 
 POINT_FORMAT = 2
 KEPT = 2
@@ -23,6 +24,11 @@ KEPT = 2
 MIN_SECONDS, MAX_SECONDS, TIME_SHARE = 60, 240, 0.015
 
 State = dict[str, Any]
+
+
+def has_plain_buffer(state: State | None) -> bool:
+    """Whether a resume point holds whole observations, so that its run must go on with a buffer that does."""
+    return state is not None and state["replay"] is not None and "frames" not in state["replay"]["chunks"]
 
 
 class _Damaged(Exception):
@@ -48,9 +54,12 @@ class _Point:
 
 
 class ResumePoints:
-    def __init__(self, folder: Path, interval: float | None = None) -> None:
-        self.folder = folder
-        self.replay = ReplayStore(folder / "replay")
+    """Those of one run. Only the holder of the run's lock may make this."""
+
+    def __init__(self, run: RunDir, interval: float | None = None) -> None:
+        files.remove_partial_files(run.path)
+        self.run, self.folder = run, run.resume_folder
+        self.replay = ReplayStore(self.folder / "replay")
         self.interval = interval
         self._kept: list[_Point] = []
         self._due = time.monotonic() + (MIN_SECONDS if interval is None else interval)
@@ -61,8 +70,10 @@ class ResumePoints:
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
 
-    def newest(self, warn: Callable[[str], None]) -> State | None:
+    def newest(self) -> State | None:
         """The latest whole point. If all are whole but for their replay buffer, the latest without it."""
+        if not self.run.is_ours:
+            return None
         without_buffer = None
         for path in reversed(self._paths()):
             try:
@@ -71,7 +82,7 @@ class ResumePoints:
                 if state["replay"] is not None:
                     self.replay.verify(state["replay"])
             except (_Damaged, DamagedChunk) as error:
-                warn(f"The resume point {path} is damaged: {error}. Trying the one before.")
+                note(f"The resume point {path} is damaged: {error}. Trying the one before.")
                 continue
             self._kept = [_Point(path, state["replay"])]
             return state
@@ -85,7 +96,8 @@ class ResumePoints:
             )
         return None
 
-    def save(self, capture: Callable[[], State], keep: int = KEPT) -> None:
+    def save(self, capture: Callable[[], State], is_last: bool = False) -> None:
+        """:param is_last: whether the run ends here, so that no earlier point is kept"""
         started = time.monotonic()
         state = capture()
         content = pickle.dumps(state, pickle.HIGHEST_PROTOCOL)
@@ -94,7 +106,7 @@ class ResumePoints:
         path = self.folder / f"point-{number:08d}.bin"
         files.write_bytes(path, json.dumps(header).encode() + b"\n" + content)
 
-        self._kept = [*self._kept, _Point(path, state["replay"])][-keep:]
+        self._kept = [*self._kept, _Point(path, state["replay"])][-1 if is_last else -KEPT :]
         for old in set(self._paths()) - {point.path for point in self._kept}:
             old.unlink()
         self.replay.keep_only(point.replay for point in self._kept if point.replay is not None)

@@ -17,6 +17,7 @@ from stable_baselines3.common.save_util import json_to_data, recursive_getattr
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import plain, read_setting
 from rl_zoo.core import files
+from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue, NotFinite, ZooError, describe
 from rl_zoo.envs.vector.normalization import Statistics, get_statistics, read_statistics
 from rl_zoo.runs.run_dir import RunDir
@@ -43,6 +44,20 @@ def check_weights(model: BaseAlgorithm) -> None:
             f"The weights became NaN or infinite by step {model.num_timesteps:,}, and were not saved. "
             "Try a lower learning_rate, or `normalize: true`."
         )
+
+
+def divergence(model: BaseAlgorithm, error: BaseException) -> str | None:
+    """Ruined weights show first as an odd error in torch, or as a NaN from the env."""
+    try:
+        check_weights(model)
+    except NotFinite as diverged:
+        return str(diverged)
+    if isinstance(error, ValueError) and re.search(r"of distribution .* found invalid values", str(error)):
+        return (
+            f"The weights grew until the policy's outputs overflowed, by step {model.num_timesteps:,}, "
+            "and were not saved. Try a lower learning_rate, or `normalize: true`."
+        )
+    return None
 
 
 def save_model(model: BaseAlgorithm, run: RunDir, path: Path) -> None:
@@ -207,6 +222,20 @@ class Archive:
             model.exploration_rate = float(self.data.get("exploration_rate", 0.0))
         if hasattr(model, "weights"):
             model.weights = torch.nn.utils.parameters_to_vector(model.policy.parameters()).detach()
+
+    def load_own_parts(self, model: BaseAlgorithm, trust: bool) -> None:
+        """The networks that a user's algorithm has beside its policy. SB3 pickles those that it is not told of."""
+        for name, part in vars(model).items():
+            if not isinstance(part, torch.nn.Module) or part in model.policy.modules():
+                continue
+            if f"{name}.pth" in self.members:
+                part.load_state_dict(self.tensors(name, trust))
+            elif name in self.data and trust:
+                part.load_state_dict(json_to_data(json.dumps({name: self.data[name]}))[name].state_dict())
+            elif name in self.data:
+                note(
+                    f"{name} is pickled in {self.path}, so it starts untrained. List it in _get_torch_save_params, or add --trust."
+                )
 
     def load_training_state(self, model: BaseAlgorithm, trust: bool) -> None:
         """The optimisers' moments and the learned entropy coefficient. The new run's own rates stay."""

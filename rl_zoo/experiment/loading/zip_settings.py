@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_zoo.algos.table import ALGORITHMS, AlgoSpec
+from rl_zoo.algos.table import ALGORITHMS, AlgoSpec, algorithm_of
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import SCHEDULE_KEYS, Settings, modernize, read_setting
 from rl_zoo.core.errors import BadValue, ConfigError
@@ -119,7 +119,7 @@ def algorithms_of(archive: Archive) -> list[str]:
         keys = [key for key in spec.defaults() if not _ADDED_LATER.fullmatch(key)]
         return module not in modules, sum(_SAVED_AS.get(key, key) not in data for key in keys)
 
-    misfits = {name: misfit(spec) for name, spec in ALGORITHMS.items()}
+    misfits = {name: misfit(spec) for name, spec in ALGORITHMS.items() if not spec.subclass}
     names = [name for name in misfits if misfits[name] == min(misfits.values())]
     # DDPG is saved as the TD3 that it is built on, with neither delay nor smoothing.
     is_plain = (data.get("policy_delay"), data.get("target_noise_clip")) == (1, 0)
@@ -149,7 +149,7 @@ def _algorithm_settings(archive: Archive, spec: AlgoSpec) -> tuple[Settings, dic
     return {key: value for key, value in settings.items() if value not in ({}, defaults.get(key))}, unread
 
 
-def _normalization(archive: Archive, config: RunConfig, gamma: float, remark: Callable[[str], None]) -> Settings:
+def _normalization(archive: Archive, config: RunConfig, gamma: float, say: Callable[[str], None]) -> Settings:
     """The `normalize` setting, unless neither the zip nor a file beside it tells."""
     path = archive.statistics_file(config.env_name)
     if path is None and archive.has_statistics:
@@ -157,7 +157,7 @@ def _normalization(archive: Archive, config: RunConfig, gamma: float, remark: Ca
         return {"normalize": observes or {"norm_obs": False}}
     if path is None:
         return {} if archive.was_normalized is None else {"normalize": archive.was_normalized}
-    remark(f"Using the normalisation statistics in {path}.")
+    say(f"Using the normalisation statistics in {path}.")
     saved = read_attributes(path)
     defaults: Settings = {**_NORMALIZE_DEFAULTS, "gamma": gamma}
     if isinstance(saved.get("obs_rms"), dict):
@@ -166,9 +166,9 @@ def _normalization(archive: Archive, config: RunConfig, gamma: float, remark: Ca
     return {"normalize": read_setting("normalize", arguments, str(path))}
 
 
-def with_zip_settings(config: RunConfig, archive: Archive, remark: Callable[[str], None]) -> RunConfig:
+def with_zip_settings(config: RunConfig, archive: Archive, say: Callable[[str], None]) -> RunConfig:
     """`config` with the zip's settings. Those that no zip holds, such as the env's wrappers, stay."""
-    spec, names = ALGORITHMS[config.algo], algorithms_of(archive)
+    spec, names = algorithm_of(config), algorithms_of(archive)
     described = archive.describe_policy(config)
     for key, value in described.hyperparams["policy_kwargs"].items():
         if str(value).startswith("__main__.") and key not in config.hyperparams.get("policy_kwargs", {}):
@@ -177,17 +177,17 @@ def with_zip_settings(config: RunConfig, archive: Archive, remark: Callable[[str
                 f"{archive.path} needs {name}, a class of the script that trained it. "
                 f"Say where it is: -params policy_kwargs.{key}:path/to/file.py:{name}"
             )
-    if config.algo not in names:
-        remark(f"{archive.path} was trained with {names[0]}, so {config.algo} takes only its network.")
+    if spec.base not in names:
+        say(f"{archive.path} was trained with {names[0]}, so {config.algo} takes only its network.")
         settings = described.hyperparams
     else:
-        remark(f"Using the {config.algo} settings saved in {archive.path}.")
+        say(f"Using the {config.algo} settings saved in {archive.path}.")
         saved, unread = _algorithm_settings(archive, spec)
         replaced = {*spec.defaults(), "noise_type", "noise_std"} - {"policy_kwargs", *unread}
         settings = {key: value for key, value in described.hyperparams.items() if key not in replaced} | saved
         for key, kind in unread.items():
             used = {**spec.defaults(), "policy": "the default", **settings}.get(key) or "none"
-            remark(f"{key} in {archive.path} is {kind}, and is not kept. Using {used}; set it with -params.")
-    settings = settings | _normalization(archive, config, settings.get("gamma", 0.99), remark)
+            say(f"{key} in {archive.path} is {kind}, and is not kept. Using {used}; set it with -params.")
+    settings = settings | _normalization(archive, config, settings.get("gamma", 0.99), say)
     places = {key: str(archive.path) for key in settings if settings[key] != config.hyperparams.get(key)}
     return dataclasses.replace(config, hyperparams=settings, places={**config.places, **places})

@@ -8,12 +8,22 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
+from stable_baselines3.common.vec_env import VecEnv
+
+from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core import files
 from rl_zoo.core.console import note
+from rl_zoo.core.spaces import parts_of
 from rl_zoo.report.csv_logs import LOST_EPISODES, MONITOR_COLUMNS, CsvLog, Row, cell_number, csv_lines, read_monitor
 from rl_zoo.runs.run_dir import EPISODE_STEP, RunDir
 
 WINDOW = 100
+
+
+def extra_columns(config: RunConfig, env: VecEnv, frames_per_step: int) -> list[str]:
+    keys = list(config.hyperparams.get("monitor_kwargs", {}).get("info_keywords", ()))
+    keys += ["is_success"] if "desired_goal" in parts_of(env.observation_space) and "is_success" not in keys else []
+    return [*keys, EPISODE_STEP] if frames_per_step > 1 else keys
 
 
 class EpisodeLog:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rl_zoo.algos.table import ALGORITHMS
+from rl_zoo.algos.table import ALGORITHMS, algorithm_of
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import Settings
 
@@ -51,7 +51,7 @@ def _problem_with_pbt(config: RunConfig) -> str | None:
 def _problem_with_shared_replay(config: RunConfig) -> str | None:
     if "space" in config.hyperparams["population"]:
         return "members that share a replay buffer share their settings too. Remove the space, or use kind: pbt."
-    if not ALGORITHMS[config.algo].replays:
+    if not algorithm_of(config).replays:
         fitting = ", ".join(name for name, spec in ALGORITHMS.items() if spec.replays)
         return f"{config.algo} has no replay buffer to share. Use kind: pbt, or one of: {fitting}."
     if config.hyperparams.get("use_sde"):

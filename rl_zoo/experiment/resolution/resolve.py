@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rl_zoo.algos.table import ALGORITHMS
+from rl_zoo.algos.table import algorithm_name, algorithm_of, with_algorithm_resolved
 from rl_zoo.config.imports import extend_import_path
 from rl_zoo.config.run_config import OPTIONS, RunConfig, read_option
 from rl_zoo.config.sections import Section, find_section, is_flat, load_config, shipped_config
-from rl_zoo.config.settings import Settings, components, flatten, is_fixed_by_weights, override, read_setting
+from rl_zoo.config.settings import Settings, flatten, is_fixed_by_weights, override, read_setting
 from rl_zoo.config.yaml_io import Document
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue, ConfigError, ZooError
@@ -25,9 +25,9 @@ from rl_zoo.runs.run_dir import RunDir
 
 DEFAULT_BUDGET = 1_000_000
 
-Remark = Callable[[str], None]
+Say = Callable[[str], None]
 
-_INHERITED = ("algo", "env", "gym_packages", "eval_env", "eval_env_kwargs")
+_INHERITED = ("algo", "algo_class", "env", "gym_packages", "eval_env", "eval_env_kwargs")
 
 
 @dataclass
@@ -60,12 +60,12 @@ def _model_path(model: str) -> Path:
     return path
 
 
-def _parent(path: Path, trust: bool, remark: Remark) -> RunConfig | None:
+def _parent(path: Path, trust: bool, say: Say) -> RunConfig | None:
     """The config of the run that a model is in, or None for a lone zip."""
     run = RunDir(path.parent)
     if not run.exists():
         return None
-    config = relocate(dataclasses.replace(run.config(), trust=trust), run.path, remark)
+    config = relocate(dataclasses.replace(run.config(), trust=trust), run.path, say)
     return config if run.is_ours else Archive(path).describe_policy(config)
 
 
@@ -75,7 +75,7 @@ def _implied_by(document: Document) -> dict[str, Any]:
     if is_flat(document) and Path(document.name).name == "config.yml" and run.exists():
         saved = run.config()
         return {
-            "algo": saved.algo,
+            "algo": saved.algo_class or saved.algo,
             "env": saved.env,
             "gym_packages": saved.gym_packages,
             "import_paths": saved.import_paths,
@@ -93,7 +93,7 @@ def _implied_by(document: Document) -> dict[str, Any]:
     return implied
 
 
-def with_env_resolved(config: RunConfig, remark: Remark, *, upgrade: bool = False) -> RunConfig:
+def with_env_resolved(config: RunConfig, say: Say, *, upgrade: bool = False) -> RunConfig:
     """Canonical names for the env and the evaluation env, with the modules that register them."""
     packages = [
         str(Path(name).expanduser().resolve()) if name.endswith(".py") else name for name in config.gym_packages
@@ -103,28 +103,20 @@ def with_env_resolved(config: RunConfig, remark: Remark, *, upgrade: bool = Fals
         import_user_modules(dataclasses.replace(config, gym_packages=tuple(packages)))
         for key in ("env", "eval_env") if config.eval_env else ("env",):
             try:
-                names[key], modules = resolve_env(getattr(config, key), remark, upgrade=upgrade)
+                names[key], modules = resolve_env(getattr(config, key), say, upgrade=upgrade)
             except BadValue as error:
                 raise config.error(key, error) from None
             packages.extend(modules)
     return dataclasses.replace(config, gym_packages=tuple(dict.fromkeys(packages)), **names)  # type: ignore[arg-type]
 
 
-def _fit_wrappers_to_env(config: RunConfig, remark: Remark) -> RunConfig:
-    family, wrappers = family_of(config.env), components(config.hyperparams, "env_wrapper")
-    if family == "minigrid" and not wrappers:
-        remark("MiniGrid's observations hold text, which SB3 can't read: using minigrid.wrappers.FlatObsWrapper.")
-        return config.with_hyperparams(env_wrapper=["minigrid.wrappers.FlatObsWrapper"])
-    own_skip = {**find_spec(config.env).kwargs, **config.hyperparams.get("env_kwargs", {})}.get("frameskip", 4)
-    skipping = [
-        path for path, arguments in wrappers if path.endswith(".AtariWrapper") and arguments.get("frame_skip") != 1
-    ]
-    if family == "atari" and own_skip != 1 and skipping:
-        remark(f"{config.env} skips frames itself, so AtariWrapper gets frame_skip: 1.")
-        hyperparams = dict(config.hyperparams)
-        override(hyperparams, "env_wrapper.AtariWrapper.frame_skip", 1)
-        return dataclasses.replace(config, hyperparams=hyperparams)
-    return config
+def _with_names_resolved(config: RunConfig, say: Say, *, upgrade: bool = False) -> RunConfig:
+    """The env goes first, as the modules that register it may register the algorithm too."""
+    config = with_env_resolved(config, say, upgrade=upgrade)
+    try:
+        return with_algorithm_resolved(config)
+    except BadValue as error:
+        raise config.error("algo", f"algo: {error}") from None
 
 
 def _apply_section(config: RunConfig, section: Section, request: Request) -> RunConfig:
@@ -153,7 +145,7 @@ def _apply_overrides(config: RunConfig, request: Request) -> RunConfig:
     return dataclasses.replace(config, hyperparams=hyperparams, places=places)
 
 
-def _keep_network(config: RunConfig, saved: RunConfig, remark: Remark) -> RunConfig:
+def _keep_network(config: RunConfig, saved: RunConfig, say: Say) -> RunConfig:
     """A config file may describe another network than the zip's. It can still say where a class now lives."""
     given, own = (part.hyperparams.get("policy_kwargs", {}) for part in (config, saved))
     free = [key for key in given if key.endswith("_class") or not is_fixed_by_weights(f"policy_kwargs.{key}")]
@@ -162,12 +154,12 @@ def _keep_network(config: RunConfig, saved: RunConfig, remark: Remark) -> RunCon
     if config.hyperparams.get("use_sde", False) != (use_sde := saved.hyperparams.get("use_sde", False)):
         config, ignored = config.with_hyperparams(use_sde=use_sde), [*ignored, "use_sde"]
     if ignored:
-        remark(f"The weights fix {', '.join(ignored)}, so the config file's values for these are not used.")
+        say(f"The weights fix {', '.join(ignored)}, so the config file's values for these are not used.")
     return config
 
 
-def _report_changes(parent: RunConfig, config: RunConfig, remark: Remark) -> None:
-    defaults = {"n_envs": 1, "normalize": False, **ALGORITHMS[config.algo].defaults()}
+def _report_changes(parent: RunConfig, config: RunConfig, say: Say) -> None:
+    defaults = {"n_envs": 1, "normalize": False, **algorithm_of(config).defaults()}
     before, after = (
         {key: value for key, value in flatten(defaults | part.hyperparams).items() if value not in (None, {}, [])}
         for part in (parent, config)
@@ -178,23 +170,25 @@ def _report_changes(parent: RunConfig, config: RunConfig, remark: Remark) -> Non
         if before.get(key) != after.get(key)
     ]
     if changes:
-        remark(f"Of the model's settings, changing {', '.join(changes)}.")
+        say(f"Of the model's settings, changing {', '.join(changes)}.")
 
 
-def _starting_point(request: Request, parent: RunConfig | None, implied: dict[str, Any], remark: Remark) -> RunConfig:
+def _starting_point(request: Request, parent: RunConfig | None, implied: dict[str, Any], say: Say) -> RunConfig:
     inherited = {key: getattr(parent, key) for key in (*_INHERITED, "import_paths")} if parent else {}
     options = {**implied, **inherited}
     packages = (*options.get("gym_packages", ()), *request.options.get("gym_packages", ()))
     options.update(request.options, gym_packages=packages)
     options["import_paths"] = tuple(dict.fromkeys([*options.get("import_paths", ()), *_user_folders(request)]))
-    config = with_env_resolved(RunConfig(**options), remark, upgrade="env" not in request.options)
+    if parent and algorithm_name(options["algo"]) != algorithm_name(parent.algo):
+        options["algo_class"] = ""
+    config = _with_names_resolved(RunConfig(**options), say, upgrade="env" not in request.options)
     if parent is None:
         return config
-    if config.algo != parent.algo:
+    if algorithm_of(config).stock != algorithm_of(with_algorithm_resolved(parent)).stock:
         raise ConfigError(f"-i: that model was trained with {parent.algo}, not {config.algo}. Leave out --algo.")
     hyperparams = dict(parent.hyperparams)
     if "env" in request.options and config.env != parent.env and hyperparams.pop("env_kwargs", None):
-        remark(f"The parent's env_kwargs were for {parent.env}, and are not passed to {config.env}.")
+        say(f"The parent's env_kwargs were for {parent.env}, and are not passed to {config.env}.")
     return dataclasses.replace(config, hyperparams=hyperparams)
 
 
@@ -202,7 +196,7 @@ def _user_folders(request: Request) -> list[str]:
     return [str(Path.cwd()), *([str(Path(request.conf).resolve().parent)] if request.conf else [])]
 
 
-def resolve(request: Request, remark: Remark = note) -> RunConfig:
+def resolve(request: Request, say: Say = note) -> RunConfig:
     """Read and check everything that needs no env to be made. The policy and a random seed are chosen later."""
     extend_import_path(_user_folders(request))
     parent, lone_zip = request.base, None
@@ -211,45 +205,45 @@ def resolve(request: Request, remark: Remark = note) -> RunConfig:
         request = request.with_settings({"trained_agent": str(path)}, "-i")
         # A search that began from this model has its settings already, under the search's own flags.
         if parent is None or parent.trained_agent != str(path):
-            parent = _parent(path, request.options.get("trust", False), remark)
+            parent = _parent(path, request.options.get("trust", False), say)
             lone_zip = None if parent else Archive(path)
     document = load_config(request.conf) if request.conf else None
     implied = {"algo": algorithms_of(lone_zip)[0]} if lone_zip else {}
-    config = _starting_point(request, parent, implied | (_implied_by(document) if document else {}), remark)
+    config = _starting_point(request, parent, implied | (_implied_by(document) if document else {}), say)
 
-    section = Section("", {})
-    if document is not None or parent is None:
-        document = document or load_config(shipped_config(config.algo))
-        section = find_section(document, config.env, family_of(config.env), any_version=request.conf is None)
+    section, family, tuned = Section("", {}), family_of(config.env), shipped_config(algorithm_of(config).base)
+    if document is not None or (parent is None and tuned.exists()):
+        heading = family.name if family.has_section else None
+        section = find_section(document or load_config(tuned), config.env, heading, any_version=request.conf is None)
         if section.remark:
-            remark(section.remark.replace(str(shipped_config(config.algo)), f"hyperparams/{config.algo}.yml"))
-    config = with_env_resolved(_apply_overrides(_apply_section(config, section, request), request), remark)
+            say(section.remark.replace(str(tuned), f"hyperparams/{tuned.name}"))
+    config = _with_names_resolved(_apply_overrides(_apply_section(config, section, request), request), say)
     saved = parent
     if lone_zip is not None:
-        config = saved = with_zip_settings(config, lone_zip, remark)
+        config = saved = with_zip_settings(config, lone_zip, say)
         if request.conf:
-            config = _keep_network(_apply_section(config, section, request), saved, remark)
-        config = with_env_resolved(_apply_overrides(config, request), remark)
+            config = _keep_network(_apply_section(config, section, request), saved, say)
+        config = _with_names_resolved(_apply_overrides(config, request), say)
     if config.trained_agent and saved is not None:
         # A foreign run's settings that could not be read, and are not given anew, are refused only now.
         for key in saved.places.keys() & config.hyperparams.keys():
             read_setting(key, config.hyperparams[key], saved.places[key])
-        _report_changes(saved, config, remark)
+        _report_changes(saved, config, say)
         orders = saved.key_orders or Archive(Path(config.trained_agent)).key_orders()
         config = dataclasses.replace(config, key_orders=orders)
 
     if "n_timesteps" not in config.hyperparams:
-        remark(f"No n_timesteps is set: training for {DEFAULT_BUDGET:,} steps.")
+        say(f"No n_timesteps is set: training for {DEFAULT_BUDGET:,} steps.")
         config = config.with_hyperparams(n_timesteps=DEFAULT_BUDGET)
-    if ALGORITHMS[config.algo].single_env and config.n_envs > 1:
-        remark(f"{config.algo} tries its candidates one after another here, so n_envs is 1. The algorithm is the same.")
+    if algorithm_of(config).single_env and config.n_envs > 1:
+        say(f"{config.algo} tries its candidates one after another here, so n_envs is 1. The algorithm is the same.")
         config = config.with_hyperparams(n_envs=1)
     if parent is None:
-        config = _fit_wrappers_to_env(config, remark)
+        config = family.fit_config(config, find_spec(config.env), say)
     check_settings(config)
     unused = [key for key in config.hyperparams if key.startswith("exploration_")]
     if unused and config.hyperparams.get("exploration", "linear") not in ("linear", "exponential"):
-        remark(f"With this `exploration`, these have no effect: {', '.join(unused)}.")
+        say(f"With this `exploration`, these have no effect: {', '.join(unused)}.")
     return dataclasses.replace(config, import_paths=_folders_in_use(config.import_paths))
 
 

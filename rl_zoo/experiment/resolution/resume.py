@@ -3,6 +3,7 @@
 import dataclasses
 from pathlib import Path
 
+from rl_zoo.algos.table import algorithm_name
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import override
 from rl_zoo.core.console import note
@@ -42,9 +43,14 @@ def find_same_request(config: RunConfig) -> RunDir | None:
 
 def _refuse_other_settings(run: RunDir, saved: RunConfig, request: Request) -> None:
     asked = dataclasses.replace(saved, **request.options)
+    asked = dataclasses.replace(asked, algo=algorithm_name(asked.algo))
     if request.conf or "env" in request.options or "trained_agent" in request.options:
         again = resolve(
-            Request({"algo": saved.algo, "env": saved.env, **request.options}, request.overrides, request.conf),
+            Request(
+                {"algo": saved.algo_class or saved.algo, "env": saved.env, **request.options},
+                request.overrides,
+                request.conf,
+            ),
             lambda _: None,
         )
         settings = {**saved.hyperparams, **again.hyperparams} if request.conf else saved.hyperparams

@@ -1,20 +1,19 @@
 """Checks of what a config means, made before any folder is."""
 
 import inspect
-from typing import Any
 
-import numpy as np
 from gymnasium import spaces
-from stable_baselines3.common.vec_env import VecEnv
 
-from rl_zoo.algos.table import ALGORITHMS
+from rl_zoo.algos.table import ALGORITHMS, algorithm_of, without_own_keys
 from rl_zoo.config.arguments import check_arguments
 from rl_zoo.config.imports import build_objects, import_object
-from rl_zoo.config.run_config import OPTIONS, RunConfig, is_game_file
+from rl_zoo.config.run_config import OPTIONS, RunConfig
 from rl_zoo.config.settings import COMPONENT_KEYS, HARNESS_KEYS, components
-from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
+from rl_zoo.core.errors import ConfigError, did_you_mean
 from rl_zoo.envs.builder import as_config_error
+from rl_zoo.envs.registry import family_of
 from rl_zoo.experiment.building.addons import check_addons
+from rl_zoo.experiment.building.models import policy_class
 from rl_zoo.experiment.building.replay import BUFFER_KEYS
 from rl_zoo.experiment.resolution.population import check_population
 
@@ -28,7 +27,7 @@ _RETIRED = {
 
 
 def _check_keys(config: RunConfig) -> None:
-    spec = ALGORITHMS[config.algo]
+    spec = algorithm_of(config)
     known = [*spec.defaults(), *spec.extra_keys, *HARNESS_KEYS]
     for key in config.hyperparams:
         if key not in known:
@@ -38,13 +37,16 @@ def _check_keys(config: RunConfig) -> None:
                 advice = f" Remove it: {_RETIRED[key]}."
             raise config.error(key, f"{spec.title} has no setting '{key}'.{advice}")
         # SAC takes `auto` for the first, and QR-DQN None for the second.
-        needs_number = key in ("ent_coef", "max_grad_norm") and isinstance(spec.defaults()[key], float)
+        needs_number = key in ("ent_coef", "max_grad_norm") and isinstance(spec.defaults().get(key), float)
         if needs_number and not isinstance(config.hyperparams[key], int | float):
             raise config.error(key, f"{key}: {spec.title} needs a number, not {config.hyperparams[key]}.")
+    for key in spec.own_keys() - config.hyperparams.keys():
+        if spec.defaults()[key] is inspect.Parameter.empty and key != "policy":
+            raise ConfigError(f"{spec.title} needs a value for '{key}'. Add: -params {key}:VALUE")
 
 
 def _check_combinations(config: RunConfig) -> None:
-    settings, spec = config.hyperparams, ALGORITHMS[config.algo]
+    settings, spec = config.hyperparams, algorithm_of(config)
     effective = {**spec.defaults(), **settings}
     if settings.get("noise_type") and not (spec.replays and spaces.Box in spec.actions):
         raise config.error(
@@ -70,7 +72,9 @@ def _check_combinations(config: RunConfig) -> None:
             "n_workers",
             f"--n-workers {config.n_workers} is more than n_envs, which is {config.n_envs}. Lower it, or raise n_envs.",
         )
-    if config.eval_env not in ("", config.env) and (is_game_file(config.env) or is_game_file(config.eval_env)):
+    if config.eval_env not in ("", config.env) and any(
+        family_of(env).is_shared for env in (config.env, config.eval_env)
+    ):
         raise ConfigError("--eval-env can't be used with a game file. After training, use: evaluate RUN --env OTHER")
     if config.eval_freq < 0 and config.stop_reward is not None:
         raise ConfigError(
@@ -86,7 +90,7 @@ def _check_combinations(config: RunConfig) -> None:
 
 
 def _check_replay_options(config: RunConfig) -> None:
-    settings = config.hyperparams
+    settings = without_own_keys(config).hyperparams
     for key in [key for key in BUFFER_KEYS if settings.get(key)]:
         for rival in ("replay_buffer_class", "optimize_memory_usage"):
             if settings.get(rival):
@@ -103,15 +107,6 @@ def _check_replay_options(config: RunConfig) -> None:
             "exploration",
             "An exponential schedule never reaches 0. Set exploration_initial_eps and exploration_final_eps above it.",
         )
-
-
-def policy_class(config: RunConfig) -> Any:
-    name, aliases = config.hyperparams["policy"], ALGORITHMS[config.algo].stock_class().policy_aliases
-    by_lower = {alias.lower(): policy for alias, policy in aliases.items()}
-    with as_config_error(config, "policy"):
-        if "." not in name and name.lower() not in by_lower:
-            raise BadValue(f"{config.algo} has no policy '{name}'. Use {', '.join(aliases)}, or a dotted path.")
-        return by_lower.get(name.lower()) or import_object(name)
 
 
 def _check_imports(config: RunConfig) -> None:
@@ -138,68 +133,3 @@ def check_settings(config: RunConfig) -> None:
     check_population(config)
     _check_imports(config)
     check_addons(config)
-
-
-def check_spaces(config: RunConfig, env: VecEnv) -> None:
-    """Whether any algorithm can read this env."""
-    if isinstance(env.observation_space, spaces.Tuple):
-        raise ConfigError(
-            f"SB3 can't read the Tuple observations of {config.env_name}. Add: env_wrapper: "
-            "gymnasium.wrappers.FlattenObservation"
-        )
-
-
-def check_env(config: RunConfig, env: VecEnv) -> None:
-    """Whether the algorithm can learn in this env."""
-    spec, actions, observations = ALGORITHMS[config.algo], env.action_space, env.observation_space
-    if not isinstance(actions, spec.actions):
-        fitting = [name for name, other in ALGORITHMS.items() if isinstance(actions, other.actions)]
-        kind = "continuous" if isinstance(actions, spaces.Box) else type(actions).__name__
-        advice = (
-            f"Use one of: {', '.join(fitting)}." if fitting else "Wrap the env so that its actions are Box or Discrete."
-        )
-        raise ConfigError(f"{config.algo} can't choose the {kind} actions of {config.env_name}. {advice}")
-    check_spaces(config, env)
-    policy = str(config.hyperparams.get("policy", "")).lower()
-    if "." not in policy and isinstance(observations, spaces.Dict) != policy.startswith("multiinput"):
-        fitting_policy = spec.default_policy(observations)
-        advice = (
-            f"Use {fitting_policy}, or remove the key."
-            if fitting_policy.lower() != policy
-            else "Add: env_wrapper: gymnasium.wrappers.FlattenObservation"
-        )
-        raise config.error(
-            "policy",
-            f"policy: {config.hyperparams['policy']} does not fit {type(observations).__name__} observations. {advice}",
-        )
-    if config.uses_her:
-        is_goal_env = isinstance(observations, spaces.Dict) and {"achieved_goal", "desired_goal"} <= observations.keys()
-        if not is_goal_env or not env.has_attr("compute_reward"):
-            raise config.error(
-                "replay_buffer_class",
-                "HER needs a goal env: Dict observations with achieved_goal and desired_goal, and compute_reward().",
-            )
-
-
-def _first_mask(env: VecEnv) -> Any:
-    if env.has_attr("action_masks"):
-        return env.env_method("action_masks", indices=0)[0]
-    return env.unwrapped.reset_infos[0].get("action_mask")
-
-
-def offers_unused_masks(config: RunConfig, env: VecEnv) -> bool:
-    """Whether an env that was just reset has masks that the algorithm could use, and the config is silent on them."""
-    keys = config.hyperparams.keys()
-    rivals = any(config.hyperparams.get(key) for key in ("replay_buffer_class", "optimize_memory_usage"))
-    if "action_masks" not in ALGORITHMS[config.algo].extra_keys or "action_masks" in keys or rivals:
-        return False
-    return np.shape(_first_mask(env)) == (env.action_space.n,)  # type: ignore[attr-defined]
-
-
-def check_masks(config: RunConfig, env: VecEnv) -> None:
-    """Of an env that was just reset."""
-    if config.hyperparams.get("action_masks") and (shape := np.shape(_first_mask(env))) != (env.action_space.n,):  # type: ignore[attr-defined]
-        raise config.error(
-            "action_masks",
-            f"action_masks: the mask has shape {shape}, and needs one entry for each of {env.action_space}.",
-        )

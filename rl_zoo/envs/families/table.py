@@ -1,0 +1,59 @@
+"""The table of env families."""
+
+from functools import cache
+
+from rl_zoo.envs.families.atari import Atari
+from rl_zoo.envs.families.base import EnvFamily
+from rl_zoo.envs.families.game import Game
+from rl_zoo.envs.families.simulators import Box2D, MiniGrid, MuJoCo, Panda, ViZDoom
+
+GYMNASIUM = EnvFamily()
+FAMILIES = (
+    EnvFamily("classic", r"^gymnasium\.envs\.(classic_control|toy_text)", is_plain_python=True, has_own_generator=True),
+    Box2D("box2d", r"^gymnasium\.envs\.box2d", simulator="Box2D", extra="box2d", has_own_generator=True),
+    MuJoCo("mujoco", r"^gymnasium\.envs\.mujoco", simulator="mujoco", extra="mujoco", has_own_generator=True),
+    MuJoCo("other mujoco", r"^[\w.]+\.mujoco"),
+    Atari(
+        "atari",
+        "^ale_py",
+        provider="ale_py",
+        ids="^ale[/-]|noframeskip",
+        has_section=True,
+        plays_deterministically=False,
+        has_own_generator=True,
+        counts_frames=True,
+    ),
+    EnvFamily(
+        "bullet", "^pybullet_envs", provider="pybullet_envs_gymnasium", ids="bullet", extra="bullet", has_section=True
+    ),
+    MiniGrid(
+        "minigrid",
+        r"^minigrid\b",
+        provider="minigrid",
+        ids="^(minigrid|babyai)",
+        extra="minigrid",
+        has_section=True,
+        plays_deterministically=False,
+        is_plain_python=True,
+    ),
+    Panda("panda", r"^panda_gym\b", provider="panda_gym", ids="^panda", extra="panda", has_section=True),
+    ViZDoom("vizdoom", r"^vizdoom\b", provider="vizdoom.gymnasium_wrapper", ids="^vizdoom", extra="vizdoom"),
+    EnvFamily(
+        "pettingzoo",
+        r"^rl_zoo\.envs\.families\.two_player",
+        includes_subclasses=True,
+        provider="rl_zoo.envs.families.two_player",
+        ids=r"^pettingzoo|_v\d+$",
+    ),
+    Game("game", r"^rl_zoo\.games\.", has_section=True, plays_deterministically=False, is_shared=True),
+)
+
+
+def family_of_module(module: str) -> EnvFamily:
+    return next((family for family in FAMILIES if family.matches(module)), GYMNASIUM)
+
+
+@cache
+def family_of_class(kind: type) -> EnvFamily:
+    own, *inherited = (family_of_module(base.__module__) for base in kind.__mro__)
+    return next((family for family in inherited if family.includes_subclasses), own)

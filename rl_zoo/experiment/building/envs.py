@@ -1,0 +1,171 @@
+"""The envs of a run, and the checks of whether its algorithm can learn in them."""
+
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv
+
+from rl_zoo.addons import Addon
+from rl_zoo.algos.table import ALGORITHMS, algorithm_of, uses_masks
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.core.errors import ConfigError
+from rl_zoo.core.spaces import check_same_spaces, describe_spaces
+from rl_zoo.core.state.generators import random_state_kept
+from rl_zoo.envs.builder import Role, build_env
+from rl_zoo.envs.vector.stack import base_of
+from rl_zoo.envs.vector.standard_spaces import key_order
+from rl_zoo.envs.video import grab_frame
+from rl_zoo.experiment.building.addons import wrap_env, wrap_vec
+
+# Far from the training envs' seeds, and from those of the next runs in a sweep.
+EVALUATION_SEED_OFFSET = 1_000_003
+
+
+class Envs(NamedTuple):
+    train: VecEnv
+    evaluation: VecEnv | None
+
+
+def make_env(
+    config: RunConfig,
+    role: Role,
+    n_envs: int,
+    seed: int,
+    render_mode: str | None = None,
+    monitor_dir: Path | None = None,
+    addons: Sequence[Addon] = (),
+) -> VecEnv:
+    spec = algorithm_of(config)
+    return build_env(
+        config,
+        role,
+        n_envs=n_envs,
+        seed=seed,
+        replays=spec.replays,
+        masks=uses_masks(config),
+        render_mode=render_mode,
+        monitor_dir=monitor_dir,
+        wrap_env=partial(wrap_env, config, role) if config.hyperparams.get("addons") else None,
+        wrap_vec=partial(wrap_vec, config, role, addons),
+    )
+
+
+def evaluation_config(config: RunConfig) -> RunConfig:
+    """The config of the evaluation env. It has the training env's arguments, unless it is another env."""
+    is_same = config.eval_env in ("", config.env)
+    arguments = {**(config.hyperparams.get("env_kwargs", {}) if is_same else {}), **config.eval_env_kwargs}
+    return dataclasses.replace(config.with_hyperparams(env_kwargs=arguments), env=config.eval_env or config.env)
+
+
+def completed(config: RunConfig, env: VecEnv) -> RunConfig:
+    """With what only the env can tell: the default policy, and the order of its keys."""
+    base = base_of(env)
+    orders = {"env": base.describe_env()["key_order"], "agent": key_order(base.observation_space)}
+    policy = config.hyperparams.get("policy") or algorithm_of(config).default_policy(env.observation_space)
+    orders = {name: keys for name, keys in orders.items() if keys}
+    return dataclasses.replace(config.with_hyperparams(policy=policy), key_orders=orders)
+
+
+def make_envs(config: RunConfig, addons: Sequence[Addon], cleanup: contextlib.ExitStack) -> Envs:
+    """The envs to train and to evaluate in, checked. `cleanup` closes them."""
+    train = make_env(config, "train", config.n_envs, config.seed, addons=addons)
+    cleanup.callback(train.close)
+    config, evaluation = completed(config, train), None
+    check_env(config, train)
+    if config.eval_freq >= 0:
+        seed = (config.seed + EVALUATION_SEED_OFFSET) % 2**32
+        evaluation = make_env(evaluation_config(config), "evaluate", config.n_eval_envs, seed, addons=addons)
+        cleanup.callback(evaluation.close)
+        check_same_spaces(describe_spaces(train), evaluation, config.env_name, "the evaluation env")
+    if config.video_every:
+        with random_state_kept(), contextlib.closing(make_video_env(config, addons)) as env:
+            env.reset()
+            grab_frame(env)
+    return Envs(train, evaluation)
+
+
+def make_video_env(config: RunConfig, addons: Sequence[Addon]) -> VecEnv:
+    return make_env(config, "evaluate", 1, config.seed, "rgb_array", addons=addons)
+
+
+def reset_env(model: Any) -> None:
+    """What `learn` does first. Done earlier, an env that can't reset fails before a run folder is made."""
+    model._last_obs = model.env.reset()
+    model._last_episode_starts = np.ones(model.n_envs, bool)
+    if model.get_vec_normalize_env() is not None:
+        model._last_original_obs = model.get_vec_normalize_env().get_original_obs()
+
+
+def check_spaces(config: RunConfig, env: VecEnv) -> None:
+    """Whether any algorithm can read this env."""
+    if isinstance(env.observation_space, spaces.Tuple):
+        raise ConfigError(
+            f"SB3 can't read the Tuple observations of {config.env_name}. Add: env_wrapper: "
+            "gymnasium.wrappers.FlattenObservation"
+        )
+
+
+def check_env(config: RunConfig, env: VecEnv) -> None:
+    """Whether the algorithm can learn in this env."""
+    spec, actions, observations = algorithm_of(config), env.action_space, env.observation_space
+    if not isinstance(actions, spec.actions):
+        fitting = [name for name, other in ALGORITHMS.items() if isinstance(actions, other.actions)]
+        kind = "continuous" if isinstance(actions, spaces.Box) else type(actions).__name__
+        advice = (
+            f"Use one of: {', '.join(fitting)}." if fitting else "Wrap the env so that its actions are Box or Discrete."
+        )
+        raise ConfigError(f"{config.algo} can't choose the {kind} actions of {config.env_name}. {advice}")
+    check_spaces(config, env)
+    policy = str(config.hyperparams.get("policy", "")).lower()
+    if "." not in policy and isinstance(observations, spaces.Dict) != policy.startswith("multiinput"):
+        fitting_policy = spec.default_policy(observations)
+        advice = (
+            f"Use {fitting_policy}, or remove the key."
+            if fitting_policy.lower() != policy
+            else "Add: env_wrapper: gymnasium.wrappers.FlattenObservation"
+        )
+        raise config.error(
+            "policy",
+            f"policy: {config.hyperparams['policy']} does not fit {type(observations).__name__} observations. {advice}",
+        )
+    if config.uses_her:
+        is_goal_env = isinstance(observations, spaces.Dict) and {"achieved_goal", "desired_goal"} <= observations.keys()
+        if not is_goal_env or not env.has_attr("compute_reward"):
+            raise config.error(
+                "replay_buffer_class",
+                "HER needs a goal env: Dict observations with achieved_goal and desired_goal, and compute_reward().",
+            )
+
+
+def _first_mask(env: VecEnv) -> Any:
+    if env.has_attr("action_masks"):
+        return env.env_method("action_masks", indices=0)[0]
+    return env.unwrapped.reset_infos[0].get("action_mask")
+
+
+def offers_unused_masks(config: RunConfig, env: VecEnv) -> bool:
+    """Whether an env that was just reset has masks that the algorithm could use, and the config is silent on them."""
+    keys = config.hyperparams.keys()
+    rivals = any(config.hyperparams.get(key) for key in ("replay_buffer_class", "optimize_memory_usage"))
+    if "action_masks" not in algorithm_of(config).extra_keys or "action_masks" in keys or rivals:
+        return False
+    return np.shape(_first_mask(env)) == (env.action_space.n,)  # type: ignore[attr-defined]
+
+
+def check_masks(config: RunConfig, env: VecEnv) -> None:
+    """Of an env that was just reset."""
+    if (
+        uses_masks(config)
+        and algorithm_of(config).replays
+        and (shape := np.shape(_first_mask(env))) != (env.action_space.n,)
+    ):  # type: ignore[attr-defined]
+        raise config.error(
+            "action_masks",
+            f"action_masks: the mask has shape {shape}, and needs one entry for each of {env.action_space}.",
+        )
