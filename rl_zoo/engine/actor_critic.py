@@ -6,12 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rl_zoo.engine import optimizers
-from rl_zoo.engine.jit import kernel
-from rl_zoo.engine.nn.distributions import Distribution, Head, choose, differentiate, distribution, evaluate
+from rl_zoo.engine.jit import F, kernel
+from rl_zoo.engine.nn.distributions import Distribution, Head, choose, distribution, distribution_backward, evaluate
 from rl_zoo.engine.nn.mlp import Mlp, backward, forward, layer_input
 from rl_zoo.engine.optimizers import Optimizer
-
-F = np.float32
 
 # The columns of an update's statistics.
 POLICY_LOSS, VALUE_LOSS, ENTROPY_LOSS, LOSS, APPROX_KL, CLIP_FRACTION = range(6)
@@ -99,7 +97,7 @@ def _gather(source: np.ndarray, rows: np.ndarray, out: np.ndarray) -> np.ndarray
 
 
 @kernel
-def _standardizer(advantages: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
+def _mean_and_scale(advantages: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
     mean, squares = 0.0, 0.0
     for row in rows:
         mean += advantages[row]
@@ -128,10 +126,10 @@ def set_gradients(
     n = len(rows)
     masks = _gather(data.masks, rows, np.empty((n, data.masks.shape[1]), F))
     actions = _gather(data.actions, rows, np.empty((n, data.actions.shape[1]), F))
-    log_probs, entropies, by_log_prob = np.empty(n, F), np.empty(n, F), np.empty(n, F)
+    log_probs, entropies, grad_log_prob = np.empty(n, F), np.empty(n, F), np.empty(n, F)
     batch = _policy(actor, head, observations, masks)
     evaluate(head, batch, actions, log_probs, entropies)
-    centre, scale = _standardizer(data.advantages, rows) if objective.normalize_advantage and n > 1 else (0.0, 1.0)
+    centre, scale = _mean_and_scale(data.advantages, rows) if objective.normalize_advantage and n > 1 else (0.0, 1.0)
 
     policy_loss = entropy = kl = clipped = 0.0
     for i in range(n):
@@ -139,21 +137,21 @@ def set_gradients(
         entropy += entropies[i]
         if not objective.is_ppo:
             policy_loss -= advantage * log_probs[i]
-            by_log_prob[i] = -advantage / n
+            grad_log_prob[i] = -advantage / n
             continue
         log_ratio = log_probs[i] - data.log_probs[rows[i]]
         ratio = math.exp(float(log_ratio))
         bounded = min(max(ratio, 1 - objective.clip_range), 1 + objective.clip_range)
         is_flat = advantage * bounded < advantage * ratio
         policy_loss -= advantage * (bounded if is_flat else ratio)
-        by_log_prob[i] = 0 if is_flat else -advantage * ratio / n
+        grad_log_prob[i] = 0 if is_flat else -advantage * ratio / n
         kl += ratio - 1 - log_ratio
         clipped += bounded != ratio
-    delta = differentiate(head, batch, actions, by_log_prob, F(-objective.ent_coef / n))
+    delta = distribution_backward(head, batch, actions, grad_log_prob, F(-objective.ent_coef / n))
     for i in range(n):
         for j in range(masks.shape[1]):
             delta[i, j] *= masks[i, j]
-    through_actor = backward(actor, observations, delta, np.bool_(True), to_inputs)
+    grad_via_actor = backward(actor, observations, delta, np.bool_(True), to_inputs)
 
     values = forward(critic, observations)
     value_loss = 0.0
@@ -164,7 +162,7 @@ def set_gradients(
         error = value - data.returns[rows[i]]
         value_loss += error * error
         values[i, 0] = 0 if is_flat else 2 * objective.vf_coef * error / n
-    through_critic = backward(critic, observations, values, np.bool_(True), to_inputs)
+    grad_via_critic = backward(critic, observations, values, np.bool_(True), to_inputs)
 
     statistics[POLICY_LOSS] = policy_loss / n
     statistics[VALUE_LOSS] = value_loss / n
@@ -172,7 +170,7 @@ def set_gradients(
     statistics[LOSS] = (policy_loss - objective.ent_coef * entropy + objective.vf_coef * value_loss) / n
     statistics[APPROX_KL] = kl / n
     statistics[CLIP_FRACTION] = clipped / n
-    return through_actor, through_critic
+    return grad_via_actor, grad_via_critic
 
 
 @kernel

@@ -8,6 +8,8 @@ import numpy as np
 
 from rl_zoo.engine.cache import KernelCache
 
+# Kernels cast their constants with this, or numba would compute in double precision.
+F = np.float32
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Enough freedom to vectorise, but NaN and infinity keep their meaning, so that a diverged run is noticed.

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_zoo.engine.jit import kernel
+from rl_zoo.engine.jit import F, kernel
 
 ADAM, ADAMW, RMSPROP, RMSPROP_TF = range(4)
 
-F = np.float32
 # The moments of a dead unit decay towards subnormal numbers, which are many times slower to compute with.
 _NEGLIGIBLE = 1e-30
 
@@ -35,13 +34,13 @@ def squared_norm(gradients: np.ndarray) -> float:
 
 @kernel
 def clipping_scale(squared: float, max_norm: float) -> float:
-    """What brings gradients of this squared norm within `max_norm`."""
+    """The factor that clips gradients of this squared norm to `max_norm`."""
     scale = max_norm / (math.sqrt(squared) + 1e-6)
     return 1.0 if scale >= 1 else scale
 
 
 @kernel
-def _move_at_count(optimizer: Optimizer, scale: float, start: int, stop: int, count: float) -> None:
+def _apply_at_count(optimizer: Optimizer, scale: float, start: int, stop: int, count: float) -> None:
     kind, settings, factor = optimizer.kind, optimizer.settings, F(scale)
     weights, gradients = optimizer.weights[start:stop], optimizer.gradients[start:stop]
     mean, square = optimizer.mean[start:stop], optimizer.square[start:stop]
@@ -68,14 +67,14 @@ def _move_at_count(optimizer: Optimizer, scale: float, start: int, stop: int, co
 
 
 @kernel
-def move(optimizer: Optimizer, scale: float, start: int, stop: int) -> None:
-    """Scale the gradients from `start` to `stop`, and move those weights. `steps` must already count this step."""
+def apply_gradients(optimizer: Optimizer, scale: float, start: int, stop: int) -> None:
+    """Scale the gradients from `start` to `stop`, and update those weights. `steps` must already count this step."""
     steps = optimizer.steps
-    # Tensors with the same count move together. One that was frozen for a while has a lower count.
+    # Tensors with the same count are updated together. One that was frozen for a while has a lower count.
     for k in range(len(steps)):
         if k == len(steps) - 1 or steps[k] != steps[k + 1]:
             end = min(max(optimizer.ends[k], start), stop)
-            _move_at_count(optimizer, scale, start, end, steps[k])
+            _apply_at_count(optimizer, scale, start, end, steps[k])
             start = end
 
 
@@ -84,12 +83,12 @@ def step(optimizer: Optimizer, max_norm: float) -> None:
     for k in range(len(optimizer.steps)):
         optimizer.steps[k] += 1
     scale = clipping_scale(squared_norm(optimizer.gradients), max_norm) if max_norm < math.inf else 1.0
-    move(optimizer, scale, np.int64(0), len(optimizer.weights))
+    apply_gradients(optimizer, scale, np.int64(0), len(optimizer.weights))
 
 
 @kernel
-def follow(target: np.ndarray, weights: np.ndarray, tau: float) -> None:
-    """Move a target network's weights a share `tau` of the way."""
+def polyak_update(target: np.ndarray, weights: np.ndarray, tau: float) -> None:
+    """target = (1 - tau) * target + tau * weights."""
     keep, take = F(1 - tau), F(tau)
     for k in range(len(target)):
         target[k] = keep * target[k] + take * weights[k]

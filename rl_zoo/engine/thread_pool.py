@@ -26,12 +26,12 @@ class ThreadPool:
             raise
         return [own[i] if i in own else started[i].result() for i in range(len(items))]
 
-    def shares(self, total: int, smallest: int = 1) -> list[slice]:
-        """`total` things cut into a run for each thread, at multiples of `smallest`."""
+    def split(self, total: int, smallest: int = 1) -> list[slice]:
+        """Split `range(total)` into a slice for each thread, at multiples of `smallest`."""
         units = -(-total // smallest)
         count = min(self.size, units)
         ends = [min(units * i // count * smallest, total) for i in range(count + 1)]
         return list(map(slice, ends, ends[1:]))
 
 
-ALONE = ThreadPool()
+SINGLE_THREAD = ThreadPool()

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from rl_zoo.engine.jit import kernel
-
-F = np.float32
+from rl_zoo.engine.jit import F, kernel
 
 
 @kernel

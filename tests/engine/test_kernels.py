@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from torch import nn
 
 from rl_zoo.algos.compiled.networks.binding import FlatParameters
-from rl_zoo.engine.linalg import blas
+from rl_zoo.engine.linalg import blas, sparse
 from rl_zoo.engine.linalg import matmul as products
-from rl_zoo.engine.nn import mlp, sparse
+from rl_zoo.engine.nn import mlp
 
 
 @pytest.mark.parametrize("find_sgemm", [blas.sgemm_address, blas.portable_sgemm])

@@ -10,7 +10,7 @@ from rl_zoo.algos.compiled.networks.batches import Batch, batches
 from rl_zoo.algos.compiled.networks.binding import (
     FlatParameters,
     FlatWeights,
-    step_together,
+    clip_and_step,
     why_not_layers,
     why_not_optimizer,
 )
@@ -38,9 +38,9 @@ class QNetwork:
         return mlp.forward(self.layers, self.inputs)
 
     def backward(self, delta: np.ndarray) -> None:
-        by_inputs = mlp.backward(self.layers, self.inputs, delta, True, self.features.has_weights)
+        grad_inputs = mlp.backward(self.layers, self.inputs, delta, True, self.features.has_weights)
         if self.features.has_weights:
-            self.features.backward(by_inputs)
+            self.features.backward(grad_inputs)
 
 
 class QNetworks:
@@ -76,7 +76,7 @@ class CompiledQLearner(Compiled, QLearner):
         if [online, target] != list(self.policy.children()):
             return "the model's Q-networks are not its policy's"
         return (
-            why_not_features(online, pictures=True)
+            why_not_features(online, supports_cnn=True)
             or why_not_layers(_layers(online))
             or why_not_optimizer(self.policy.optimizer, online.parameters())
         )
@@ -125,7 +125,9 @@ class CompiledQLearner(Compiled, QLearner):
     def _update_target(self) -> None:
         if (networks := self._bind()) is None:
             return super()._update_target()
-        optimizers.follow(networks.target.parameters.weights, networks.online.parameters.weights, float(self.tau))
+        optimizers.polyak_update(
+            networks.target.parameters.weights, networks.online.parameters.weights, float(self.tau)
+        )
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         if (networks := self._bind_to_train(batch_size)) is None:
@@ -145,7 +147,7 @@ class CompiledQLearner(Compiled, QLearner):
                 head.take_gradients()
             for part in networks.trained if bound is not None else ():
                 np.clip(part.gradients, -bound, bound, out=part.gradients)  # type: ignore[operator]
-            step_together(networks.trained, max_norm, features.crew)
+            clip_and_step(networks.trained, max_norm, features.pool)
             if head:
                 head.fold()
         self._record_training(losses)

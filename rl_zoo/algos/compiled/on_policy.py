@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.algos.compiled.base import Compiled
 from rl_zoo.algos.compiled.networks.actor_critic import CompiledPolicy, TorchPolicy, why_not_policy
-from rl_zoo.algos.compiled.networks.binding import step_together
+from rl_zoo.algos.compiled.networks.binding import clip_and_step
 from rl_zoo.algos.compiled.networks.features import batch_length
 from rl_zoo.core.spaces import map_parts
 from rl_zoo.engine import actor_critic as kernels
@@ -209,11 +209,11 @@ class CompiledOnPolicy(Compiled, OnPolicyAlgorithm):
             return statistics[: steps + 1], steps < len(statistics)
         for index, row in enumerate(statistics):
             rows = order[index * size : (index + 1) * size]
-            by_features = kernels.set_gradients(*networks, objective, data, rows, features(inputs[rows]), True, row)
+            grad_features = kernels.set_gradients(*networks, objective, data, rows, features(inputs[rows]), True, row)
             if row[kernels.APPROX_KL] > objective.max_kl:
                 return statistics[: index + 1], True
-            features.backward(np.add(*by_features))
-            step_together([compiled.parameters], objective.max_grad_norm, features.crew)
+            features.backward(np.add(*grad_features))
+            clip_and_step([compiled.parameters], objective.max_grad_norm, features.pool)
         return statistics, False
 
     def _record_update(self, compiled: CompiledPolicy, data: Rollout, **metrics: float) -> None:

@@ -17,11 +17,11 @@ class CompiledQRDQN(CompiledQLearner, ExtendedQRDQN):
         targets = np.ascontiguousarray(batch.rewards + batch.discounts * next_quantiles[rows, :, best])
 
         outputs = networks.online(batch.observations)
-        by_action = outputs.reshape(n, n_quantiles, -1)
-        quantiles, losses = np.ascontiguousarray(by_action[rows, :, actions]), np.empty_like(weights)
+        per_action = outputs.reshape(n, n_quantiles, -1)
+        quantiles, losses = np.ascontiguousarray(per_action[rows, :, actions]), np.empty_like(weights)
         quantile_loss(quantiles, targets, weights / (n * n_quantiles), losses)
-        by_action[:] = 0
-        by_action[rows, :, actions] = quantiles
+        per_action[:] = 0
+        per_action[rows, :, actions] = quantiles
         networks.online.backward(outputs)
         losses /= n_quantiles
         return float((weights * losses).mean()), losses

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rl_zoo.algos.compiled.networks.batches import Batch, batches
-from rl_zoo.algos.compiled.networks.binding import step_together
+from rl_zoo.algos.compiled.networks.binding import clip_and_step
 from rl_zoo.algos.compiled.networks.critics import CompiledActorCritic, Critics
 from rl_zoo.algos.compiled.networks.soft_actor import make_soft_actor
 from rl_zoo.algos.prioritized import PrioritizedSAC, anneal_beta
@@ -55,15 +55,15 @@ class CompiledSoftLearner(CompiledActorCritic):
 
             actions, log_probs = actor.sample(features, noise)
             values, entropy = critics.values(critics.networks, features, actions), -float(log_probs.sum()) / batch_size
-            by_values = self._shares_in_value(values) * np.float32(-1 / batch_size)
-            log["actor_loss"].append(float((by_values * values).sum()) - alpha * entropy)
-            actor.backward(critics.action_gradient(by_values), alpha / batch_size)
-            step_together([actor.parameters])
+            grad_values = self._shares_in_value(values) * np.float32(-1 / batch_size)
+            log["actor_loss"].append(float((grad_values * values).sum()) - alpha * entropy)
+            actor.backward(critics.action_gradient(grad_values), alpha / batch_size)
+            clip_and_step([actor.parameters])
 
             if temperature:
                 temperature.gradients[0] = excess = entropy - float(self.target_entropy)
                 log["ent_coef_loss"].append(float(temperature.weights[0]) * excess)
-                step_together([temperature])
+                clip_and_step([temperature])
             if step % self.target_update_interval == 0:
                 critics.update_targets(self.tau)
         self._n_updates += gradient_steps

@@ -7,7 +7,7 @@ import torch
 from stable_baselines3 import DDPG
 
 from rl_zoo.algos.compiled.networks.batches import batches
-from rl_zoo.algos.compiled.networks.binding import FlatParameters, FlatWeights, step_together
+from rl_zoo.algos.compiled.networks.binding import FlatParameters, FlatWeights, clip_and_step
 from rl_zoo.algos.compiled.networks.critics import CompiledActorCritic
 from rl_zoo.algos.prioritized import PrioritizedTD3, anneal_beta
 from rl_zoo.engine import optimizers
@@ -61,11 +61,11 @@ class CompiledTD3(CompiledActorCritic, PrioritizedTD3):
             actions = actor.act(features)
             values = critics.values(critics.networks[:1], features, actions)
             actor_losses.append(-float(values.mean()))
-            by_actions = critics.action_gradient(np.full_like(values, -1 / batch_size))
-            mlp.backward(actor.network, features, np.ascontiguousarray(by_actions * (1 - actions**2)), True, False)
-            step_together([actor.parameters])
+            grad_actions = critics.action_gradient(np.full_like(values, -1 / batch_size))
+            mlp.backward(actor.network, features, np.ascontiguousarray(grad_actions * (1 - actions**2)), True, False)
+            clip_and_step([actor.parameters])
             critics.update_targets(self.tau)
-            optimizers.follow(actor.target_parameters.weights, actor.parameters.weights, float(self.tau))
+            optimizers.polyak_update(actor.target_parameters.weights, actor.parameters.weights, float(self.tau))
         self._record_means(actor_loss=actor_losses, critic_loss=critic_losses)
 
 

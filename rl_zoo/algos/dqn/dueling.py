@@ -42,8 +42,8 @@ class DuelingHead:
                 own.grad = None
                 continue
             own.grad = torch.empty_like(own) if own.grad is None else own.grad
-            by_value = torch.sum(part.grad, dim=0, out=own.grad[-1])
-            torch.sub(part.grad, by_value, alpha=1 / len(part), out=own.grad[:-1])
+            grad_value = torch.sum(part.grad, dim=0, out=own.grad[-1])
+            torch.sub(part.grad, grad_value, alpha=1 / len(part), out=own.grad[:-1])
             part.grad.zero_()
 
     def fold(self) -> None:

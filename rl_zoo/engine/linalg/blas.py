@@ -62,14 +62,6 @@ def blas_matmul(
     # Fortran sees each matrix transposed, so ask it for b' a'. 84 and 78 are the letters T and N.
     flags = (np.uint8(84 if transpose_b else 78), np.uint8(84 if transpose_a else 78))
     sizes = (np.int32(out.shape[1]), np.int32(out.shape[0]), np.int32(inner))
-    operands = (
-        np.float32(1),
-        b,
-        np.int32(b.shape[1]),
-        a,
-        np.int32(a.shape[1]),
-        np.float32(0),
-        out,
-        np.int32(out.shape[1]),
-    )
-    _call_fortran(sgemm, flags + sizes + operands)
+    inputs = (np.float32(1), b, np.int32(b.shape[1]), a, np.int32(a.shape[1]))
+    output = (np.float32(0), out, np.int32(out.shape[1]))
+    _call_fortran(sgemm, flags + sizes + inputs + output)

@@ -7,12 +7,11 @@ to use tiles.
 
 import numpy as np
 
-from rl_zoo.engine.jit import kernel
+from rl_zoo.engine.jit import F, kernel
 from rl_zoo.engine.linalg.blas import blas_matmul
+from rl_zoo.engine.linalg.sparse import sparse_linear
 from rl_zoo.engine.linalg.tiles import ADD, ADD_BIAS, ROWS, STORE, WIDTH, copy_panel_row, multiply_panel, transpose
-from rl_zoo.engine.nn.sparse import sparse_linear
 
-F = np.float32
 NO_FLOOR = F(-np.inf)
 ALL_LIVE = np.empty(0, np.int64)
 

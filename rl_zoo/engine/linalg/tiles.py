@@ -27,7 +27,7 @@ STORE, ADD, ADD_BIAS = range(3)
 _FLOAT, _INT32 = ir.FloatType(), ir.IntType(32)
 
 
-def _vector_at(builder: Any, data: Any, offset: Any, lanes: int) -> Any:
+def vector_at(builder: Any, data: Any, offset: Any, lanes: int) -> Any:
     return builder.bitcast(builder.gep(data, [offset]), ir.VectorType(_FLOAT, lanes).as_pointer())
 
 
@@ -35,9 +35,9 @@ def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT32, len(order)), order))
 
 
-def _spread(builder: Any, value: Any) -> Any:
-    vector = builder.insert_element(ir.VectorType(_FLOAT, _LANES)(None), value, _INT32(0))
-    return _shuffle(builder, vector, vector, [0] * _LANES)
+def broadcast(builder: Any, value: Any, lanes: int = _LANES) -> Any:
+    vector = builder.insert_element(ir.VectorType(_FLOAT, lanes)(None), value, _INT32(0))
+    return _shuffle(builder, vector, vector, [0] * lanes)
 
 
 class _TileWriter:
@@ -65,13 +65,11 @@ class _TileWriter:
         for total in sums:
             builder.store(ir.VectorType(_FLOAT, _LANES)(None), total)
         with cgutils.for_range(builder, self.n_inner) as loop:
-            offset, b_row = (
-                self._entry(self.inner, loop.index),
-                builder.gep(self.b, [builder.mul(loop.index, self.b_step)]),
-            )
-            right = [builder.load(_vector_at(builder, b_row, index(j * _LANES), _LANES), align=4) for j in range(2)]
+            offset = self._entry(self.inner, loop.index)
+            b_row = builder.gep(self.b, [builder.mul(loop.index, self.b_step)])
+            right = [builder.load(vector_at(builder, b_row, index(j * _LANES), _LANES), align=4) for j in range(2)]
             for row, start in enumerate(starts):
-                left = _spread(builder, self._entry(start, offset))
+                left = broadcast(builder, self._entry(start, offset))
                 for part, total in zip(right, sums[2 * row :], strict=False):
                     product = builder.fmul(left, part, flags=["contract"])
                     builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
@@ -85,7 +83,7 @@ class _TileWriter:
         )
         if mode != STORE:
             value = builder.fadd(value, builder.load(target if mode == ADD else bias, align=4))
-            floor = self.floor if value.type == _FLOAT else _spread(builder, self.floor)
+            floor = self.floor if value.type == _FLOAT else broadcast(builder, self.floor)
             value = builder.select(builder.fcmp_ordered("<", value, floor), floor, value)
         builder.store(value, target, align=4)
 
@@ -99,16 +97,15 @@ class _TileWriter:
             is_above = builder.icmp_signed(">", self.n_rows, index(fewer))
             with builder.if_then(builder.and_(is_above, builder.icmp_signed("<=", self.n_rows, index(height)))):
                 for position, total in enumerate(self._sums(height)):
-                    builder.store(total, _vector_at(builder, spill, index(position * _LANES), _LANES), align=4)
+                    builder.store(total, vector_at(builder, spill, index(position * _LANES), _LANES), align=4)
         n_vectors = builder.sdiv(self.width, index(_LANES))
         for mode in (STORE, ADD, ADD_BIAS):
             with self._if_equal(self.mode, mode), cgutils.for_range(builder, self.n_rows) as row:
                 sums = builder.gep(spill, [builder.mul(row.index, index(WIDTH))])
                 with cgutils.for_range(builder, n_vectors) as vector:
                     column = builder.mul(vector.index, index(_LANES))
-                    self._finish(
-                        mode, builder.load(_vector_at(builder, sums, column, _LANES), align=4), row.index, column
-                    )
+                    total = builder.load(vector_at(builder, sums, column, _LANES), align=4)
+                    self._finish(mode, total, row.index, column)
                 with cgutils.for_range(builder, self.width, start=builder.mul(n_vectors, index(_LANES))) as rest:
                     self._finish(mode, self._entry(sums, rest.index), row.index, rest.index)
 
@@ -158,8 +155,8 @@ def copy_panel_row(typing_context: Any, source: Any, start: Any, out: Any, out_s
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         source, out = (context.make_array(signature.args[i])(context, builder, values[i]).data for i in (0, 2))
-        row = builder.load(_vector_at(builder, source, values[1], WIDTH), align=4)
-        builder.store(row, _vector_at(builder, out, values[3], WIDTH), align=4)
+        row = builder.load(vector_at(builder, source, values[1], WIDTH), align=4)
+        builder.store(row, vector_at(builder, out, values[3], WIDTH), align=4)
         return context.get_dummy_value()
 
     return types.void(source, start, out, out_start), generate
@@ -172,7 +169,7 @@ def _transpose_eight(typing_context: Any, source: Any, out: Any, layout: Any) ->
         start, step, out_start, out_step = cgutils.unpack_tuple(builder, values[2])
 
         def row(data: Any, first: Any, stride: Any, number: int) -> Any:
-            return _vector_at(builder, data, builder.add(first, builder.mul(stride, stride.type(number))), 8)
+            return vector_at(builder, data, builder.add(first, builder.mul(stride, stride.type(number))), 8)
 
         vectors = [builder.load(row(source, start, step, number), align=4) for number in range(8)]
         # Each round swaps blocks of `size` entries between the rows that lie `size` apart.

@@ -9,11 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_zoo.engine.jit import aligned_zeros, kernel, padded
+from rl_zoo.engine.jit import F, aligned_zeros, kernel, padded
 from rl_zoo.engine.linalg.matmul import NO_FLOOR
 from rl_zoo.engine.linalg.tiles import ADD, ADD_BIAS, WIDTH, multiply_panel, transpose
-
-F = np.float32
 
 
 class Convolution(NamedTuple):
@@ -24,8 +22,8 @@ class Convolution(NamedTuple):
     position_rows: np.ndarray  # Multiples of the number of filters, one per position,
     entry_rows: np.ndarray  # and one per entry.
     filters: np.ndarray  # 0, 1, 2...
-    by_filter: np.ndarray  # The weights as panels of WIDTH filters,
-    by_entry: np.ndarray  # and as panels of WIDTH entries.
+    filter_panels: np.ndarray  # The weights as panels of WIDTH filters,
+    entry_panels: np.ndarray  # and as panels of WIDTH entries.
     bias: np.ndarray
     start: int  # Where its input begins in an image's row of activations,
     end: int  # and where that ends and its output begins.
@@ -65,11 +63,11 @@ def pack_weights(layers: Sequence[Convolution], weights: Sequence[np.ndarray]) -
     """:param weights: torch's (filters, channels, side, side) arrays"""
     for index, (layer, array) in enumerate(zip(layers, weights, strict=True)):
         matrix, n_filters = _in_entry_order(array, index == 0).reshape(len(array), -1), len(array)
-        by_filter = matrix.reshape(n_filters // WIDTH, WIDTH, -1).transpose(0, 2, 1)
-        layer.by_filter.reshape(by_filter.shape)[:] = by_filter
+        filter_panels = matrix.reshape(n_filters // WIDTH, WIDTH, -1).transpose(0, 2, 1)
+        layer.filter_panels.reshape(filter_panels.shape)[:] = filter_panels
         if index:
-            by_entry = matrix.reshape(n_filters, -1, WIDTH).transpose(1, 0, 2)
-            layer.by_entry.reshape(by_entry.shape)[:] = by_entry
+            entry_panels = matrix.reshape(n_filters, -1, WIDTH).transpose(1, 0, 2)
+            layer.entry_panels.reshape(entry_panels.shape)[:] = entry_panels
 
 
 def unpack_gradients(
@@ -100,7 +98,7 @@ def forward(
             y, depth = activations[i, layer.end :], len(layer.entries)
             for column in range(0, len(layer.filters), WIDTH):
                 multiply_panel(
-                    x, layer.patches, layer.entries, layer.by_filter[column * depth :], np.int64(WIDTH), y[column:],
+                    x, layer.patches, layer.entries, layer.filter_panels[column * depth :], np.int64(WIDTH), y[column:],
                     layer.position_rows, np.int64(WIDTH), np.int64(ADD_BIAS), layer.bias[column:], F(0),
                 )  # fmt: skip
             x = y
@@ -111,9 +109,9 @@ def forward(
 @kernel
 def backward(
     layers: tuple[Convolution, ...], images: np.ndarray, pixels: np.ndarray, activations: np.ndarray,
-    by_out: np.ndarray, deltas: np.ndarray, gradients: np.ndarray,
+    grad_out: np.ndarray, deltas: np.ndarray, gradients: np.ndarray,
 ) -> None:  # fmt: skip
-    """Set `gradients` from `by_out`, the loss's gradient at the last `forward`'s `out`.
+    """Set `gradients` from `grad_out`, the loss's gradient at the last `forward`'s `out`.
 
     :param deltas: room the size of a row of `activations`
     """
@@ -125,31 +123,28 @@ def backward(
         last = layers[-1]
         for k in range(last.end):
             deltas[k] = 0
-        transpose(
-            by_out[i], len(last.patches), len(last.filters), len(last.patches), deltas[last.end :], len(last.filters)
-        )
+        n_positions = len(last.patches)
+        transpose(grad_out[i], n_positions, len(last.filters), n_positions, deltas[last.end :], len(last.filters))
         for index in range(len(layers) - 1, -1, -1):
             layer = layers[index]
             n_filters, depth = len(layer.filters), len(layer.entries)
             x, y = activations[i, layer.start :] if index else pixels, activations[i, layer.end :]
-            delta, by_weights = deltas[layer.end :], gradients[layer.gradient_start :]
+            delta, grad_weights = deltas[layer.end :], gradients[layer.gradient_start :]
             for k in range(len(layer.patches) * n_filters):
                 delta[k] *= F(y[k] > 0)
-            by_bias, matrix = (
-                by_weights[depth * n_filters :],
-                delta[: len(layer.patches) * n_filters].reshape(-1, n_filters),
-            )
+            grad_bias = grad_weights[depth * n_filters :]
+            matrix = delta[: len(layer.patches) * n_filters].reshape(-1, n_filters)
             for position in range(len(matrix)):
                 for j in range(n_filters):
-                    by_bias[j] += matrix[position, j]
+                    grad_bias[j] += matrix[position, j]
             for column in range(0, n_filters, WIDTH):
                 multiply_panel(
-                    x, layer.entries, layer.patches, delta[column:], n_filters, by_weights[column:], layer.entry_rows,
+                    x, layer.entries, layer.patches, delta[column:], n_filters, grad_weights[column:], layer.entry_rows,
                     width, add, layer.bias, NO_FLOOR,
                 )  # fmt: skip
             # Each run of WIDTH entries lies within one pixel's channels.
             for entry in range(0, depth if index else 0, WIDTH):
                 multiply_panel(
-                    delta, layer.position_rows, layer.filters, layer.by_entry[entry * n_filters :], width,
+                    delta, layer.position_rows, layer.filters, layer.entry_panels[entry * n_filters :], width,
                     deltas[layer.start + layer.entries[entry] :], layer.patches, width, add, layer.bias, NO_FLOOR,
                 )  # fmt: skip

@@ -8,17 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_zoo.engine.jit import kernel
+from rl_zoo.engine.jit import F, kernel
 
 CATEGORICAL, GAUSSIAN, STATE_DEPENDENT = range(3)
 
-F = np.float32
-_LOG_2PI = math.log(2 * math.pi)
-_EPSILON = 1e-6
-_BELOW_ONE = 1 - float(np.finfo(np.float32).eps)
+LOG_2PI = math.log(2 * math.pi)
+EPSILON = 1e-6
+BELOW_ONE = 1 - float(np.finfo(np.float32).eps)
 
 
 class Head(NamedTuple):
+    """The kind of action distribution, and its parameters."""
+
     kind: int
     sizes: np.ndarray  # Categorical: the number of choices in each action dimension.
     log_std: np.ndarray  # (1, actions); with gSDE (latent, actions) or (latent, 1).
@@ -35,21 +36,21 @@ def noise_scales(head: Head, n_actions: int) -> np.ndarray:
     for d in range(n_actions):
         for h in range(rows):
             log_std = head.log_std[h, d % columns]
-            std[d, h] = math.log1p(log_std + _EPSILON) + 1 if head.use_expln and log_std > 0 else np.exp(log_std)
+            std[d, h] = math.log1p(log_std + EPSILON) + 1 if head.use_expln and log_std > 0 else np.exp(log_std)
     return std
 
 
 @kernel
-def set_log_std_gradient(head: Head, std: np.ndarray, by_std: np.ndarray) -> None:
-    """From the loss's gradient by the result of `noise_scales`."""
+def set_log_std_gradient(head: Head, std: np.ndarray, grad_std: np.ndarray) -> None:
+    """From the loss's gradient at the result of `noise_scales`."""
     rows, columns = head.log_std.shape
     for h in range(rows):
         for d in range(columns):
             head.log_std_gradient[h, d] = 0
         for d in range(len(std)):
             log_std = head.log_std[h, d % columns]
-            slope = 1 / (1 + log_std + _EPSILON) if head.use_expln and log_std > 0 else std[d, h]
-            head.log_std_gradient[h, d % columns] += by_std[d, h] * slope
+            slope = 1 / (1 + log_std + EPSILON) if head.use_expln and log_std > 0 else std[d, h]
+            head.log_std_gradient[h, d % columns] += grad_std[d, h] * slope
 
 
 @kernel
@@ -65,13 +66,13 @@ def _variances(head: Head, latent: np.ndarray, std: np.ndarray) -> np.ndarray:
             for h in range(latent.shape[1]):
                 scaled = latent[i, h] * std[d, h]
                 total += scaled * scaled
-            variance[i, d] = total + F(_EPSILON)
+            variance[i, d] = total + F(EPSILON)
     return variance
 
 
 @kernel
 def _unsquashed(action: np.float32) -> np.float32:
-    return F(math.atanh(min(max(action, -_BELOW_ONE), _BELOW_ONE)))
+    return F(math.atanh(min(max(action, -BELOW_ONE), BELOW_ONE)))
 
 
 class Distribution(NamedTuple):
@@ -155,20 +156,20 @@ def evaluate(
                 start += head.sizes[d]
                 continue
             action = _unsquashed(actions[i, d]) if head.squash else actions[i, d]
-            log_scale = F(0.5) * (np.log(spread[i, d]) + F(_LOG_2PI))
+            log_scale = F(0.5) * (np.log(spread[i, d]) + F(LOG_2PI))
             log_prob -= F(0.5) * (action - centre[i, d]) * (action - centre[i, d]) / spread[i, d] + log_scale
             entropy += F(0.5) + log_scale
             if head.squash:
-                log_prob -= F(math.log(1 - math.tanh(float(action)) ** 2 + _EPSILON))
+                log_prob -= F(math.log(1 - math.tanh(float(action)) ** 2 + EPSILON))
         log_probs[i] = log_prob
         entropies[i] = -log_prob if head.squash else entropy
 
 
 @kernel
-def differentiate(
-    head: Head, batch: Distribution, actions: np.ndarray, by_log_prob: np.ndarray, by_entropy: np.float32
+def distribution_backward(
+    head: Head, batch: Distribution, actions: np.ndarray, grad_log_prob: np.ndarray, grad_entropy: np.float32
 ) -> np.ndarray:
-    """From the loss's gradient by each log-probability and entropy, set log_std's and return the actor's delta."""
+    """From the loss's gradient at each log-probability and entropy, set log_std's and return the actor's delta."""
     centre, spread, latent, std = batch
     delta = np.empty(centre.shape, F)
     if head.kind == CATEGORICAL:
@@ -179,26 +180,28 @@ def differentiate(
                 for j in range(start, start + head.sizes[d]):
                     entropy -= spread[i, j] * centre[i, j]
                 for j in range(start, start + head.sizes[d]):
-                    delta[i, j] = -spread[i, j] * (by_log_prob[i] + by_entropy * (centre[i, j] + entropy))
-                delta[i, start + int(actions[i, d])] += by_log_prob[i]
+                    delta[i, j] = -spread[i, j] * (grad_log_prob[i] + grad_entropy * (centre[i, j] + entropy))
+                delta[i, start + int(actions[i, d])] += grad_log_prob[i]
                 start += head.sizes[d]
         return delta
 
-    by_std_squared = np.zeros(std.shape, F)
+    grad_std_squared = np.zeros(std.shape, F)
     for i in range(actions.shape[0]):
-        weight, entropy_weight = (by_log_prob[i] - by_entropy, F(0)) if head.squash else (by_log_prob[i], by_entropy)
+        weight, entropy_weight = (
+            (grad_log_prob[i] - grad_entropy, F(0)) if head.squash else (grad_log_prob[i], grad_entropy)
+        )
         for d in range(actions.shape[1]):
             gap = (_unsquashed(actions[i, d]) if head.squash else actions[i, d]) - centre[i, d]
             delta[i, d] = weight * gap / spread[i, d]
-            by_variance = (weight * (gap * gap / spread[i, d] - F(1)) + entropy_weight) / (F(2) * spread[i, d])
+            grad_variance = (weight * (gap * gap / spread[i, d] - F(1)) + entropy_weight) / (F(2) * spread[i, d])
             if head.kind == GAUSSIAN:
-                by_std_squared[d, 0] += by_variance
+                grad_std_squared[d, 0] += grad_variance
             else:
                 # On-policy gSDE does not learn its features through the noise, so nothing flows into `latent`.
                 for h in range(latent.shape[1]):
-                    by_std_squared[d, h] += by_variance * latent[i, h] * latent[i, h]
+                    grad_std_squared[d, h] += grad_variance * latent[i, h] * latent[i, h]
     for d in range(std.shape[0]):
         for h in range(std.shape[1]):
-            by_std_squared[d, h] *= 2 * std[d, h]
-    set_log_std_gradient(head, std, by_std_squared)
+            grad_std_squared[d, h] *= 2 * std[d, h]
+    set_log_std_gradient(head, std, grad_std_squared)
     return delta

@@ -5,14 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_zoo.engine.jit import aligned_zeros, kernel, padded
+from rl_zoo.engine.jit import F, aligned_zeros, kernel, padded
 from rl_zoo.engine.linalg.blas import sgemm_address
 from rl_zoo.engine.linalg.matmul import NO_FLOOR, linear, matmul
 from rl_zoo.engine.linalg.tiles import TILES_ARE_FAST
 
 TANH, RELU = 0, 1
-
-F = np.float32
 
 
 class Mlp(NamedTuple):

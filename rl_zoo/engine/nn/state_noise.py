@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from rl_zoo.engine.jit import kernel
-
-F = np.float32
+from rl_zoo.engine.jit import F, kernel
 
 
 @kernel
@@ -23,15 +21,15 @@ def noise_and_variance(
 
 
 @kernel
-def differentiate_noise(
-    latent: np.ndarray, std: np.ndarray, draws: np.ndarray, by_noise: np.ndarray, by_variance: np.ndarray,
-    by_latent: np.ndarray, by_std: np.ndarray,
+def noise_backward(
+    latent: np.ndarray, std: np.ndarray, draws: np.ndarray, grad_noise: np.ndarray, grad_variance: np.ndarray,
+    grad_latent: np.ndarray, grad_std: np.ndarray,
 ) -> None:  # fmt: skip
-    """From the loss's gradients by those results, add to `by_latent` and `by_std`."""
+    """From the loss's gradients at those results, add to `grad_latent` and `grad_std`."""
     for i in range(len(latent)):
         for d in range(len(std)):
-            first, second = by_noise[i, d], F(2) * by_variance[i, d]
+            first, second = grad_noise[i, d], F(2) * grad_variance[i, d]
             for h in range(latent.shape[1]):
-                by_scaled = first * draws[d, h] + second * latent[i, h] * std[d, h]
-                by_latent[i, h] += by_scaled * std[d, h]
-                by_std[d, h] += by_scaled * latent[i, h]
+                grad_scaled = first * draws[d, h] + second * latent[i, h] * std[d, h]
+                grad_latent[i, h] += grad_scaled * std[d, h]
+                grad_std[d, h] += grad_scaled * latent[i, h]

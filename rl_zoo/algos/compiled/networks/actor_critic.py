@@ -21,7 +21,7 @@ _NOTHING = np.zeros((0, 0), np.float32)
 def why_not_policy(model: Any) -> str | None:
     """Why the kernels can't run this model's policy, or None if they can."""
     policy = model.policy
-    if reason := why_not_own_policy(model) or why_not_features(policy, pictures=True):
+    if reason := why_not_own_policy(model) or why_not_features(policy, supports_cnn=True):
         return reason
     if not isinstance(policy.action_space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete):
         return f"the actions are {type(policy.action_space).__name__}"

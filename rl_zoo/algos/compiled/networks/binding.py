@@ -16,7 +16,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from rl_zoo.engine import optimizers
 from rl_zoo.engine.jit import aligned_zeros, padded
 from rl_zoo.engine.nn import mlp
-from rl_zoo.engine.thread_pool import ALONE, ThreadPool
+from rl_zoo.engine.thread_pool import SINGLE_THREAD, ThreadPool
 
 _KINDS: dict[type, int] = {
     torch.optim.Adam: optimizers.ADAM,
@@ -157,16 +157,18 @@ class FlatParameters(FlatWeights):
         none = self.weights[:0]
         idle = self.optimizer()._replace(weights=none, gradients=none, steps=np.zeros(1, np.float32))
         optimizers.step(idle, 1.0)
-        optimizers.follow(none, none, 1.0)
+        optimizers.polyak_update(none, none, 1.0)
 
 
-def step_together(parts: Sequence[FlatParameters], max_norm: float = math.inf, crew: ThreadPool = ALONE) -> None:
+def clip_and_step(
+    parts: Sequence[FlatParameters], max_norm: float = math.inf, pool: ThreadPool = SINGLE_THREAD
+) -> None:
     """Clip the gradients of all `parts` by their joint norm, and move the weights."""
-    if len(parts) == crew.size == 1:
+    if len(parts) == pool.size == 1:
         return optimizers.step(parts[0].optimizer(), max_norm)
-    jobs = [(part.optimizer(), share) for part in parts for share in crew.shares(len(part.weights), padded(1))]
-    squared = sum(crew.map(lambda job: optimizers.squared_norm(job[0].gradients[job[1]]), jobs))
+    jobs = [(part.optimizer(), share) for part in parts for share in pool.split(len(part.weights), padded(1))]
+    squared = sum(pool.map(lambda job: optimizers.squared_norm(job[0].gradients[job[1]]), jobs))
     scale = optimizers.clipping_scale(squared, max_norm)
     for part in parts:
         part.optimizer().steps[:] += 1
-    crew.map(lambda job: optimizers.move(job[0], scale, job[1].start, job[1].stop), jobs)
+    pool.map(lambda job: optimizers.apply_gradients(job[0], scale, job[1].start, job[1].stop), jobs)

@@ -17,13 +17,13 @@ from rl_zoo.engine.thread_pool import ThreadPool
 _IMAGES_PER_THREAD = 2
 
 
-class Torso:
+class CnnFeatures:
     has_weights = True
 
     def __init__(self, network: Any, parameters: FlatWeights, capacity: int) -> None:
         extractor, shape = network.features_extractor, network.observation_space.shape
         self.shape, self.n_inputs = shape, int(np.prod(shape))
-        self.crew = ThreadPool(torch.get_num_threads())
+        self.pool = ThreadPool(torch.get_num_threads())
         self.parameters = parameters
         self.convolutions, self.linear = list(extractor.cnn[:-1:2]), extractor.linear[0]
         weights = [self._views(parameters.weights, module) for module in (*self.convolutions, self.linear)]
@@ -35,10 +35,10 @@ class Torso:
         self.activations = aligned_zeros(capacity, n_activations)
         self.flat = aligned_zeros(capacity, self.linear.in_features)
         # Each thread has its own.
-        self.pixels = aligned_zeros(self.crew.size, self.n_inputs)
-        self.deltas = aligned_zeros(self.crew.size, n_activations)
-        self.sums = aligned_zeros(self.crew.size, n_gradients)
-        self.by_flat = aligned_zeros(self.crew.size, capacity, self.linear.in_features)
+        self.pixels = aligned_zeros(self.pool.size, self.n_inputs)
+        self.deltas = aligned_zeros(self.pool.size, n_activations)
+        self.sums = aligned_zeros(self.pool.size, n_gradients)
+        self.grad_flat = aligned_zeros(self.pool.size, capacity, self.linear.in_features)
 
     def _views(self, flat: np.ndarray, module: Any) -> tuple[np.ndarray, np.ndarray]:
         return self.parameters.view(flat, module.weight), self.parameters.view(flat, module.bias)
@@ -57,19 +57,19 @@ class Torso:
         self._repack_if_changed()
         n = len(observations)
         images = self.images = np.ascontiguousarray(observations, np.uint8).reshape(n, -1)
-        self.batch_shares = list(enumerate(self.crew.shares(n, _IMAGES_PER_THREAD)))
-        self.unit_shares = self.crew.shares(len(self.matrix), 1 if len(self.batch_shares) > 1 else len(self.matrix))
+        self.batch_slices = list(enumerate(self.pool.split(n, _IMAGES_PER_THREAD)))
+        self.unit_slices = self.pool.split(len(self.matrix), 1 if len(self.batch_slices) > 1 else len(self.matrix))
 
         def convolve(job: tuple[int, slice]) -> None:
             thread, rows = job
             convolution.forward(self.layers, images[rows], self.pixels[thread], self.activations[rows], self.flat[rows])
 
-        self.crew.map(convolve, self.batch_shares)
+        self.pool.map(convolve, self.batch_slices)
         # Transposed, so that the large matrix is read once, as it lies.
         units = np.empty((len(self.matrix), n), np.float32)
-        self.crew.map(
+        self.pool.map(
             lambda part: matmul(0, self.matrix[part], False, self.flat[:n], True, units[part], ALL_LIVE),
-            self.unit_shares,
+            self.unit_slices,
         )
         self.out = np.maximum(np.add(units.T, self.bias, order="C"), 0)
         return self.out
@@ -77,32 +77,32 @@ class Torso:
     def backward(self, delta: np.ndarray) -> None:
         """Set the gradients from `delta`, the loss's gradient at the last call's result."""
         n, gradients = len(delta), self.parameters.gradients
-        by_matrix, by_bias = self._views(gradients, self.linear)
-        by_units = np.ascontiguousarray((delta * (self.out > 0)).T)
-        by_units.sum(axis=1, out=by_bias)
+        grad_matrix, grad_bias = self._views(gradients, self.linear)
+        grad_units = np.ascontiguousarray((delta * (self.out > 0)).T)
+        grad_units.sum(axis=1, out=grad_bias)
 
         def through_linear(job: tuple[int, slice]) -> None:
             thread, part = job
-            matmul(0, by_units[part], False, self.flat[:n], False, by_matrix[part], ALL_LIVE)
-            matmul(0, by_units[part], True, self.matrix[part], False, self.by_flat[thread, :n], ALL_LIVE)
+            matmul(0, grad_units[part], False, self.flat[:n], False, grad_matrix[part], ALL_LIVE)
+            matmul(0, grad_units[part], True, self.matrix[part], False, self.grad_flat[thread, :n], ALL_LIVE)
 
         def through_convolutions(job: tuple[int, slice]) -> None:
             thread, rows = job
-            by_flat = self.by_flat[0, rows]
-            for other in self.by_flat[1 : len(self.unit_shares), rows]:
-                by_flat += other
+            grad_flat = self.grad_flat[0, rows]
+            for other in self.grad_flat[1 : len(self.unit_slices), rows]:
+                grad_flat += other
             scratch = (self.deltas[thread], self.sums[thread])
             convolution.backward(
-                self.layers, self.images[rows], self.pixels[thread], self.activations[rows], by_flat, *scratch
+                self.layers, self.images[rows], self.pixels[thread], self.activations[rows], grad_flat, *scratch
             )
 
-        self.crew.map(through_linear, list(enumerate(self.unit_shares)))
-        self.crew.map(through_convolutions, self.batch_shares)
+        self.pool.map(through_linear, list(enumerate(self.unit_slices)))
+        self.pool.map(through_convolutions, self.batch_slices)
         targets = [self._views(gradients, module) for module in self.convolutions]
-        convolution.unpack_gradients(self.layers, self.sums[: len(self.batch_shares)].sum(axis=0), targets)
+        convolution.unpack_gradients(self.layers, self.sums[: len(self.batch_slices)].sum(axis=0), targets)
 
 
 def make_features(network: Any, parameters: FlatWeights, capacity: int) -> Any:
-    """A Torso or VectorFeatures, whichever does the work of the network's features extractor."""
+    """A CnnFeatures or VectorFeatures, whichever does the work of the network's features extractor."""
     is_cnn = type(network.features_extractor) is NatureCNN
-    return Torso(network, parameters, capacity) if is_cnn else VectorFeatures(network, capacity)
+    return CnnFeatures(network, parameters, capacity) if is_cnn else VectorFeatures(network, capacity)

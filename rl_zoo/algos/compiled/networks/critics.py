@@ -12,7 +12,7 @@ from rl_zoo.algos.compiled.networks.batches import Batch
 from rl_zoo.algos.compiled.networks.binding import (
     FlatParameters,
     FlatWeights,
-    step_together,
+    clip_and_step,
     why_not_layers,
     why_not_optimizer,
 )
@@ -27,7 +27,7 @@ class Critics:
     """The critics and their targets. Each is one thread's job, so results don't depend on the number of threads."""
 
     def __init__(self, model: Any, capacity: int) -> None:
-        self.crew = ThreadPool(min(torch.get_num_threads(), model.critic.n_critics))
+        self.pool = ThreadPool(min(torch.get_num_threads(), model.critic.n_critics))
         self.parameters = FlatParameters(model.critic.optimizer)
         self.target_parameters = FlatWeights(model.critic_target.parameters())
         self.networks = [self.parameters.mlp(layers, capacity) for layers in model.critic.q_networks]
@@ -45,12 +45,12 @@ class Critics:
     def values(self, networks: list[mlp.Mlp], features: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """(critics, batch, outputs)."""
         inputs = self._joined(features, actions)
-        return np.array(self.crew.map(lambda network: mlp.forward(network, inputs), networks))
+        return np.array(self.pool.map(lambda network: mlp.forward(network, inputs), networks))
 
-    def action_gradient(self, by_values: np.ndarray) -> np.ndarray:
-        """From a loss's gradient by the last `values` of the first critics, its gradient by the actions."""
-        jobs = list(zip(self.networks, by_values, strict=False))
-        parts = self.crew.map(lambda job: mlp.backward(job[0], self.inputs, job[1], False, True), jobs)
+    def action_gradient(self, grad_values: np.ndarray) -> np.ndarray:
+        """From a loss's gradient at the last `values` of the first critics, its gradient at the actions."""
+        jobs = list(zip(self.networks, grad_values, strict=False))
+        parts = self.pool.map(lambda job: mlp.backward(job[0], self.inputs, job[1], False, True), jobs)
         return np.asarray(sum(part[:, self.n_features :] for part in parts))
 
     def fit(self, features: np.ndarray, actions: np.ndarray, loss: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -66,12 +66,12 @@ class Critics:
             mlp.backward(network, inputs, outputs, True, False)
             return result
 
-        results = np.array(self.crew.map(set_gradients, self.networks))
-        step_together([self.parameters])
+        results = np.array(self.pool.map(set_gradients, self.networks))
+        clip_and_step([self.parameters])
         return results
 
     def update_targets(self, tau: float) -> None:
-        optimizers.follow(self.target_parameters.weights, self.parameters.weights, float(tau))
+        optimizers.polyak_update(self.target_parameters.weights, self.parameters.weights, float(tau))
 
 
 class ActorAndCritics:
@@ -104,7 +104,7 @@ class CompiledActorCritic(Compiled, OffPolicyAlgorithm):
         temperature = getattr(self, "ent_coef_optimizer", None)
         return (
             why_not_own_policy(self)
-            or why_not_features(self.actor, pictures=False)
+            or why_not_features(self.actor, supports_cnn=False)
             or why_not_layers([*self.critic.q_networks[0], *getattr(self.actor, "latent_pi", self.actor.mu)])
             or why_not_optimizer(self.actor.optimizer, self.actor.parameters())
             or why_not_optimizer(self.critic.optimizer, self.critic.parameters())

@@ -11,7 +11,7 @@ from torch import nn
 from rl_zoo.core.spaces import map_parts
 from rl_zoo.engine.jit import aligned_zeros
 from rl_zoo.engine.linalg.tiles import TILES_ARE_FAST
-from rl_zoo.engine.thread_pool import ALONE
+from rl_zoo.engine.thread_pool import SINGLE_THREAD
 
 
 def why_not_own_policy(model: Any) -> str | None:
@@ -22,11 +22,11 @@ def why_not_own_policy(model: Any) -> str | None:
     return None
 
 
-def why_not_features(network: Any, *, pictures: bool) -> str | None:
-    """:param pictures: whether the algorithm can train a CNN"""
+def why_not_features(network: Any, *, supports_cnn: bool) -> str | None:
+    """:param supports_cnn: whether the algorithm can train a CNN"""
     extractor = network.features_extractor
     if type(extractor) is NatureCNN:
-        if not pictures:
+        if not supports_cnn:
             return "only a2c, ppo, maskable_ppo, dqn and qrdqn have a compiled CNN"
         if not (network.normalize_images and is_image_space(network.observation_space)):
             return "the CNN's images are not bytes"
@@ -50,7 +50,7 @@ class VectorFeatures:
     """What FlattenExtractor and CombinedExtractor do: vectors are flattened, and categories become one-hot."""
 
     has_weights = False
-    crew = ALONE
+    pool = SINGLE_THREAD
 
     def __init__(self, network: Any, capacity: int) -> None:
         space = self.space = network.observation_space

@@ -10,7 +10,7 @@ from stable_baselines3.sac.policies import LOG_STD_MAX, LOG_STD_MIN
 from rl_zoo.algos.compiled.networks.binding import FlatParameters
 from rl_zoo.engine.nn import mlp
 from rl_zoo.engine.nn.distributions import STATE_DEPENDENT, Head, noise_scales, set_log_std_gradient
-from rl_zoo.engine.nn.state_noise import differentiate_noise, noise_and_variance
+from rl_zoo.engine.nn.state_noise import noise_and_variance, noise_backward
 
 _HALF_LOG_2PI = math.log(2 * math.pi) / 2
 _EPSILON = 1e-6
@@ -49,8 +49,8 @@ class SoftActor:
         """Actions, and a column of their log-probabilities."""
         raise NotImplementedError
 
-    def backward(self, by_actions: np.ndarray, by_log_prob: float) -> None:
-        """Set the gradients, from the loss's gradients by the results of the last `sample`."""
+    def backward(self, grad_actions: np.ndarray, grad_log_prob: float) -> None:
+        """Set the gradients, from the loss's gradients at the results of the last `sample`."""
         raise NotImplementedError
 
 
@@ -76,12 +76,12 @@ class GaussianActor(SoftActor):
         squashing, self.squashing_slope = _squashing(self.actions)
         return self.actions, (squashing - 0.5 * noise * noise - log_std - _HALF_LOG_2PI).sum(axis=1, keepdims=True)
 
-    def backward(self, by_actions: np.ndarray, by_log_prob: float) -> None:
-        by_means = np.ascontiguousarray(by_actions * (1 - self.actions**2) + by_log_prob * self.squashing_slope)
-        by_log_std = (by_means * self.offsets - by_log_prob) * self.is_inside
-        by_latent = mlp.backward(self.mean, self.latent, by_means, True, True)
-        by_latent += mlp.backward(self.log_std, self.latent, by_log_std, True, True)
-        mlp.backward(self.trunk, self.features, by_latent, True, False)
+    def backward(self, grad_actions: np.ndarray, grad_log_prob: float) -> None:
+        grad_means = np.ascontiguousarray(grad_actions * (1 - self.actions**2) + grad_log_prob * self.squashing_slope)
+        grad_log_std = (grad_means * self.offsets - grad_log_prob) * self.is_inside
+        grad_latent = mlp.backward(self.mean, self.latent, grad_means, True, True)
+        grad_latent += mlp.backward(self.log_std, self.latent, grad_log_std, True, True)
+        mlp.backward(self.trunk, self.features, grad_latent, True, False)
 
     def compile(self, features: np.ndarray) -> None:
         self.act(features, True)
@@ -128,16 +128,16 @@ class StateNoiseActor(SoftActor):
         log_probs = squashing - 0.5 * (self.gaps**2 / self.variances + np.log(self.variances)) - _HALF_LOG_2PI
         return self.actions, log_probs.sum(axis=1, keepdims=True)
 
-    def backward(self, by_actions: np.ndarray, by_log_prob: float) -> None:
+    def backward(self, grad_actions: np.ndarray, grad_log_prob: float) -> None:
         pull = self.gaps / self.variances
-        through_log_prob = by_log_prob * (self.squashing_slope - pull) * (self.recoverable == self.actions)
-        by_offsets = np.ascontiguousarray(by_actions * (1 - self.actions**2) + through_log_prob)
-        by_variances = 0.5 * by_log_prob * (pull * pull - 1 / self.variances)
-        by_means = (by_offsets + by_log_prob * pull) * self.is_inside
-        by_latent, by_std = mlp.backward(self.mean, self.latent, by_means, True, True), np.zeros_like(self.std)
-        differentiate_noise(self.latent, self.std, self.draws, by_offsets, by_variances, by_latent, by_std)
-        set_log_std_gradient(self.head, self.std, by_std)
-        mlp.backward(self.trunk, self.features, by_latent, True, False)
+        through_log_prob = grad_log_prob * (self.squashing_slope - pull) * (self.recoverable == self.actions)
+        grad_offsets = np.ascontiguousarray(grad_actions * (1 - self.actions**2) + through_log_prob)
+        grad_variances = 0.5 * grad_log_prob * (pull * pull - 1 / self.variances)
+        grad_means = (grad_offsets + grad_log_prob * pull) * self.is_inside
+        grad_latent, grad_std = mlp.backward(self.mean, self.latent, grad_means, True, True), np.zeros_like(self.std)
+        noise_backward(self.latent, self.std, self.draws, grad_offsets, grad_variances, grad_latent, grad_std)
+        set_log_std_gradient(self.head, self.std, grad_std)
+        mlp.backward(self.trunk, self.features, grad_latent, True, False)
 
     def compile(self, features: np.ndarray) -> None:
         self.backward(self.sample(features, np.zeros((self.n_actions, len(self.head.log_std)), np.float32))[0], 0.0)

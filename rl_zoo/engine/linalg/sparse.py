@@ -12,10 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from rl_zoo.engine.jit import kernel
-from rl_zoo.engine.linalg.tiles import transpose
-
-F = np.float32
+from rl_zoo.engine.jit import F, kernel
+from rl_zoo.engine.linalg.tiles import broadcast, transpose, vector_at
 
 # The bits of a mask, and the side of a block of weights, which fits the first-level cache.
 BLOCK = 64
@@ -31,16 +29,12 @@ def _data(context: Any, builder: Any, signature: Any, values: Any, index: int) -
     return context.make_array(signature.args[index])(context, builder, values[index]).data
 
 
-def _row_at(builder: Any, data: Any, start: Any) -> Any:
-    return builder.bitcast(builder.gep(data, [start]), _ROW.as_pointer())
-
-
 @intrinsic
 def _nonzero_bits(typing_context: Any, x: Any, start: Any) -> Any:
     """A bit for each of BLOCK entries. NaN counts as nonzero."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        row = builder.load(_row_at(builder, _data(context, builder, signature, values, 0), values[1]), align=4)
+        row = builder.load(vector_at(builder, _data(context, builder, signature, values, 0), values[1], BLOCK), align=4)
         return builder.bitcast(builder.fcmp_unordered("!=", row, _ROW(None)), _MASK)
 
     return types.uint64(x, start), generate
@@ -57,7 +51,7 @@ def _add_rows(typing_context: Any, x: Any, block: Any, sums: Any, start: Any, fi
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         x, block, sums = (_data(context, builder, signature, values, index) for index in range(3))
-        x, sums = builder.gep(x, [values[3]]), _row_at(builder, sums, values[4])
+        x, sums = builder.gep(x, [values[3]]), vector_at(builder, sums, values[4], BLOCK)
         block = builder.bitcast(block, _ROW.as_pointer())
         before, entry = builder.load(sums, align=4), builder.block
         loop, end = builder.append_basic_block(), builder.append_basic_block()
@@ -65,8 +59,7 @@ def _add_rows(typing_context: Any, x: Any, block: Any, sums: Any, start: Any, fi
         builder.position_at_end(loop)
         mask, total = builder.phi(_MASK), builder.phi(_ROW)
         k = builder.cttz(mask, cgutils.true_bit)
-        factor = builder.insert_element(_ROW(None), builder.load(builder.gep(x, [k])), ir.IntType(32)(0))
-        factor = builder.shuffle_vector(factor, factor, ir.VectorType(ir.IntType(32), BLOCK)(None))
+        factor = broadcast(builder, builder.load(builder.gep(x, [k])), BLOCK)
         product = builder.fmul(factor, builder.load(builder.gep(block, [k]), align=4), flags=["contract"])
         after = builder.fadd(total, product, flags=["contract"])
         rest = builder.and_(mask, builder.sub(mask, _MASK(1)))
