@@ -14,12 +14,13 @@ from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
 from rl_zoo.core import files
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.core.state.generators import random_state_kept
+from rl_zoo.core.state.listed import ListedState
 from rl_zoo.core.stopwatch import Stopwatch
 
 __all__ = ["ParallelTrainCallback", "RawStatisticsCallback", "SaveVecNormalizeCallback"]
 
 
-class SaveVecNormalizeCallback(BaseCallback):
+class SaveVecNormalizeCallback(BaseCallback, ListedState, state="save_freq save_path name_prefix"):
     """Saves the VecNormalize wrapper in the folder `save_path` every `save_freq` calls.
 
     With `name_prefix`, each save is a new file, `<prefix>_<steps>_steps.pkl`.
@@ -37,7 +38,7 @@ class SaveVecNormalizeCallback(BaseCallback):
         return True
 
 
-class RawStatisticsCallback(BaseCallback):
+class RawStatisticsCallback(BaseCallback, ListedState, state="total_length"):
     """Writes the return and length of every episode to TensorBoard, against the total length of the episodes so far."""
 
     def __init__(self, verbose: int = 0) -> None:

@@ -12,9 +12,10 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from rl_zoo.addons.base import Addon, Refusal
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.values import Reader, number
+from rl_zoo.core.state.listed import ListedState
 
 
-class _Normalizer(BaseCallback):
+class _Normalizer(BaseCallback, ListedState, state="momentum clip sums"):
     def __init__(self, momentum: float, clip: float) -> None:
         super().__init__()
         self.momentum, self.clip = momentum, clip
@@ -36,7 +37,7 @@ class _Normalizer(BaseCallback):
         self.logger.record("train/advantage_std", deviation)
 
 
-class NormalizeAdvantages(Addon):
+class NormalizeAdvantages(Addon, ListedState, state="momentum clip", rebuilt="context"):
     # Bonuses change the advantages, and must come first.
     goes_last = True
     readers: ClassVar[Mapping[str, Reader]] = {"momentum": number(0, 1), "clip": number(0, above=True, infinite=True)}

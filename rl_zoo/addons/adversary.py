@@ -24,6 +24,7 @@ from rl_zoo.algos.managed import manage
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import HARNESS_KEYS
 from rl_zoo.config.values import choice, integer, number, optional, text
+from rl_zoo.core.state.listed import ListedState
 from rl_zoo.envs.builder import Role
 from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
@@ -37,7 +38,7 @@ _AGENT_ONLY = ("policy", "policy_kwargs", "use_sde", "sde_sample_freq", "rollout
 _LOGGED = ("train/value_loss", "train/entropy_loss", "train/approx_kl")
 
 
-class AdversarySeat(VecEnvWrapper):
+class AdversarySeat(VecEnvWrapper, ListedState, state="agent_observations choices", rebuilt="disturbed agent"):
     """An env as the adversary meets it: the agent is a part of it, and the reward is the opposite of the agent's."""
 
     def __init__(self, venv: VecEnv, agent: Any) -> None:

@@ -12,22 +12,22 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 
 from rl_zoo.addons.base import Refusal
 from rl_zoo.core.errors import ConfigError, did_you_mean
+from rl_zoo.core.spaces import Parts, parts_of
+from rl_zoo.core.state.listed import ListedState
 
 # Envs write a missing bound as infinity, or as the largest float.
 _UNBOUNDED = 1e30
 
 
-def _boxes(space: spaces.Dict) -> dict[str, spaces.Box]:
-    return {key: part for key, part in space.items() if isinstance(part, spaces.Box)}
+def _boxes(space: Space[Any]) -> Parts:
+    return {key: part for key, part in parts_of(space).items() if isinstance(part, spaces.Box)}
 
 
 def choices_for(space: Space[Any]) -> Space[Any]:
     """What the adversary chooses from: a shift for each continuous value, or else a value to put in its place."""
     if not isinstance(space, spaces.Box | spaces.Dict):
         return copy.deepcopy(space)
-    size = sum(
-        math.prod(part.shape) for part in (_boxes(space).values() if isinstance(space, spaces.Dict) else [space])
-    )
+    size = sum(math.prod(box.shape) for box in _boxes(space).values())
     if size == 0:
         raise Refusal("these Dict observations have no Box to perturb. Use target: action.")
     return spaces.Box(-1, 1, (size,), np.float32)
@@ -52,7 +52,12 @@ def perturb(
     return (shifted if values.dtype.kind == "f" else shifted.round()).astype(values.dtype)
 
 
-class Disturbed(VecEnvWrapper):
+class Disturbed(
+    VecEnvWrapper,
+    ListedState,
+    state="target strength body generator weight true_observations true_rewards true_ends choices",
+    rebuilt="choose",
+):
     """At each step, the adversary sees the true observation and chooses how that step is disturbed."""
 
     def __init__(

@@ -17,6 +17,7 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.values import Reader, number
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue
+from rl_zoo.core.state.listed import ListedState
 from rl_zoo.datasets.recorder import EXECUTED_ACTION
 from rl_zoo.envs.builder import Role
 from rl_zoo.envs.registry import has_own_window
@@ -30,7 +31,7 @@ IDLE_KEY, SPEED_KEY = "shift", "tab"
 FULL_SPEED_REDRAW_SECONDS = 0.1
 
 
-class _TakeOver(VecEnvWrapper):
+class _TakeOver(VecEnvWrapper, ListedState, rebuilt="addon action"):
     def __init__(self, venv: VecEnv, addon: "Override") -> None:
         super().__init__(venv)
         self.addon = addon
@@ -50,7 +51,7 @@ class _TakeOver(VecEnvWrapper):
         return observations, rewards, dones, infos
 
 
-class _StoreExecuted(BaseCallback):
+class _StoreExecuted(BaseCallback, ListedState, state="overrides"):
     """SB3 calls this between the env's step and the storing of it."""
 
     def __init__(self) -> None:
@@ -70,8 +71,9 @@ class _StoreExecuted(BaseCallback):
         return True
 
 
-class Override(Addon):
-    """
+class Override(Addon, ListedState, rebuilt="context keys fps controls window is_full_speed is_taken_over next_redraw"):
+    """None of it is saved: the window and the keys that are down belong to this process.
+
     :param keys: the action of each key, in place of the env's usual ones
     :param fps: steps a second, in place of the env's own
     """
@@ -145,13 +147,6 @@ class Override(Addon):
         action = self.controls.idle if action is None and IDLE_KEY in down else action
         self.is_taken_over = action is not None
         return action
-
-    def state_dict(self) -> dict[str, Any]:
-        """The window and the keys that are down belong to this process."""
-        return {}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        pass
 
     def close(self) -> None:
         if self.window is not None:

@@ -16,6 +16,7 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.values import Reader, text
 from rl_zoo.core.console import note
 from rl_zoo.core.spaces import check_same_spaces
+from rl_zoo.core.state.listed import ListedState
 from rl_zoo.datasets.folder import warn_of_other_env
 from rl_zoo.datasets.opening import NoDataset, open_dataset
 from rl_zoo.datasets.transitions import Batch, Transitions, joined
@@ -40,12 +41,11 @@ def fill(model: Any, dataset: Dataset) -> int:
     buffer, view = model.replay_buffer, EnvView(model.env, normalized=False)
     rows = min(dataset.steps // buffer.n_envs, buffer.buffer_size)
     columns = [_steps_from(dataset, view, column * rows) for column in range(buffer.n_envs)]
+    is_scaled = isinstance(model.action_space, spaces.Box)
     for number, row in enumerate(itertools.islice(zip(*columns, strict=False), rows), 1):
         steps, ends = zip(*row, strict=True)
         batch = Batch._make(None if field[0] is None else joined(field) for field in zip(*steps, strict=True))
-        actions = (
-            model.policy.scale_action(batch.actions) if isinstance(model.action_space, spaces.Box) else batch.actions
-        )
+        actions = model.policy.scale_action(batch.actions) if is_scaled else batch.actions
         # The run's own first steps must not look like the sequel of the last recorded ones.
         dones = np.array(ends) | (number == rows)
         infos = [{"TimeLimit.truncated": bool(is_cut)} for is_cut in dones & ~batch.terminated]
@@ -55,7 +55,7 @@ def fill(model: Any, dataset: Dataset) -> int:
     return int(rows * buffer.n_envs)
 
 
-class _FillFirst(BaseCallback):
+class _FillFirst(BaseCallback, ListedState, rebuilt="addon"):
     """The start of training comes after a resumed run has its buffer back, and before any new resume point."""
 
     def __init__(self, addon: "Prefill") -> None:
@@ -69,7 +69,7 @@ class _FillFirst(BaseCallback):
         return True
 
 
-class Prefill(Addon):
+class Prefill(Addon, ListedState, state="data rows_at_start", rebuilt="context"):
     """:param data: a dataset's folder, or a Minari id"""
 
     readers: ClassVar[Mapping[str, Reader]] = {"data": text}

@@ -4,13 +4,16 @@ from typing import Any
 
 import numpy as np
 import torch
+from sb3_contrib import ARS, RecurrentPPO
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rl_zoo.addons.base import Addon, Refusal
+from rl_zoo.algos.policies import QAdapter, adapt
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.values import integer, number
 from rl_zoo.core.state.generators import random_state_kept
+from rl_zoo.core.state.listed import ListedState
 from rl_zoo.envs.families.two_player import FIXED, Opponent, is_two_player
 
 # Small, as games are many and a rating should not swing with each.
@@ -39,14 +42,13 @@ class PastSelf(Opponent):
 
     @torch.no_grad()
     def chances(self, observation: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        policy, batch = self.policy, torch.from_numpy(observation[None])
-        if hasattr(policy, "get_distribution"):
-            logits = np.where(mask, policy.get_distribution(batch).distribution.logits[0].numpy(), -np.inf)
-            weights = np.exp(logits - logits.max())
-        else:
-            values = policy.q_net(batch) if hasattr(policy, "q_net") else policy.quantile_net(batch).mean(1)
+        adapter, batch = adapt(self.policy), torch.from_numpy(observation[None])
+        if isinstance(adapter, QAdapter):
             weights = EXPLORATION * mask / mask.sum()
-            weights[np.where(mask, values[0].numpy(), -np.inf).argmax()] += 1 - EXPLORATION
+            weights[np.where(mask, adapter.action_values(batch)[0].numpy(), -np.inf).argmax()] += 1 - EXPLORATION
+        else:
+            logits = np.where(mask, adapter.logits(batch)[0].numpy(), -np.inf)
+            weights = np.exp(logits - logits.max())
         return weights / weights.sum()
 
     def move(self, observation: np.ndarray, mask: np.ndarray, generator: np.random.Generator) -> int:
@@ -59,7 +61,7 @@ class PastSelf(Opponent):
         return int(shares.searchsorted(generator.random() * shares[-1], "right"))
 
 
-class _Scorer(BaseCallback):
+class _Scorer(BaseCallback, ListedState, rebuilt="addon"):
     def __init__(self, addon: "SelfPlay") -> None:
         super().__init__()
         self.addon = addon
@@ -94,7 +96,7 @@ class SelfPlay(Addon):
     def check(self, config: RunConfig, algorithm: type[BaseAlgorithm]) -> None:
         if not is_two_player(config.env):
             raise Refusal(f"{config.env_name} is not a two-player game. Use one such as --env tictactoe_v3.")
-        if algorithm.__name__ in ("RecurrentPPO", "ARS"):
+        if issubclass(algorithm, RecurrentPPO | ARS):
             raise Refusal(f"it can't make an opponent of {config.algo}. Use maskable_ppo, or dqn.")
         if self.fixed == 1:
             raise Refusal("with fixed: 1, no game is against a past self. Lower it.")

@@ -18,7 +18,7 @@ from rl_zoo.config.user_modules import SourceLoader, unloaded
 from rl_zoo.config.user_modules import extend_import_path as extend_import_path
 from rl_zoo.config.values import IMPORT
 from rl_zoo.core.errors import BadValue, did_you_mean, install_hint
-from rl_zoo.core.renames import renamed
+from rl_zoo.core.renames import format_1_module, renamed
 
 # The short names that RL Baselines3 Zoo's files rely on.
 _NAMES = {
@@ -153,4 +153,4 @@ def path_of(target: Any) -> str | None:
         return None
     if module.__package__ == "" and getattr(module, "__file__", None):
         return f"{module.__file__}:{name}"
-    return f"{module_name}.{name}"
+    return f"{format_1_module(module_name)}.{name}"

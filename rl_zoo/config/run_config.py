@@ -13,6 +13,7 @@ from rl_zoo.config.settings import Settings, mapping, portable, read_setting
 from rl_zoo.config.values import Reader, boolean, choice, duration, integer, number, optional, text, words
 from rl_zoo.config.yaml_io import dump_yaml
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
+from rl_zoo.core.renames import with_public_paths
 
 ALGORITHM_NAMES = (
     "a2c", "ars", "crossq", "ddpg", "dqn", "maskable_ppo", "ppo", "ppo_lstm", "qrdqn", "sac", "td3", "tqc", "trpo",
@@ -157,7 +158,7 @@ class RunConfig:
 
     def section(self) -> Settings:
         """The hyperparameters, ready for YAML or JSON."""
-        return {key: portable(value) for key, value in sorted(self.hyperparams.items())}
+        return {key: portable(with_public_paths(value)) for key, value in sorted(self.hyperparams.items())}
 
     def experiment(self) -> Settings:
         """What sets this experiment apart. Runs that agree on it are seeds of one group."""

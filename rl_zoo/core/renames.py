@@ -1,6 +1,7 @@
 """The names of ours that files of format 1 hold, and what each stands for today."""
 
 import pickle
+import re
 from typing import Any
 
 
@@ -11,6 +12,7 @@ class Fields(dict[str, Any]):
         self.update(fields)
 
 
+_WRAPPER_MODULE = re.compile(r"\brl_zoo\.envs\.(wrappers|consoles|extra_observations)\.(?=[A-Z])")
 _FIELDS = f"{__name__}.Fields"
 # Classes that became plain dicts, and modules that moved.
 RENAMES = {
@@ -38,6 +40,20 @@ def renamed(module: str, name: str) -> tuple[str, str]:
     if RENAMES.get(f"{module}.{name}") == _FIELDS:
         return __name__, Fields.__name__
     return RENAMES.get(module, module), name
+
+
+def format_1_module(module: str) -> str:
+    """The name that a module had. A config in memory keeps it, since the digests of runs and studies hold it."""
+    return next((old for old, new in RENAMES.items() if new == module), module)
+
+
+def with_public_paths(value: Any) -> Any:
+    """A setting as it is stored and compared: with each of our wrappers as `rl_zoo.wrappers.<Name>`."""
+    if isinstance(value, dict):
+        return {with_public_paths(key): with_public_paths(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(with_public_paths, value))
+    return _WRAPPER_MODULE.sub("rl_zoo.wrappers.", value) if isinstance(value, str) else value
 
 
 class RenamingUnpickler(pickle.Unpickler):

@@ -1,6 +1,7 @@
 """Recording a dataset from an agent, or from a person at the keyboard."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -71,14 +72,8 @@ def _record(
 def collect_from_agent(agent: Agent, recording: Recording, n_envs: int, deterministic: bool | None) -> None:
     with contextlib.closing(agent.make_env(n_envs)) as env:
         name = f"agent {'/'.join(agent.path.resolve().parts[-3:])}"
-        _record(
-            recording,
-            agent.config,
-            env,
-            name,
-            lambda env, seed: agent.play(env, seed, deterministic),
-            uses_masks(agent.config),
-        )
+        player = functools.partial(agent.play, deterministic=deterministic)
+        _record(recording, agent.config, env, name, player, uses_masks(agent.config))
 
 
 def _in_window(window: Window, controls: Controls, env: VecEnv) -> Iterator[None]:

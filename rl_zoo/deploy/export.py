@@ -91,10 +91,8 @@ def _check(model: onnx.ModelProto, graph: PolicyGraph, agent: Agent, env: VecEnv
         theirs.append(np.reshape(step.actions, action.shape) + getattr(graph.action_space, "start", 0))
     gaps = np.abs(np.array(ours, float) - theirs).reshape(env.num_envs * CHECK_STEPS, -1).max(axis=1)
     if isinstance(env.action_space, spaces.Box):
-        result, is_right = (
-            f"the largest difference was {gaps.max():.1g}",
-            gaps.max() <= TOLERANCE * max(np.abs(theirs).max(), 1),
-        )
+        result = f"the largest difference was {gaps.max():.1g}"
+        is_right = gaps.max() <= TOLERANCE * max(np.abs(theirs).max(), 1)
     else:
         result, is_right = f"{np.count_nonzero(gaps)} actions differed", (gaps != 0).mean() <= MAX_TIPPED_SHARE
     if not is_right:

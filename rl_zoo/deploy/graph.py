@@ -7,13 +7,14 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 
-from rl_zoo.algos.dqn.learner import allowed_or_all
+from rl_zoo.algos.policies import adapt
 from rl_zoo.core.spaces import Parts, parts_of
 from rl_zoo.envs.vector.stack import base_of, built_in_layers, vec_layers
 from rl_zoo.envs.vector.standard_spaces import standard_space
 from rl_zoo.envs.vector.view import below_view
 
 _COUNTED = (spaces.Discrete, spaces.MultiDiscrete)
+_MEMORY = ("lstm_h", "lstm_c")
 
 
 def input_name(stem: str, key: str | None) -> str:
@@ -58,9 +59,8 @@ class PolicyGraph(torch.nn.Module):
             for key, space in parts_of(layer.observation_space).items() if type(layer) is VecFrameStack else ():
                 kind = np.uint8 if space.dtype == np.uint8 and not self._normalizes_before(layer, key) else np.float32
                 self.states[input_name("frames", key)] = np.zeros((1, *space.shape), kind)
-        if hasattr(policy, "lstm_actor"):
-            n_layers, _, width = policy.lstm_hidden_state_shape
-            self.states |= {name: np.zeros((1, n_layers, width), np.float32) for name in ("lstm_h", "lstm_c")}
+        memory = dict(zip(_MEMORY, adapt(policy).initial_memory(1), strict=False))
+        self.states |= {name: part.transpose(0, 1).cpu().numpy() for name, part in memory.items()}
         self.examples |= self.states
 
     def as_declared(self, parts: Parts) -> dict[str, np.ndarray]:
@@ -97,18 +97,10 @@ class PolicyGraph(torch.nn.Module):
     def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
         inputs, policy = dict(zip(self.examples, tensors, strict=True)), self.policy
         parts = {key: self._prepared(key, inputs) for key in self.keys}
-        observation = parts.get(None, parts)
-        if "lstm_h" in inputs:
-            state = (inputs["lstm_h"].transpose(0, 1), inputs["lstm_c"].transpose(0, 1))
-            no_restart = torch.zeros_like(inputs["lstm_h"][:, 0, 0])
-            action, state = policy._predict(observation, state, no_restart, deterministic=True)
-            inputs["lstm_h"], inputs["lstm_c"] = (part.transpose(0, 1) for part in state)
-        elif "action_mask" in inputs and not hasattr(policy, "action_dist"):
-            values = policy.q_net(observation) if hasattr(policy, "q_net") else policy.quantile_net(observation).mean(1)
-            action = values.masked_fill(~allowed_or_all(inputs["action_mask"]), -torch.inf).argmax(dim=1)
-        else:
-            mask = {"action_masks": inputs["action_mask"]} if "action_mask" in inputs else {}
-            action = policy._predict(observation, deterministic=True, **mask)
+        # The file has the batch first, and torch's LSTM has it second.
+        memory = tuple(inputs[name].transpose(0, 1) for name in _MEMORY if name in inputs)
+        action, memory = adapt(policy).best_actions(parts.get(None, parts), inputs.get("action_mask"), memory)
+        inputs |= {name: part.transpose(0, 1) for name, part in zip(_MEMORY, memory, strict=False)}
         space: Any = self.action_space
         action = action.reshape(-1, *space.shape)
         if isinstance(space, _COUNTED) and np.any(space.start):

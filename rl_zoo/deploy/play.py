@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 from stable_baselines3.common.vec_env import unwrap_vec_normalize
 
+from rl_zoo.algos.policies import PolicyAdapter, adapt
 from rl_zoo.core.console import command, note
 from rl_zoo.core.errors import ZooError
-from rl_zoo.deploy.values import ValueEstimator
 from rl_zoo.envs.registry import has_own_window
 from rl_zoo.envs.video import frame_rate, grab_frame
 from rl_zoo.experiment.agent import Agent, note_evaluation_env
@@ -38,12 +39,12 @@ def _open_window(agent: Agent) -> Window | None:
         return None
 
 
-def _print_step(number: int, step: PlayedStep, value: float | None) -> None:
+@torch.no_grad()
+def _print_step(number: int, step: PlayedStep, adapter: PolicyAdapter) -> None:
+    values = adapter.values(adapter.policy.obs_to_tensor(step.observations)[0], step.actions, step.starts)
+    value = "none" if values is None else f"{float(values[0].mean()):.4g}"
     action = np.array2string(np.asarray(step.actions[0]), precision=3)
-    print(
-        f"Step {number}: action {action}, reward {step.rewards[0]:.4g}, "
-        f"value {'none' if value is None else f'{value:.4g}'}"
-    )
+    print(f"Step {number}: action {action}, reward {step.rewards[0]:.4g}, value {value}")
 
 
 def enjoy(
@@ -67,8 +68,8 @@ def enjoy(
             cleanup.callback(window.close)
         render_mode = "human" if window and draws_itself else "rgb_array" if window or draws_itself else None
         env = cleanup.enter_context(contextlib.closing(agent.make_env(n_envs, seed, render_mode, monitor_dir)))
-        normalizer = unwrap_vec_normalize(env)
-        if show.normalized_rewards and normalizer is not None:
+        normalizer = unwrap_vec_normalize(env) if show.normalized_rewards else None
+        if normalizer is not None:
             normalizer.norm_reward = True
         played: Iterable[PlayedStep] = itertools.islice(agent.play(env, seed, deterministic), steps)
         if show.progress:
@@ -76,34 +77,30 @@ def enjoy(
             from rich.progress import track
 
             played = track(played, "Playing", total=steps, console=Console(stderr=True))
-        estimate = ValueEstimator(agent.model.policy)
+        adapter = adapt(agent.model.policy)
         cleanup.enter_context(contextlib.suppress(KeyboardInterrupt))
         for number, step in enumerate(played, 1):
             totals += step.rewards
             if show.steps:
-                _print_step(number, step, estimate(step))
+                _print_step(number, step, adapter)
             for index, info in enumerate(step.infos):
                 if "episode" in info and result.episodes != episodes:
-                    if show.normalized_rewards and normalizer is not None:
+                    if normalizer is not None:
                         info["episode"]["r"] = totals[index]
                     totals[index] = 0
                     result.add(info)
                     if show.episodes:
-                        print(
-                            f"Episode {result.episodes}: reward {result.returns[-1]:.2f}, length {result.lengths[-1]}",
-                            flush=True,
-                        )
+                        score, length = result.returns[-1], result.lengths[-1]
+                        print(f"Episode {result.episodes}: reward {score:.2f}, length {length}", flush=True)
+            if result.episodes == episodes:
+                break
             try:
-                if result.episodes == episodes or (
-                    window is not None and not draws_itself and not window.show(grab_frame(env), frame_rate(env))
-                ):
+                if window is not None and not draws_itself and not window.show(grab_frame(env), frame_rate(env)):
                     break
             except ZooError as error:
                 note(f"{error} Only scores are printed.")
                 window = None
-    if show.episodes:
-        print(
-            f"Mean {result}"
-            if result.episodes
-            else f"No episode ended. Reward so far: {totals[0]:.2f}. For whole episodes, use --episodes N."
-        )
+    if show.episodes and result.episodes:
+        print(f"Mean {result}")
+    elif show.episodes:
+        print(f"No episode ended. Reward so far: {totals[0]:.2f}. For whole episodes, use --episodes N.")

@@ -33,13 +33,8 @@ def _checkpoint_step(agent: Agent) -> int | None:
 def video_stem(agent: Agent, take: Take) -> str:
     """The name that RL Baselines3 Zoo gives the file."""
     step = _checkpoint_step(agent)
-    model = (
-        f"checkpoint-{step}"
-        if step is not None
-        else "best-model"
-        if agent.path.name == agent.run.best_model.name
-        else "final-model"
-    )
+    model = "best-model" if agent.path.name == agent.run.best_model.name else "final-model"
+    model = model if step is None else f"checkpoint-{step}"
     length = f"-step-0-to-step-{take.steps}" if take.steps else ""
     return f"{model}-{agent.config.algo}-{agent.config.env_name}{length}"
 
@@ -86,10 +81,8 @@ def record_montage(agents: Iterable[Agent], take: Take, path: Path) -> list[Path
             step = _checkpoint_step(agent)
             with contextlib.closing(agent.make_env(take.n_envs, take.seed, "rgb_array")) as env:
                 rates.append(take.rate or frame_rate(env))
-                yield from (
-                    _captioned(frame, "final" if step is None else f"step {step:,}")
-                    for _, frame in _frames(agent, env, take)
-                )
+                caption = "final" if step is None else f"step {step:,}"
+                yield from (_captioned(frame, caption) for _, frame in _frames(agent, env, take))
 
     remaining = frames()
     first = next(remaining)

@@ -1,6 +1,6 @@
 """Reaching into a simulator: pushing a PyBullet body, and scaling masses, frictions and other parameters."""
 
-import contextlib
+from inspect import getattr_static
 from typing import Any
 
 import numpy as np
@@ -62,7 +62,7 @@ def _scale_mujoco(env: Any, quantity: str, part: str, factor: float) -> None:
 
 
 def _scale_attributes(env: Any, name: str, factor: float) -> None:
-    numbers = [key for key in dir(env) if not key.startswith("_") and isinstance(_static(env, key), float)]
+    numbers = [key for key in dir(env) if not key.startswith("_") and isinstance(getattr_static(env, key, None), float)]
     masses = [key for key in _MASS_ATTRIBUTES if key in numbers]
     # CartPole works these out once, from the others.
     derived = ("total_mass", "polemass_length") if "polemass_length" in numbers else ()
@@ -74,13 +74,6 @@ def _scale_attributes(env: Any, name: str, factor: float) -> None:
         setattr(env, key, getattr(env, key) * factor)
     if derived:
         env.total_mass, env.polemass_length = env.masspole + env.masscart, env.masspole * env.length
-
-
-def _static(env: Any, name: str) -> Any:
-    """An attribute of the env or its class, without running a property."""
-    with contextlib.suppress(KeyError):
-        return vars(env)[name]
-    return getattr(type(env), name, None)
 
 
 def _simulator(env: Any) -> Any:

@@ -12,6 +12,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.addons import Addon
+from rl_zoo.algos.policies import adapt
 from rl_zoo.algos.table import ALGORITHMS, uses_masks
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.envs.builder import Role, build_env
@@ -65,8 +66,7 @@ def start_playing(model: BaseAlgorithm, env: VecEnv, *, deterministic: bool, mas
         while True:
             extra = {"action_masks": np.stack(env.env_method("action_masks"))} if masks else {}
             if model.use_sde and not deterministic and starts.any():
-                explorer: Any = getattr(model, "actor", model.policy)
-                explorer.reset_noise(env.num_envs)
+                adapt(model.policy).reset_noise(env.num_envs)
             actions, state = model.predict(observations, state, starts, deterministic, **extra)
             next_observations, rewards, dones, infos = env.step(actions)
             yield PlayedStep(observations, starts, actions, rewards, infos)

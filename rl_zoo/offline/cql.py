@@ -10,7 +10,7 @@ import torch
 from stable_baselines3.common.utils import polyak_update
 from torch.nn import functional
 
-from rl_zoo.algos.dqn.learner import allowed_or_all
+from rl_zoo.algos.policies import mask_values
 from rl_zoo.datasets.transitions import Batch
 from rl_zoo.offline.learner import OfflineLearner, descend
 
@@ -40,9 +40,7 @@ class DiscreteCQL(_Conservative):
         model.exploration_rate = model.exploration_final_eps
 
     def _among(self, values: torch.Tensor, masks: Any) -> torch.Tensor:
-        if masks is None or not self.uses_masks:
-            return values
-        return values.masked_fill(~self._tensor(allowed_or_all(masks)), -math.inf)
+        return mask_values(values, self._tensor(masks) if self.uses_masks and masks is not None else None)
 
     def losses(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """The temporal-difference loss, the penalty, and the mean value of the recorded actions."""

@@ -88,9 +88,8 @@ def _add_one_by_one(buffer: ReplayBuffer, saved: dict[str, Any], path: Path) -> 
     vars(source).update(saved)
     if saved.get("optimize_memory_usage"):
         source.next_observations = np.roll(source.observations, -1, axis=0)
-    if (saved["n_envs"], saved.get("obs_shape")) != (buffer.n_envs, buffer.obs_shape) or isinstance(
-        buffer, HerReplayBuffer
-    ):
+    fits = (saved["n_envs"], saved.get("obs_shape")) == (buffer.n_envs, buffer.obs_shape)
+    if not fits or isinstance(buffer, HerReplayBuffer):
         raise _misfit(path, "observations", saved)
     # With SB3's saving of memory, the oldest observation has been overwritten.
     count = min(source.size() - bool(saved["full"] and saved.get("optimize_memory_usage")), buffer.buffer_size)

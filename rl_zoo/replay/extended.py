@@ -9,7 +9,9 @@ from gymnasium import spaces
 from stable_baselines3.common.buffers import BaseBuffer, ReplayBuffer
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 
+from rl_zoo import replay
 from rl_zoo.core.spaces import map_parts
+from rl_zoo.core.state.listed import ListedState
 from rl_zoo.replay.sum_tree import SumTree
 
 # The values of Schaul et al. (2016), "Prioritized experience replay", for proportional priorities.
@@ -30,13 +32,17 @@ class ExtendedSamples(NamedTuple):
 
 
 def store_row(arrays: Any, row: int, values: Any) -> None:
-    for array, value in (
-        [(arrays[key], values[key]) for key in arrays] if isinstance(arrays, dict) else [(arrays, values)]
-    ):
+    pairs = [(arrays[key], values[key]) for key in arrays] if isinstance(arrays, dict) else [(arrays, values)]
+    for array, value in pairs:
         array[row] = value.reshape(array.shape[1:])
 
 
-class ExtendedReplayBuffer(ReplayBuffer):
+class ExtendedReplayBuffer(
+    ReplayBuffer,
+    ListedState,
+    state="pos full n_steps gamma clip_reward prioritized top_priority progress _drawn _weights",
+    rebuilt="_tree _rows_not_in_tree",
+):
     """Without priorities, it draws the very samples that SB3's buffers would."""
 
     def __init__(
@@ -187,5 +193,9 @@ class ExtendedReplayBuffer(ReplayBuffer):
     def _as_tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(self.device)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_tree": None}
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # A file names the package's function and not this module, which may move. A user's subclass names itself.
+        is_ours = type(self).__module__.startswith(replay.__name__)
+        make = (replay.new_buffer, (type(self).__name__,)) if is_ours else super().__reduce_ex__(protocol)[:2]
+        state, arrays_and_spaces = self.split_attributes()
+        return *make, {**state, **arrays_and_spaces, "_tree": None, "_rows_not_in_tree": []}

@@ -13,7 +13,7 @@ def _packed(stack: np.ndarray) -> bytes:
     return memoryview(zstandard.compress(stack.tobytes(), 1)).tobytes()
 
 
-class FrameReplayBuffer(ExtendedReplayBuffer):
+class FrameReplayBuffer(ExtendedReplayBuffer, state="n_stack ends"):
     """A row holds only the frame that its step added. Stacks are put together from the rows before it.
 
     Nothing is assumed about how stacks are padded or where episodes end. A stack that does not follow from the rows
@@ -26,8 +26,8 @@ class FrameReplayBuffer(ExtendedReplayBuffer):
         super().__init__(*args, **kwargs)
 
     def _make_room_for_observations(self) -> None:
-        channels, *picture = self.obs_shape
-        self.frames = self._rows((channels // self.n_stack, *picture), self.observation_space.dtype)
+        channels, *image = self.obs_shape
+        self.frames = self._rows((channels // self.n_stack, *image), self.observation_space.dtype)
         # How many rows ago the last whole stack was kept, counted up to n_stack.
         self.ages = self._rows((), np.int16)
         self.whole_before, self.whole_after = (np.full(self.ages.shape, None) for _ in range(2))
@@ -47,9 +47,8 @@ class FrameReplayBuffer(ExtendedReplayBuffer):
         elif self.full:
             oldest[:] = before
         for env in range(self.n_envs):
-            follows = (
-                self.size() and self.whole_after[previous, env] is None and np.array_equal(before[env], newest[env])
-            )
+            is_intact = self.size() and self.whole_after[previous, env] is None
+            follows = is_intact and np.array_equal(before[env], newest[env])
             self.ages[row, env] = min(self.ages[previous, env] + 1, self.n_stack) if follows else 0
             self.whole_before[row, env] = None if follows else _packed(before[env])
             is_shifted = np.array_equal(before[env, 1:], after[env, :-1])

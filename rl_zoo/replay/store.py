@@ -23,31 +23,12 @@ from rl_zoo.replay.frames import FrameReplayBuffer
 
 CHUNK_BYTES = 4 * 2**20
 
-_KNOWN_BUFFERS = (
-    ReplayBuffer,
-    DictReplayBuffer,
-    NStepReplayBuffer,
-    HerReplayBuffer,
-    ExtendedReplayBuffer,
-    FrameReplayBuffer,
-)
+_SB3_BUFFERS = (ReplayBuffer, DictReplayBuffer, NStepReplayBuffer, HerReplayBuffer)
+_KNOWN_BUFFERS = (*_SB3_BUFFERS, ExtendedReplayBuffer, FrameReplayBuffer)
 # They write these only at their cursor, so chunks far from it need not even be hashed.
-_WRITTEN_AT_CURSOR = (
-    "observations",
-    "next_observations",
-    "actions",
-    "rewards",
-    "dones",
-    "timeouts",
-    "ep_start",
-    "infos",
-    "next_masks",
-    "frames",
-    "ages",
-    "whole_before",
-    "whole_after",
-)
-_NOT_STATE = ("env", "device", "buffer_size", "_tree", "_rows_not_in_tree")
+_SB3_AT_CURSOR = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts", "ep_start", "infos")
+_WRITTEN_AT_CURSOR = (*_SB3_AT_CURSOR, "next_masks", "frames", "ages", "whole_before", "whole_after")
+_NOT_STATE = ("env", "device", "buffer_size")
 
 
 class DamagedChunk(ZooError):
@@ -84,6 +65,12 @@ def _to_bytes(rows: np.ndarray) -> Any:
     return pickle.dumps(rows) if rows.dtype == object else np.ascontiguousarray(rows).reshape(-1).view(np.uint8).data
 
 
+def _from_bytes(content: bytes, like: np.ndarray) -> np.ndarray:
+    if like.dtype == object:
+        return pickle.loads(content)
+    return np.frombuffer(content, like.dtype).reshape(-1, *like.shape[1:])
+
+
 class ReplayStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -115,11 +102,8 @@ class ReplayStore:
     ) -> Iterator[str]:
         is_familiar = type(buffer) in _KNOWN_BUFFERS
         used = min(buffer.pos + 1, len(array)) if is_familiar and not buffer.full else len(array)
-        known = (
-            self._last["chunks"][name]
-            if self._last and is_familiar and name.partition("/")[0] in _WRITTEN_AT_CURSOR
-            else []
-        )
+        is_at_cursor = is_familiar and name.partition("/")[0] in _WRITTEN_AT_CURSOR
+        known = self._last["chunks"][name] if self._last and is_at_cursor else []
         # One row either side: the last transition may have been marked as cut, and the next holds its observation.
         changed = min(rows_added - self._last["rows_added"] + 2, len(array)) if self._last else 0
         touched = set(np.unique((buffer.pos - np.arange(changed)) % len(array) // size))
@@ -154,12 +138,7 @@ class ReplayStore:
         for name, chunk_names in manifest["chunks"].items():
             array = arrays[name]
             for index, chunk_name in enumerate(chunk_names):
-                content = self._read(chunk_name)
-                rows = (
-                    pickle.loads(content)
-                    if array.dtype == object
-                    else np.frombuffer(content, array.dtype).reshape(-1, *array.shape[1:])
-                )
+                rows = _from_bytes(self._read(chunk_name), array)
                 start = index * manifest["rows_per_chunk"][name]
                 array[start : start + len(rows)] = rows
         restore(manifest["attributes"], {"buffer": buffer}, {})

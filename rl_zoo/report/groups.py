@@ -11,6 +11,7 @@ import numpy as np
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import Settings, flatten
 from rl_zoo.core.errors import ZooError
+from rl_zoo.core.renames import with_public_paths
 from rl_zoo.report.likeness import evaluation_remarks, source_remarks
 from rl_zoo.report.run_logs import Series, evaluations, training_episodes
 from rl_zoo.report.selection import Selection
@@ -64,7 +65,8 @@ def _settings(config: RunConfig) -> Settings:
     """With what is merely switched off left out, so that `normalize: false` equals no such key."""
     blank = RunConfig().experiment()
     blank |= {"normalize": False, "env_kwargs": {}, "policy_kwargs": {}, "n_envs": 1, "frame_stack": None, "addons": []}
-    given = {key: value for key, value in config.experiment().items() if key not in blank or value != blank[key]}
+    settings = with_public_paths(config.experiment())
+    given = {key: value for key, value in settings.items() if key not in blank or value != blank[key]}
     return flatten({**given, "algo": config.algo, "env": config.env})
 
 

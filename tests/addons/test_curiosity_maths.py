@@ -21,7 +21,7 @@ from rl_zoo.addons.curiosity.episodic import EpisodicCuriosity
 from rl_zoo.addons.curiosity.icm import Icm, IcmNetwork
 from rl_zoo.addons.curiosity.reachability import Memories, draw_pairs
 from rl_zoo.addons.curiosity.rnd import Rnd
-from rl_zoo.addons.rollouts import RolloutReader, Transitions, add_rewards
+from rl_zoo.addons.curiosity.rollouts import RolloutReader, Transitions, add_rewards
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.experiment.building.addon_context import make_addons
 from tests.toys import Walk

@@ -6,6 +6,7 @@ import pickle
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -19,7 +20,7 @@ from torch import Tensor, nn
 
 from rl_zoo.addons.base import Addon, Refusal
 from rl_zoo.addons.curiosity.encoders import ordered_parts
-from rl_zoo.addons.rollouts import RolloutReader, Transitions
+from rl_zoo.addons.curiosity.rollouts import RolloutReader, Transitions
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.values import Reader, boolean, integer, number
 from rl_zoo.core.errors import NotFinite
@@ -32,6 +33,7 @@ NETWORK_FORMAT = 1
 Losses = tuple[Tensor, dict[str, Tensor]]
 
 
+@dataclass(eq=False)
 class Curiosity(Addon, ABC):
     """Adds `scale * bonus` to the rewards that the algorithm learns from. The env and its logs never see it."""
 
@@ -44,22 +46,16 @@ class Curiosity(Addon, ABC):
         **dict.fromkeys(("hidden", "features"), integer(1, 2**13)),
     }
 
-    def __init__(
-        self,
-        scale: float,
-        normalize: bool,
-        bonus_only: bool,
-        learning_rate: float,
-        batch_size: int,
-        n_epochs: int,
-        hidden: int,
-        features: int,
-    ) -> None:
-        self.scale, self.normalize, self.bonus_only = scale, normalize, bonus_only
-        self.learning_rate, self.batch_size, self.n_epochs = learning_rate, batch_size, n_epochs
-        self.hidden, self.features = hidden, features
-        # Of all the bonuses so far, before scaling.
-        self.count, self.sum_of_squares = 0, 0.0
+    scale: float = 0.01
+    normalize: bool = True
+    bonus_only: bool = False
+    learning_rate: float = 1e-3
+    batch_size: int = 256
+    n_epochs: int = 1
+    hidden: int = 128
+    features: int = 32
+    # Of all the bonuses so far, before scaling.
+    count, sum_of_squares = 0, 0.0
 
     @abstractmethod
     def make_network(self, model: BaseAlgorithm) -> nn.Module:
@@ -88,8 +84,8 @@ class Curiosity(Addon, ABC):
         trained = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
         self.optimizer = torch.optim.Adam(trained, self.learning_rate, fused=True)
         # The first of several looks after the env's reward, before any bonus has been added to it.
-        kin = [addon for addon in self.context.addons if isinstance(addon, Curiosity)]
-        self.is_first, self.drops_reward = kin[0] is self, any(addon.bonus_only for addon in kin)
+        curious = [addon for addon in self.context.addons if isinstance(addon, Curiosity)]
+        self.is_first, self.drops_reward = curious[0] is self, any(addon.bonus_only for addon in curious)
         if path := self.earlier_network():
             self._load_network(path)
 
@@ -105,9 +101,8 @@ class Curiosity(Addon, ABC):
         # The bonus is worked out now, as one stored with the step would soon be stale.
         rewards = batch.rewards.cpu().numpy().copy()
         self._on_extrinsic(rewards)
-        transitions = Transitions(
-            ordered_parts(batch.observations), batch.actions, ordered_parts(batch.next_observations)
-        )
+        before, after = ordered_parts(batch.observations), ordered_parts(batch.next_observations)
+        transitions = Transitions(before, batch.actions, after)
         rewards += self._reward(transitions, None).reshape(rewards.shape)
         return batch._replace(rewards=torch.as_tensor(rewards, device=batch.rewards.device))
 

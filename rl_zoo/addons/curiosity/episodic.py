@@ -1,6 +1,7 @@
 """Episodic curiosity through reachability, of Savinov and others (2018)."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -8,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from torch import nn
 from torch.nn import functional
@@ -22,7 +24,7 @@ from rl_zoo.addons.curiosity.reachability import (
     draw_pairs,
     reachability_logits,
 )
-from rl_zoo.addons.rollouts import Transitions
+from rl_zoo.addons.curiosity.rollouts import Transitions
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.values import Reader, boolean, integer, number, optional, text
 from rl_zoo.core.errors import BadValue
@@ -36,6 +38,7 @@ def _percentile(value: Any) -> float:
     return percent
 
 
+@dataclass(eq=False)
 class EpisodicCuriosity(Curiosity):
     """Pays for observations that are many steps from those which the episode has already visited."""
 
@@ -50,30 +53,21 @@ class EpisodicCuriosity(Curiosity):
         "train": boolean,
     }
 
-    def __init__(
-        self,
-        scale: float = 0.03,
-        normalize: bool = False,
-        bonus_only: bool = False,
-        offset: float = 0.5,
-        percentile: float = 90,
-        memory_size: int = 200,
-        near: int = 5,
-        far: int = 25,
-        load: str | None = None,
-        train: bool = True,
-        train_freq: int = 4096,
-        learning_rate: float = 1e-3,
-        batch_size: int = 256,
-        n_epochs: int = 2,
-        hidden: int = 128,
-        features: int = 32,
-    ) -> None:
-        super().__init__(scale, normalize, bonus_only, learning_rate, batch_size, n_epochs, hidden, features)
-        if far <= near:
-            raise Refusal(f"far ({far}) must be more steps than near ({near}).")
-        self.offset, self.percentile, self.memory_size = offset, percentile, memory_size
-        self.near, self.far, self.load, self.train, self.train_freq = near, far, load, train, train_freq
+    scale: float = 0.03
+    normalize: bool = False
+    n_epochs: int = 2
+    offset: float = 0.5
+    percentile: float = 90
+    memory_size: int = 200
+    near: int = 5
+    far: int = 25
+    load: str | None = None
+    train: bool = True
+    train_freq: int = 4096
+
+    def __post_init__(self) -> None:
+        if self.far <= self.near:
+            raise Refusal(f"far ({self.far}) must be more steps than near ({self.near}).")
         # The rollouts since the network last trained: their episode starts, and each part of their observations.
         self.history: list[list[np.ndarray]] = []
 
@@ -81,7 +75,7 @@ class EpisodicCuriosity(Curiosity):
         if not issubclass(algorithm, OnPolicyAlgorithm):
             raise Refusal(
                 f"its bonus follows each episode in order, and {config.algo} does not learn from rollouts. "
-                "Use ppo or a2c" + (", or the add-on icm or rnd." if hasattr(algorithm, "load_replay_buffer") else ".")
+                "Use ppo or a2c" + (", or the add-on icm or rnd." if issubclass(algorithm, OffPolicyAlgorithm) else ".")
             )
 
     def make_network(self, model: BaseAlgorithm) -> nn.Module:
@@ -154,9 +148,10 @@ class EpisodicCuriosity(Curiosity):
         return loss, {"loss": loss, "accuracy": (margins > 0).float().mean()}
 
     def state_dict(self) -> dict[str, Any]:
-        return {**super().state_dict(), "history": self.history, "memories": vars(self.memories)}
+        memories = {"entries": self.memories.entries, "sizes": self.memories.sizes}
+        return {**super().state_dict(), "history": self.history, "memories": memories}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self.history = state["history"]
-        vars(self.memories).update(state["memories"])
+        self.memories.entries, self.memories.sizes = state["memories"]["entries"], state["memories"]["sizes"]

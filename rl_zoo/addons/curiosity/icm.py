@@ -1,6 +1,7 @@
 """The Intrinsic Curiosity Module of Pathak, Agrawal, Efros and Darrell (2017)."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch.nn import functional
 
 from rl_zoo.addons.curiosity.base import Curiosity, Losses, PredictionCuriosity
 from rl_zoo.addons.curiosity.encoders import Encoder, Inputs, mlp
-from rl_zoo.addons.rollouts import Transitions
+from rl_zoo.addons.curiosity.rollouts import Transitions
 from rl_zoo.config.values import Reader, number
 
 
@@ -54,6 +55,7 @@ class IcmNetwork(nn.Module):
         return errors, (loss, {"inverse_loss": inverse, "forward_loss": forward})
 
 
+@dataclass(eq=False)
 class Icm(PredictionCuriosity):
     """Pays for steps whose next features the forward model gets wrong."""
 
@@ -63,21 +65,9 @@ class Icm(PredictionCuriosity):
         **dict.fromkeys(("inverse_weight", "forward_weight"), number(0)),
     }
 
-    def __init__(
-        self,
-        scale: float = 0.01,
-        normalize: bool = True,
-        bonus_only: bool = False,
-        inverse_weight: float = 0.8,
-        forward_weight: float = 0.2,
-        learning_rate: float = 1e-3,
-        batch_size: int = 256,
-        n_epochs: int = 1,
-        hidden: int = 128,
-        features: int = 32,
-    ) -> None:
-        super().__init__(scale, normalize, bonus_only, learning_rate, batch_size, n_epochs, hidden, features)
-        self.weights = (inverse_weight, forward_weight)
+    inverse_weight: float = 0.8
+    forward_weight: float = 0.2
 
     def make_network(self, model: BaseAlgorithm) -> nn.Module:
-        return IcmNetwork(model.observation_space, model.action_space, self.hidden, self.features, self.weights)
+        weights = (self.inverse_weight, self.forward_weight)
+        return IcmNetwork(model.observation_space, model.action_space, self.hidden, self.features, weights)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from rl_zoo.addons.curiosity.base import Losses, PredictionCuriosity
 from rl_zoo.addons.curiosity.encoders import Encoder, Inputs
-from rl_zoo.addons.rollouts import Transitions
+from rl_zoo.addons.curiosity.rollouts import Transitions
 
 
 class RndNetwork(nn.Module):
@@ -33,19 +33,6 @@ class Rnd(PredictionCuriosity):
     """Pays for observations on which a trained network does not yet match a fixed random one."""
 
     name = "rnd"
-
-    def __init__(
-        self,
-        scale: float = 0.01,
-        normalize: bool = True,
-        bonus_only: bool = False,
-        learning_rate: float = 1e-3,
-        batch_size: int = 256,
-        n_epochs: int = 1,
-        hidden: int = 128,
-        features: int = 32,
-    ) -> None:
-        super().__init__(scale, normalize, bonus_only, learning_rate, batch_size, n_epochs, hidden, features)
 
     def make_network(self, model: BaseAlgorithm) -> nn.Module:
         return RndNetwork(model.observation_space, self.hidden, self.features)

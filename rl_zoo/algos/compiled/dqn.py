@@ -8,6 +8,7 @@ import numpy as np
 from rl_zoo.algos.compiled.base import Compiled
 from rl_zoo.algos.compiled.networks.batches import Batch, batches
 from rl_zoo.algos.compiled.networks.binding import (
+    BoundNetworks,
     FlatParameters,
     FlatWeights,
     clip_and_step,
@@ -16,22 +17,19 @@ from rl_zoo.algos.compiled.networks.binding import (
 )
 from rl_zoo.algos.compiled.networks.cnn import make_features
 from rl_zoo.algos.compiled.networks.features import batch_length, why_not_features, why_not_own_policy
-from rl_zoo.algos.dqn.learner import ExtendedDQN, QLearner, QOptions, allowed_or_all
+from rl_zoo.algos.dqn.learner import ExtendedDQN, QLearner, QOptions
+from rl_zoo.algos.policies import adapt, allowed_or_all
 from rl_zoo.engine import optimizers
 from rl_zoo.engine.nn import mlp
 from rl_zoo.engine.value_losses import chosen_action_loss
 from rl_zoo.replay.extended import ExtendedReplayBuffer
 
 
-def _layers(network: Any) -> Any:
-    return network.q_net if hasattr(network, "q_net") else network.quantile_net
-
-
 class QNetwork:
-    def __init__(self, network: Any, parameters: FlatWeights, capacity: int) -> None:
+    def __init__(self, network: Any, layers: Any, parameters: FlatWeights, capacity: int) -> None:
         self.parameters = parameters
         self.features = make_features(network, parameters, capacity)
-        self.layers = parameters.mlp(_layers(network), capacity)
+        self.layers = parameters.mlp(layers, capacity)
 
     def __call__(self, observations: Any) -> np.ndarray:
         self.inputs = self.features(observations)
@@ -43,25 +41,15 @@ class QNetwork:
             self.features.backward(grad_inputs)
 
 
-class QNetworks:
-    """A Q-learner as the kernels see it."""
-
+class QNetworks(BoundNetworks):
     def __init__(self, model: QLearner, capacity: int) -> None:
-        online, target = model._networks()
+        adapter = adapt(model.policy)
+        online, target = adapter.networks(model)
         self.capacity = capacity
-        self.trained = [FlatParameters(optimizer) for optimizer in self._optimizers(model)]
-        self.online = QNetwork(online, self.trained[0], capacity)
-        self.target = QNetwork(target, FlatWeights(target.parameters()), capacity)
-
-    @staticmethod
-    def _optimizers(model: QLearner) -> list[Any]:
-        return [model.policy.optimizer, *([model.dueling_head.optimizer] if model.dueling_head else [])]
-
-    def is_bound_to(self, model: QLearner) -> bool:
-        return (
-            all(map(FlatParameters.is_bound_to, self.trained, self._optimizers(model)))
-            and self.target.parameters.is_bound()
-        )
+        self.trained = [FlatParameters(optimizer) for optimizer in model._optimizers()]
+        self.targets = [FlatWeights(target.parameters())]
+        self.online = QNetwork(online, adapter.layers(online), self.trained[0], capacity)
+        self.target = QNetwork(target, adapter.layers(target), self.targets[0], capacity)
 
 
 def best_actions(values: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
@@ -72,12 +60,13 @@ class CompiledQLearner(Compiled, QLearner):
     def _why_not_covered(self) -> str | None:
         if reason := why_not_own_policy(self):
             return reason
-        online, target = self._networks()
+        adapter = adapt(self.policy)
+        online, target = adapter.networks(self)
         if [online, target] != list(self.policy.children()):
             return "the model's Q-networks are not its policy's"
         return (
             why_not_features(online, supports_cnn=True)
-            or why_not_layers(_layers(online))
+            or why_not_layers(adapter.layers(online))
             or why_not_optimizer(self.policy.optimizer, online.parameters())
         )
 

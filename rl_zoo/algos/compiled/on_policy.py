@@ -13,13 +13,12 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.algos.compiled.base import Compiled
-from rl_zoo.algos.compiled.networks.actor_critic import CompiledPolicy, TorchPolicy, why_not_policy
+from rl_zoo.algos.compiled.networks.actor_critic import CompiledPolicy, TorchPolicy, bounded, why_not_policy
 from rl_zoo.algos.compiled.networks.binding import clip_and_step
 from rl_zoo.algos.compiled.networks.features import batch_length
 from rl_zoo.core.spaces import map_parts
 from rl_zoo.engine import actor_critic as kernels
 from rl_zoo.engine.actor_critic import Objective, Rollout
-from rl_zoo.replay.extended import store_row
 
 _COLUMNS = ("values", "log_probs", "advantages", "returns")
 # A kernel can't be interrupted, so it is given no more than this at once, beyond one epoch.
@@ -30,30 +29,10 @@ def _limit(value: float | None) -> float:
     return math.inf if value is None else float(value)
 
 
-def _add(
-    buffer: Any, observations: Any, actions: np.ndarray, rewards: np.ndarray, starts: Any, values: np.ndarray,
-    log_probs: np.ndarray, masks: np.ndarray | None,
-) -> None:  # fmt: skip
-    """What the buffer's `add` does, without its copies and tensors."""
-    row = buffer.pos
-    store_row(buffer.observations, row, observations)
-    if masks is not None:
-        store_row(buffer.action_masks, row, masks)
-    buffer.actions[row] = actions.reshape(buffer.n_envs, -1)
-    buffer.rewards[row] = rewards
-    buffer.episode_starts[row] = starts
-    buffer.values[row] = values
-    buffer.log_probs[row] = log_probs
-    buffer.pos += 1
-
-
-def _add_by_sb3(
-    buffer: Any, observations: Any, actions: np.ndarray, rewards: np.ndarray, starts: Any, values: np.ndarray,
-    log_probs: np.ndarray, masks: np.ndarray | None,
-) -> None:  # fmt: skip
-    tensors = torch.from_numpy(values[:, None]), torch.from_numpy(log_probs)
-    extra = {} if masks is None else {"action_masks": masks}
-    buffer.add(observations, actions.reshape(buffer.n_envs, -1), rewards, starts, *tensors, **extra)
+def _losses(statistics: np.ndarray, policy_name: str) -> dict[str, float]:
+    """By SB3's names, of which the policy loss's differs between PPO and A2C."""
+    columns = {"entropy_loss": kernels.ENTROPY_LOSS, policy_name: kernels.POLICY_LOSS, "value_loss": kernels.VALUE_LOSS}
+    return {name: statistics[column] for name, column in columns.items()}
 
 
 class CompiledOnPolicy(Compiled, OnPolicyAlgorithm):
@@ -62,10 +41,12 @@ class CompiledOnPolicy(Compiled, OnPolicyAlgorithm):
     buffer_classes: tuple[type, ...] = (RolloutBuffer, DictRolloutBuffer)
 
     def _why_not_covered(self) -> str | None:
-        is_stock = type(self.rollout_buffer) in self.buffer_classes
-        return why_not_policy(self) or (
-            None if is_stock else f"the rollout buffer is {type(self.rollout_buffer).__name__}"
-        )
+        if type(self.rollout_buffer) not in self.buffer_classes:
+            return why_not_policy(self) or f"the rollout buffer is {type(self.rollout_buffer).__name__}"
+        return why_not_policy(self)
+
+    def _optimizers(self) -> list[torch.optim.Optimizer]:
+        return [self.policy.optimizer]
 
     def _minibatch_size(self) -> int:
         return self.rollout_buffer.buffer_size * self.n_envs
@@ -108,7 +89,7 @@ class CompiledOnPolicy(Compiled, OnPolicyAlgorithm):
                 noise = actor.draw_noise(env.num_envs)
             features, action_masks = actor.features(observations), self._action_masks(env, *args)
             actions, step_log_probs, step_values = actor.step(features, noise, action_masks)
-            clipped_actions = actor.bounded(actions)
+            clipped_actions = bounded(self.policy, actions)
             new_obs, rewards, dones, infos = env.step(clipped_actions)
             self.num_timesteps += env.num_envs
 
@@ -126,60 +107,34 @@ class CompiledOnPolicy(Compiled, OnPolicyAlgorithm):
             self._update_info_buffer(infos, dones)
             for info_index, info in enumerate(infos):
                 # A time limit is not a terminal state: keep bootstrapping from the last observation.
-                if (
-                    info.get("TimeLimit.truncated")
-                    and dones[info_index]
-                    and info.get("terminal_observation") is not None
-                ):
+                is_cut = dones[info_index] and info.get("TimeLimit.truncated")
+                if is_cut and info.get("terminal_observation") is not None:
                     last = actor.features(map_parts(lambda part: np.array([part]), info["terminal_observation"]))
                     rewards[info_index] += self.gamma * actor.values(last)[0]
-            add = _add_by_sb3 if isinstance(actor, TorchPolicy) else _add
-            add(
-                rollout_buffer,
-                self._last_obs,
-                actions,
-                rewards,
-                self._last_episode_starts,
-                step_values,
-                step_log_probs,
-                action_masks,
-            )
+            transition = (self._last_obs, actions.reshape(env.num_envs, -1), rewards, self._last_episode_starts)
+            actor.store(rollout_buffer, transition, step_values, step_log_probs, action_masks)
             self._last_obs, self._last_episode_starts = new_obs, dones  # type: ignore[assignment]
 
         last_values = actor.values(actor.features(new_obs))
-        if isinstance(actor, TorchPolicy):
-            rollout_buffer.compute_returns_and_advantage(
-                last_values=torch.from_numpy(last_values[:, None]), dones=dones
-            )
-        else:
-            self._finish_rollout(rollout_buffer, last_values, dones)
+        actor.finish_rollout(rollout_buffer, last_values, dones)
         callback.update_locals({"values": torch.from_numpy(last_values[:, None]), "n_steps": n_rollout_steps})
         callback.on_rollout_end()
         return True
-
-    @staticmethod
-    def _finish_rollout(buffer: RolloutBuffer, last_values: np.ndarray, dones: np.ndarray) -> None:
-        kernels.estimate_advantages(
-            buffer.rewards, buffer.values, buffer.episode_starts, last_values, np.asarray(dones, bool),
-            float(buffer.gamma), float(buffer.gae_lambda), buffer.advantages,
-        )  # fmt: skip
-        buffer.returns = buffer.advantages + buffer.values
-        buffer.full = True
 
     def _compiled_actions(self, observation: Any, deterministic: bool, masks: Any = None) -> np.ndarray | None:
         n = batch_length(observation, self.observation_space)
         if not n or (compiled := self._bind(n)) is None:
             return None
         noise = None if deterministic else compiled.draw_noise(n)
-        return np.asarray(compiled.bounded(compiled.act(compiled.features(observation), noise, masks)[0]))
+        return bounded(self.policy, compiled.act(compiled.features(observation), noise, masks)[0])
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: np.ndarray | None = None, deterministic: bool = False
     ) -> tuple[np.ndarray, Any]:
         actions = self._compiled_actions(observation, deterministic)
-        return (
-            super().predict(observation, state, episode_start, deterministic) if actions is None else (actions, state)
-        )
+        if actions is None:
+            return super().predict(observation, state, episode_start, deterministic)
+        return actions, state
 
     def _samples(self, compiled: CompiledPolicy) -> tuple[Rollout, np.ndarray]:
         """The rollout in SB3's order, and its images or features. This leaves the buffer as its `get` would."""
@@ -267,17 +222,10 @@ class CompiledClipping(CompiledOnPolicy):
             if is_cut:
                 break
         means = np.concatenate(epochs).mean(axis=0)
-        self._record_update(
-            compiled,
-            data,
-            entropy_loss=means[kernels.ENTROPY_LOSS],
-            policy_gradient_loss=means[kernels.POLICY_LOSS],
-            value_loss=means[kernels.VALUE_LOSS],
-            clip_fraction=means[kernels.CLIP_FRACTION],
-            approx_kl=epochs[-1][:, kernels.APPROX_KL].mean(),
-            loss=epochs[-1][-1, kernels.LOSS],
-            **clips,
-        )
+        metrics = _losses(means, "policy_gradient_loss")
+        metrics["clip_fraction"] = means[kernels.CLIP_FRACTION]
+        metrics["approx_kl"] = epochs[-1][:, kernels.APPROX_KL].mean()
+        self._record_update(compiled, data, **metrics, loss=epochs[-1][-1, kernels.LOSS], **clips)
 
 
 class CompiledPPO(CompiledClipping, PPO):
@@ -295,10 +243,4 @@ class CompiledA2C(CompiledOnPolicy, A2C):
         data, inputs = self._samples(compiled)
         (statistics,), _ = self._train_epoch(compiled, objective, data, inputs, np.arange(len(data.returns)))
         self._n_updates += 1
-        self._record_update(
-            compiled,
-            data,
-            entropy_loss=statistics[kernels.ENTROPY_LOSS],
-            policy_loss=statistics[kernels.POLICY_LOSS],
-            value_loss=statistics[kernels.VALUE_LOSS],
-        )
+        self._record_update(compiled, data, **_losses(statistics, "policy_loss"))

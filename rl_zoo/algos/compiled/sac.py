@@ -15,7 +15,6 @@ class CompiledSoftLearner(CompiledActorCritic):
     """SAC's update. TQC differs only in what its critics are."""
 
     actor_class = staticmethod(make_soft_actor)
-    ent_coef_optimizer: Any
     ent_coef_tensor: Any
     target_entropy: Any
     target_update_interval: int
@@ -35,15 +34,12 @@ class CompiledSoftLearner(CompiledActorCritic):
         if (compiled := self._bind_to_train(batch_size)) is None:
             return super().train(gradient_steps, batch_size)
         actor, critics, temperature = compiled.actor, compiled.critics, compiled.actor.temperature
-        optimizers = [self.actor.optimizer, self.critic.optimizer]
-        self._update_learning_rate(optimizers + ([self.ent_coef_optimizer] if temperature else []))
+        self._update_learning_rate(self._optimizers())
         anneal_beta(self)
         log: dict[str, list[float]] = {"ent_coef": [], "actor_loss": [], "critic_loss": [], "ent_coef_loss": []}
         for step, batch in enumerate(batches(self, gradient_steps, batch_size, compiled.features.n_inputs)):
-            features, next_features = (
-                compiled.features(batch.observations),
-                compiled.next_features(batch.next_observations),
-            )
+            features = compiled.features(batch.observations)
+            next_features = compiled.next_features(batch.next_observations)
             alpha = float(np.exp(temperature.weights[0])) if temperature else self.ent_coef_tensor.item()
             noise, next_noise = actor.draw_noise(batch_size)
             log["ent_coef"].append(alpha)

@@ -17,14 +17,11 @@ from rl_zoo.engine.nn import mlp
 class DeterministicActor:
     def __init__(self, model: Any, capacity: int) -> None:
         self.parameters = FlatParameters(model.actor.optimizer)
-        self.trained = [self.parameters]
         self.target_parameters = FlatWeights(model.actor_target.parameters())
+        self.trained, self.targets = [self.parameters], [self.target_parameters]
         # The last module is the tanh that bounds the action.
         self.network = self.parameters.mlp(model.actor.mu[:-1], capacity)
         self.target = self.target_parameters.mlp(model.actor_target.mu[:-1], capacity)
-
-    def is_bound_to(self, model: Any) -> bool:
-        return self.parameters.is_bound_to(model.actor.optimizer) and self.target_parameters.is_bound()
 
     def act(self, features: np.ndarray, deterministic: bool = True) -> np.ndarray:
         return np.asarray(np.tanh(mlp.forward(self.network, features)))
@@ -39,16 +36,14 @@ class CompiledTD3(CompiledActorCritic, PrioritizedTD3):
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         if (compiled := self._bind_to_train(batch_size)) is None:
             return super().train(gradient_steps, batch_size)
-        self._update_learning_rate([self.actor.optimizer, self.critic.optimizer])
+        self._update_learning_rate(self._optimizers())
         anneal_beta(self)
         actor, critics = compiled.actor, compiled.critics
         actor_losses, critic_losses = [], []
         for batch in batches(self, gradient_steps, batch_size, compiled.features.n_inputs):
             self._n_updates += 1
-            features, next_features = (
-                compiled.features(batch.observations),
-                compiled.next_features(batch.next_observations),
-            )
+            features = compiled.features(batch.observations)
+            next_features = compiled.next_features(batch.next_observations)
             noise = torch.randn(batch.actions.shape).numpy() * np.float32(self.target_policy_noise)
             noise = noise.clip(-self.target_noise_clip, self.target_noise_clip)
             next_actions = (np.tanh(mlp.forward(actor.target, next_features)) + noise).clip(-1, 1)

@@ -13,6 +13,7 @@ from stable_baselines3.common.utils import polyak_update
 from torch.nn import functional
 
 from rl_zoo.algos.dqn.dueling import DuelingHead
+from rl_zoo.algos.policies import adapt, allowed_or_all, mask_values
 from rl_zoo.algos.prioritized import anneal_beta
 
 
@@ -30,12 +31,7 @@ class QOptions:
     action_masks: bool = False
 
 
-def allowed_or_all(masks: Any) -> Any:
-    """A state that allows no action is taken to allow all. Works on arrays and on tensors."""
-    return masks | ~masks.any(1)[:, None]
-
-
-def _drawn_by_score(scores: np.ndarray) -> np.ndarray:
+def _sample_softmax(scores: np.ndarray) -> np.ndarray:
     """Samples from each row's softmax, by the Gumbel trick. A score of minus infinity is never drawn."""
     return np.asarray((scores + np.random.gumbel(size=scores.shape)).argmax(axis=1))
 
@@ -52,25 +48,22 @@ class QLearner(OffPolicyAlgorithm):
     _n_calls: int
 
     def extend(self, settings: Mapping[str, Any]) -> None:
-        self.take_options(
-            QOptions(**{field.name: settings[field.name] for field in fields(QOptions) if field.name in settings})
-        )
+        given = {field.name: settings[field.name] for field in fields(QOptions) if field.name in settings}
+        self.take_options(QOptions(**given))
         if self.options.max_grad_value is not None and "max_grad_norm" not in settings:
             self.max_grad_norm = math.inf
 
     def take_options(self, options: QOptions) -> None:
         self.options = options
         if options.dueling:
-            self.dueling_head = DuelingHead(
-                self.policy.q_net.q_net[-1], self.policy.optimizer, self.policy.optimizer_kwargs
-            )
+            policy = self.policy
+            self.dueling_head = DuelingHead(policy.q_net.q_net[-1], policy.optimizer, policy.optimizer_kwargs)
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "options", "dueling_head"]
 
-    def _networks(self) -> tuple[Any, Any]:
-        """The online network and its target."""
-        raise NotImplementedError
+    def _optimizers(self) -> list[torch.optim.Optimizer]:
+        return [self.policy.optimizer, *([self.dueling_head.optimizer] if self.dueling_head else [])]
 
     def _loss(self, batch: Any, discounts: Any) -> tuple[torch.Tensor, torch.Tensor]:
         """Each transition's loss, and the error that sets its priority."""
@@ -82,14 +75,13 @@ class QLearner(OffPolicyAlgorithm):
         if kind == "linear":
             return float(model.exploration_schedule(self._current_progress_remaining))
         if kind == "exponential":
-            return float(
-                first * (last / first) ** min((1 - self._current_progress_remaining) / model.exploration_fraction, 1)
-            )
+            elapsed = min((1 - self._current_progress_remaining) / model.exploration_fraction, 1)
+            return float(first * (last / first) ** elapsed)
         return 0.0 if kind == "softmax" else float(np.interp(self.num_timesteps, *np.transpose(kind)))
 
     def _update_target(self) -> None:
         model: Any = self
-        online, target = self._networks()
+        online, target = adapt(self.policy).networks(self)
         polyak_update(online.parameters(), target.parameters(), self.tau)
         polyak_update(model.batch_norm_stats, model.batch_norm_stats_target, 1.0)
 
@@ -103,8 +95,7 @@ class QLearner(OffPolicyAlgorithm):
     def _action_values(self, observation: Any) -> np.ndarray:
         self.policy.set_training_mode(False)
         with torch.no_grad():
-            values = self._networks()[0](self.policy.obs_to_tensor(observation)[0])
-        return np.asarray((values if values.ndim == 2 else values.mean(dim=1)).cpu().numpy())
+            return np.asarray(adapt(self.policy).action_values(self.policy.obs_to_tensor(observation)[0]).cpu())
 
     def _greedy_actions(self, observation: Any) -> np.ndarray:
         return np.atleast_1d(self.policy.predict(observation, deterministic=True)[0])
@@ -123,9 +114,9 @@ class QLearner(OffPolicyAlgorithm):
         elif uses_values:
             values = self._action_values(observation)
             values = values if masks is None else np.where(masks, values, -np.inf)
-            actions = _drawn_by_score(values / self.options.temperature) if is_soft else values.argmax(axis=1)
+            actions = _sample_softmax(values / self.options.temperature) if is_soft else values.argmax(axis=1)
         elif masks is not None:
-            actions = _drawn_by_score(np.where(masks, 0, -np.inf))
+            actions = _sample_softmax(np.where(masks, 0, -np.inf))
         else:
             first_part = next(iter(observation.values())) if isinstance(observation, dict) else observation
             actions = np.array([self.action_space.sample() for _ in range(len(first_part) if is_batch else 1)])
@@ -137,17 +128,16 @@ class QLearner(OffPolicyAlgorithm):
         assert self.env is not None
         masks = allowed_or_all(np.array(self.env.env_method("action_masks"), bool).reshape(n_envs, -1))
         if self.num_timesteps < learning_starts:
-            actions = _drawn_by_score(np.where(masks, 0, -np.inf))
+            actions = _sample_softmax(np.where(masks, 0, -np.inf))
         else:
             actions = self.predict(self._last_obs, action_masks=masks)[0]
         return actions, actions
 
     def _begin_training(self) -> None:
-        head = self.dueling_head
-        self._update_learning_rate([self.policy.optimizer, *([head.optimizer] if head else [])])
+        self._update_learning_rate(self._optimizers())
         anneal_beta(self)
-        if head:
-            head.catch_up(self.policy.q_net.q_net[-1])
+        if self.dueling_head:
+            self.dueling_head.catch_up(self.policy.q_net.q_net[-1])
 
     def _record_training(self, losses: list[float]) -> None:
         self._n_updates += len(losses)
@@ -187,14 +177,10 @@ class QLearner(OffPolicyAlgorithm):
 
     @staticmethod
     def _best_next_actions(values: torch.Tensor, batch: Any) -> torch.Tensor:
-        masks = getattr(batch, "next_masks", None)
-        return (values if masks is None else values.masked_fill(~allowed_or_all(masks), -math.inf)).argmax(1, True)
+        return mask_values(values, getattr(batch, "next_masks", None)).argmax(1, True)
 
 
 class ExtendedDQN(QLearner, DQN):
-    def _networks(self) -> tuple[Any, Any]:
-        return self.q_net, self.q_net_target
-
     def _loss(self, batch: Any, discounts: Any) -> tuple[torch.Tensor, torch.Tensor]:
         with torch.no_grad():
             next_values = self.q_net_target(batch.next_observations)

@@ -12,9 +12,6 @@ from rl_zoo.algos.dqn.learner import QLearner
 class ExtendedQRDQN(QLearner, QRDQN):
     """A transition's priority is its loss."""
 
-    def _networks(self) -> tuple[Any, Any]:
-        return self.quantile_net, self.quantile_net_target
-
     def _loss(self, batch: Any, discounts: Any) -> tuple[torch.Tensor, torch.Tensor]:
         rows = torch.arange(len(batch.actions), device=self.device)
         with torch.no_grad():

@@ -12,6 +12,7 @@ from gymnasium import Space
 from gymnasium.utils import EzPickle
 
 from rl_zoo.core.renames import RenamingUnpickler
+from rl_zoo.core.state.listed import ListedState
 
 
 class Stateful(Protocol):
@@ -112,14 +113,18 @@ def capture(
         if is_stateful(target):
             own[name] = target.state_dict()
             continue
-        wanted = {key: value for key, value in vars(target).items() if not is_skipped(target, key)}
+        others = vars(target)
+        if isinstance(target, ListedState):
+            own[name], others = target.split_attributes()
+        wanted = {key: value for key, value in others.items() if not is_skipped(target, key)}
         attributes[name] = {key: value for key, value in wanted.items() if not isinstance(value, Space)}
         # A model and its env share their spaces, so those stay in place and only their generators move.
         generators[name] = {key: value._np_random for key, value in wanted.items() if isinstance(value, Space)}
     if (content := pickled((attributes, own, generators), live)) is not None:
         return Snapshot(content=content, lost=[])
     lost = []
-    for name, saved in attributes.items():
+    listed = [(name, saved) for name, saved in own.items() if not is_stateful(objects[name])]
+    for name, saved in (*listed, *attributes.items()):
         for key in [key for key, value in saved.items() if pickled(value, live) is None]:
             del saved[key]
             lost.append(f"{type(objects[name]).__name__}.{key}")
@@ -139,9 +144,11 @@ def restore(
     live = {**live, **objects}
     attributes, own, generators = _Unpickler(snapshot["content"], live).load()
     for name, target in objects.items():
-        if name in own:
+        if name in own and is_stateful(target):
             target.load_state_dict(own[name])
-        elif name in attributes:
+        elif name in own:
+            vars(target).update(own[name])
+        if name in attributes:
             for key, value in attributes[name].items():
                 if not keep_equal or pickled(value, live) != pickled(vars(target).get(key), live):
                     vars(target)[key] = value

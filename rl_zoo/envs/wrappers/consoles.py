@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from rl_zoo.config.values import integer
 from rl_zoo.core.errors import BadValue, brief, did_you_mean
+from rl_zoo.core.state.listed import ListedState
 from rl_zoo.envs.wrappers.general import Env, Reset, Step
 
 # The bits of an nes-py action, from the lowest.
@@ -55,7 +56,7 @@ def _buttons_of(env: Env) -> tuple[Sequence[str], int]:
     return [str(name) for name in getattr(base, "buttons", ())], count
 
 
-class ButtonCombinations(gym.ActionWrapper[Any, Any, Any]):
+class ButtonCombinations(gym.ActionWrapper[Any, Any, Any], ListedState, state="actions"):
     """One Discrete action for each combination: a list of buttons by name or number, or text such as `right+A`.
 
     It knows the buttons of ViZDoom, nes-py and Stable Retro. `[]` presses nothing.
@@ -68,13 +69,8 @@ class ButtonCombinations(gym.ActionWrapper[Any, Any, Any]):
         for combination in _listed(combinations, "combinations", "[[left], [right, fire], []]"):
             items = combination if isinstance(combination, list | tuple) else str(combination).split("+")
             pressed = np.zeros(count, np.int8)
-            pressed[
-                [
-                    _number_of(item, names, count, "button")
-                    for item in items
-                    if str(item).strip().lower() not in _NOTHING
-                ]
-            ] = 1
+            buttons = [item for item in items if str(item).strip().lower() not in _NOTHING]
+            pressed[[_number_of(button, names, count, "button") for button in buttons]] = 1
             self.actions.append(self._encoded(pressed, combination))
         self.action_space = spaces.Discrete(len(self.actions))
 
@@ -95,7 +91,7 @@ class ButtonCombinations(gym.ActionWrapper[Any, Any, Any]):
         return self.actions[int(action)]
 
 
-class ActionSubset(gym.ActionWrapper[Any, Any, Any]):
+class ActionSubset(gym.ActionWrapper[Any, Any, Any], ListedState, state="actions", rebuilt="action_masks"):
     """Only the listed Discrete actions, by number or, on Atari, by name. Action masks are cut to match."""
 
     def __init__(self, env: Env, actions: Sequence[Any]) -> None:
@@ -128,7 +124,7 @@ class ActionSubset(gym.ActionWrapper[Any, Any, Any]):
         return self.actions[int(action)]
 
 
-class SelectObservation(gym.ObservationWrapper[Any, Any, Any]):
+class SelectObservation(gym.ObservationWrapper[Any, Any, Any], ListedState, state="key"):
     """One entry of a Dict observation, such as ViZDoom's `screen`."""
 
     def __init__(self, env: Env, key: str = "screen") -> None:
@@ -144,7 +140,7 @@ class SelectObservation(gym.ObservationWrapper[Any, Any, Any]):
         return observation[self.key]
 
 
-class _PictureWrapper(gym.ObservationWrapper[Any, Any, Any]):
+class _ImageWrapper(gym.ObservationWrapper[Any, Any, Any], ListedState, rebuilt="height width channels"):
     """Takes (height, width) or (height, width, channels) bytes, and always gives the latter, as SB3's CNN needs."""
 
     def __init__(self, env: Env) -> None:
@@ -159,11 +155,11 @@ class _PictureWrapper(gym.ObservationWrapper[Any, Any, Any]):
             raise BadValue(f"it needs a picture of (height, width, channels) bytes, not {space.dtype} {space.shape}.")
         self.height, self.width, self.channels = shape
 
-    def _gives(self, *shape: int) -> None:
+    def _set_shape(self, *shape: int) -> None:
         self.observation_space = spaces.Box(0, 255, shape, np.uint8)
 
 
-class Crop(_PictureWrapper):
+class Crop(_ImageWrapper, state="kept"):
     """Cuts this many pixels off each edge."""
 
     def __init__(self, env: Env, top: int = 0, bottom: int = 0, left: int = 0, right: int = 0) -> None:
@@ -175,19 +171,19 @@ class Crop(_PictureWrapper):
                 "Give the pixels to cut off each edge."
             )
         self.kept = (slice(top, self.height - bottom), slice(left, self.width - right))
-        self._gives(self.height - top - bottom, self.width - left - right, self.channels)
+        self._set_shape(self.height - top - bottom, self.width - left - right, self.channels)
 
     def observation(self, observation: np.ndarray) -> np.ndarray:
         return np.atleast_3d(observation[self.kept])
 
 
-class Resize(_PictureWrapper):
+class Resize(_ImageWrapper, state="size"):
     """Scales the picture, by averaging over areas."""
 
     def __init__(self, env: Env, height: int = 84, width: int = 84) -> None:
         super().__init__(env)
         self.size = (integer(1, 4096)(width), integer(1, 4096)(height))
-        self._gives(self.size[1], self.size[0], self.channels)
+        self._set_shape(self.size[1], self.size[0], self.channels)
 
     def observation(self, observation: np.ndarray) -> np.ndarray:
         import cv2
@@ -195,12 +191,12 @@ class Resize(_PictureWrapper):
         return np.atleast_3d(cv2.resize(observation, self.size, interpolation=cv2.INTER_AREA))
 
 
-class Grey(_PictureWrapper):
+class Grey(_ImageWrapper):
     """Keeps the brightness alone."""
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
-        self._gives(self.height, self.width, 1)
+        self._set_shape(self.height, self.width, 1)
 
     def observation(self, observation: np.ndarray) -> np.ndarray:
         import cv2

@@ -9,6 +9,7 @@ from stable_baselines3.common.preprocessing import is_image_space, is_image_spac
 
 from rl_zoo.config.settings import read_fields
 from rl_zoo.config.values import choice, integer, optional
+from rl_zoo.core.state.listed import ListedState
 from rl_zoo.envs.wrappers.general import Env, Reset, Step, Wrapper, box_space
 
 
@@ -31,12 +32,11 @@ class _Appender:
 
     def __call__(self, observation: np.ndarray, values: Any) -> np.ndarray:
         extra = np.full(self.shape, np.rint(255 * values) if self.is_image else values, self.dtype)
-        return np.concatenate(
-            [observation if self.is_image else np.ravel(observation), extra], self.axis, dtype=self.dtype
-        )
+        observation = observation if self.is_image else np.ravel(observation)
+        return np.concatenate([observation, extra], self.axis, dtype=self.dtype)
 
 
-class ElapsedTimeWrapper(Wrapper):
+class ElapsedTimeWrapper(Wrapper, ListedState, state="max_steps steps", rebuilt="append"):
     """Observes the share of the episode that has passed: a last entry, an image's last channel, or a Dict's key."""
 
     KEY = "elapsed_time"
@@ -85,7 +85,7 @@ def _pictures(count: int, shape: list[int], space: spaces.Box) -> np.ndarray:
     return np.moveaxis(planes.reshape(count, -1, height, width), 1, 1 + channels)
 
 
-class NoisyTVWrapper(Wrapper):
+class NoisyTVWrapper(Wrapper, ListedState, state="button generator picture", rebuilt="append pictures"):
     """Shows a TV beside the observation. It has no bearing on the task, and what it shows next can't be predicted.
 
     :param show: `noise`, or one of `n_images` random `images`

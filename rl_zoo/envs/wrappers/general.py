@@ -7,6 +7,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from rl_zoo.core.state.listed import ListedState
+
 Env = gym.Env[Any, Any]
 Wrapper = gym.Wrapper[Any, Any, Any, Any]
 Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
@@ -28,7 +30,7 @@ def box_space(space: gym.Space[Any], what: str) -> spaces.Box:
     return space
 
 
-class MaskVelocityWrapper(gym.ObservationWrapper[Any, Any, Any]):
+class MaskVelocityWrapper(gym.ObservationWrapper[Any, Any, Any], ListedState, state="hidden"):
     """Zeroes the velocities in an observation, so that the agent needs a memory."""
 
     def __init__(self, env: Env, env_id: str | None = None) -> None:
@@ -44,7 +46,7 @@ class MaskVelocityWrapper(gym.ObservationWrapper[Any, Any, Any]):
         return masked
 
 
-class YAMLCompatResizeObservation(gym.wrappers.ResizeObservation[Any, Any]):
+class YAMLCompatResizeObservation(gym.wrappers.ResizeObservation[Any, Any], ListedState, rebuilt="func"):
     """Gymnasium's ResizeObservation, with `shape` as a list."""
 
     def __init__(self, env: Env, shape: Sequence[int]) -> None:
@@ -52,7 +54,7 @@ class YAMLCompatResizeObservation(gym.wrappers.ResizeObservation[Any, Any]):
         super().__init__(env, (height, width))
 
 
-class FrameSkip(Wrapper):
+class FrameSkip(Wrapper, ListedState, state="skip"):
     """Repeats each action `skip` times, and adds up the rewards."""
 
     def __init__(self, env: Env, skip: int = 4) -> None:
@@ -69,7 +71,7 @@ class FrameSkip(Wrapper):
         return observation, sum(float(step[1]) for step in steps), terminated, truncated, info
 
 
-class DelayedRewardWrapper(Wrapper):
+class DelayedRewardWrapper(Wrapper, ListedState, state="delay held"):
     """Holds rewards back, and pays them every `delay` steps and at the end of the episode."""
 
     def __init__(self, env: Env, delay: int = 10) -> None:
@@ -90,7 +92,7 @@ class DelayedRewardWrapper(Wrapper):
         return observation, paid, terminated, truncated, info
 
 
-class ActionNoiseWrapper(gym.ActionWrapper[Any, Any, Any]):
+class ActionNoiseWrapper(gym.ActionWrapper[Any, Any, Any], ListedState, state="noise_std", rebuilt="bounds"):
     """Adds Gaussian noise, which the agent does not see, to each action."""
 
     def __init__(self, env: Env, noise_std: float = 0.1) -> None:
@@ -103,7 +105,7 @@ class ActionNoiseWrapper(gym.ActionWrapper[Any, Any, Any]):
         return np.asarray(noisy.clip(self.bounds.low, self.bounds.high))
 
 
-class ActionSmoothingWrapper(gym.ActionWrapper[Any, Any, Any]):
+class ActionSmoothingWrapper(gym.ActionWrapper[Any, Any, Any], ListedState, state="smoothing_coef average"):
     """Executes a moving average of the actions. `smoothing_coef` is the weight of the past."""
 
     def __init__(self, env: Env, smoothing_coef: float = 0.0) -> None:
@@ -120,7 +122,7 @@ class ActionSmoothingWrapper(gym.ActionWrapper[Any, Any, Any]):
         return self.average
 
 
-class TruncatedOnSuccessWrapper(Wrapper):
+class TruncatedOnSuccessWrapper(Wrapper, ListedState, state="reward_offset n_successes streak"):
     """Ends an episode after `n_successes` successful steps in a row, and adds `reward_offset` to every reward."""
 
     def __init__(self, env: Env, reward_offset: float = 0.0, n_successes: int = 1) -> None:
@@ -136,20 +138,15 @@ class TruncatedOnSuccessWrapper(Wrapper):
     def step(self, action: Any) -> Step:
         observation, reward, terminated, truncated, info = self.env.step(action)
         self.streak = self.streak + 1 if info.get("is_success") else 0
-        return (
-            observation,
-            float(reward) + self.reward_offset,
-            terminated,
-            truncated or self.streak >= self.n_successes,
-            info,
-        )
+        truncated = truncated or self.streak >= self.n_successes
+        return observation, float(reward) + self.reward_offset, terminated, truncated, info
 
     def compute_reward(self, *goals_and_info: Any) -> Any:
         """HER relabels with this, so it must carry the offset too."""
         return self.env.get_wrapper_attr("compute_reward")(*goals_and_info) + self.reward_offset
 
 
-class HistoryWrapper(Wrapper):
+class HistoryWrapper(Wrapper, ListedState, state="histories"):
     """Observes the last `horizon` observations and then the last `horizon` actions, oldest first."""
 
     def __init__(self, env: Env, horizon: int = 2) -> None:
@@ -172,9 +169,8 @@ class HistoryWrapper(Wrapper):
         for history, newest in zip(self.histories, (self._inner(observation), action), strict=True):
             history[:-1] = history[1:]
             history[-1] = newest
-        flat = np.concatenate(
-            [history.ravel() for history in self.histories], dtype=self.histories[0].dtype, casting="unsafe"
-        )
+        parts = [history.ravel() for history in self.histories]
+        flat = np.concatenate(parts, dtype=parts[0].dtype, casting="unsafe")
         return self._outer(observation, flat)
 
     def reset(self, **kwargs: Any) -> Reset:

@@ -14,6 +14,7 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import json_to_data, recursive_getattr
 
+from rl_zoo.algos.policies import adapt
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import plain, read_setting
 from rl_zoo.core import files
@@ -203,10 +204,7 @@ class Archive:
                 "Use the policy it was trained with."
             )
         model.policy.load_state_dict(weights)
-        if hasattr(model, "exploration_rate"):
-            model.exploration_rate = float(self.data.get("exploration_rate", 0.0))
-        if hasattr(model, "weights"):
-            model.weights = torch.nn.utils.parameters_to_vector(model.policy.parameters()).detach()
+        adapt(model.policy).update_model(model, self.data)
 
     def load_training_state(self, model: BaseAlgorithm, trust: bool) -> None:
         """The optimisers' moments and the learned entropy coefficient. The new run's own rates stay."""

@@ -7,6 +7,7 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import override
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, ZooError
+from rl_zoo.core.renames import with_public_paths
 from rl_zoo.envs.builder import import_user_modules
 from rl_zoo.experiment.resolution.resolve import Request, resolve
 from rl_zoo.runs import sources
@@ -54,7 +55,8 @@ def _refuse_other_settings(run: RunDir, saved: RunConfig, request: Request) -> N
     hyperparams = dict(asked.hyperparams)
     for key, value, place in request.overrides:
         override(hyperparams, key, value, place)
-    differing = [key for key in hyperparams if key != "n_timesteps" and hyperparams[key] != saved.hyperparams.get(key)]
+    hyperparams, kept = with_public_paths([hyperparams, dict(saved.hyperparams)])
+    differing = [key for key in hyperparams if key != "n_timesteps" and hyperparams[key] != kept.get(key)]
     differing += [
         key
         for key in request.options

@@ -9,12 +9,16 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.preprocessing import get_action_dim
 from stable_baselines3.common.utils import obs_as_tensor
 
-from rl_zoo.algos.compiled.networks.binding import FlatParameters, why_not_layers, why_not_optimizer
+from rl_zoo.algos.compiled.networks.binding import BoundNetworks, FlatParameters, why_not_layers, why_not_optimizer
 from rl_zoo.algos.compiled.networks.cnn import make_features
 from rl_zoo.algos.compiled.networks.features import why_not_features, why_not_own_policy
+from rl_zoo.algos.policies import mask_argument
 from rl_zoo.engine import actor_critic
 from rl_zoo.engine.nn.distributions import CATEGORICAL, GAUSSIAN, STATE_DEPENDENT, Head
+from rl_zoo.replay.extended import store_row
 
+# A row of a rollout: observations, actions, rewards and episode starts.
+Step = tuple[Any, np.ndarray, np.ndarray, Any]
 _NOTHING = np.zeros((0, 0), np.float32)
 
 
@@ -32,14 +36,16 @@ def why_not_policy(model: Any) -> str | None:
     )
 
 
-def _bounded(policy: Any, actions: np.ndarray) -> np.ndarray:
-    """The continuous actions that the env receives."""
+def bounded(policy: Any, actions: np.ndarray) -> np.ndarray:
+    """The actions that the env receives."""
+    if not isinstance(policy.action_space, spaces.Box):
+        return actions
     if policy.squash_output:
         return np.asarray(policy.unscale_action(actions))
     return np.asarray(np.minimum(np.maximum(actions, policy.action_space.low), policy.action_space.high))
 
 
-class CompiledPolicy:
+class CompiledPolicy(BoundNetworks):
     """Acts and estimates values through the kernels, on the policy's own weights."""
 
     def __init__(self, policy: ActorCriticPolicy, capacity: int) -> None:
@@ -54,18 +60,12 @@ class CompiledPolicy:
         self.action_dim = get_action_dim(policy.action_space)
         self.noise_dim = self.action_dim * (len(self.head.log_std) if self.head.kind == STATE_DEPENDENT else 1)
 
-    def is_bound_to(self, model: Any) -> bool:
-        return self.parameters.is_bound_to(model.policy.optimizer)
-
     def _make_head(self) -> Head:
         policy, space = self.policy, self.policy.action_space
         if not isinstance(space, spaces.Box):
             sizes = space.nvec if isinstance(space, spaces.MultiDiscrete) else [space.n]  # type: ignore[attr-defined]
             return Head(CATEGORICAL, np.array(sizes, np.int64), _NOTHING, _NOTHING, False, False)
-        log_std, gradient = (
-            np.atleast_2d(self.parameters.view(flat, policy.log_std))
-            for flat in (self.parameters.weights, self.parameters.gradients)
-        )
+        log_std, gradient = self.parameters.with_gradient(policy.log_std)
         use_expln = bool(policy.use_sde and policy.action_dist.use_expln)  # type: ignore[attr-defined]
         kind = STATE_DEPENDENT if policy.use_sde else GAUSSIAN
         return Head(kind, np.zeros(0, np.int64), log_std, gradient, use_expln, bool(policy.squash_output))
@@ -83,16 +83,9 @@ class CompiledPolicy:
         """
         n = len(features)
         actions, log_probs = np.empty((n, self.action_dim), np.float32), np.empty(n, np.float32)
-        actor_critic.act(
-            self.actor,
-            self.head,
-            features,
-            _NOTHING if masks is None else np.array(masks, np.float32).reshape(n, self.actor.layers[-1, 1]),
-            _NOTHING if noise is None else noise,
-            noise is None,
-            actions,
-            log_probs,
-        )
+        masks = _NOTHING if masks is None else np.array(masks, np.float32).reshape(n, self.actor.layers[-1, 1])
+        draws = _NOTHING if noise is None else noise
+        actor_critic.act(self.actor, self.head, features, masks, draws, noise is None, actions, log_probs)
         actions = actions.reshape(n, *self.policy.action_space.shape)  # type: ignore[misc]
         return actions.astype(np.int64) if self.head.kind == CATEGORICAL else actions, log_probs
 
@@ -105,8 +98,23 @@ class CompiledPolicy:
         """Actions, their log-probabilities, and values."""
         return *self.act(features, noise, masks), self.values(features)
 
-    def bounded(self, actions: np.ndarray) -> np.ndarray:
-        return actions if self.head.kind == CATEGORICAL else _bounded(self.policy, actions)
+    def store(self, buffer: Any, step: Step, values: np.ndarray, log_probs: np.ndarray, masks: Any) -> None:
+        """What the buffer's `add` does, without its copies and tensors."""
+        row = buffer.pos
+        observations, buffer.actions[row], buffer.rewards[row], buffer.episode_starts[row] = step
+        store_row(buffer.observations, row, observations)
+        if masks is not None:
+            store_row(buffer.action_masks, row, masks)
+        buffer.values[row], buffer.log_probs[row] = values, log_probs
+        buffer.pos += 1
+
+    def finish_rollout(self, buffer: Any, last_values: np.ndarray, dones: np.ndarray) -> None:
+        actor_critic.estimate_advantages(
+            buffer.rewards, buffer.values, buffer.episode_starts, last_values, np.asarray(dones, bool),
+            float(buffer.gamma), float(buffer.gae_lambda), buffer.advantages,
+        )  # fmt: skip
+        buffer.returns = buffer.advantages + buffer.values
+        buffer.full = True
 
 
 class TorchPolicy:
@@ -127,14 +135,15 @@ class TorchPolicy:
 
     def step(self, features: Any, noise: Any, masks: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         with torch.no_grad():
-            actions, values, log_probs = self.model.policy(
-                features, **({} if masks is None else {"action_masks": masks})
-            )
+            actions, values, log_probs = self.model.policy(features, **mask_argument(masks))
         return actions.numpy(), log_probs.numpy(), values.numpy().ravel()
 
     def values(self, features: Any) -> np.ndarray:
         with torch.no_grad():
             return np.asarray(self.model.policy.predict_values(features).numpy().ravel())
 
-    def bounded(self, actions: np.ndarray) -> np.ndarray:
-        return _bounded(self.model.policy, actions) if isinstance(self.model.action_space, spaces.Box) else actions
+    def store(self, buffer: Any, step: Step, values: np.ndarray, log_probs: np.ndarray, masks: Any) -> None:
+        buffer.add(*step, torch.from_numpy(values[:, None]), torch.from_numpy(log_probs), **mask_argument(masks))
+
+    def finish_rollout(self, buffer: Any, last_values: np.ndarray, dones: np.ndarray) -> None:
+        buffer.compute_returns_and_advantage(last_values=torch.from_numpy(last_values[:, None]), dones=dones)

@@ -88,6 +88,9 @@ class FlatWeights:
         start = self.offsets[parameter]
         return flat[start : start + parameter.numel()].reshape(parameter.shape)
 
+    def with_gradient(self, parameter: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
+        return np.atleast_2d(self.view(self.weights, parameter), self.view(self.gradients, parameter))
+
     def mlp(self, modules: Iterable[nn.Module], capacity: int) -> mlp.Mlp:
         modules = list(modules)
         layers = [
@@ -160,10 +163,23 @@ class FlatParameters(FlatWeights):
         optimizers.polyak_update(none, none, 1.0)
 
 
+class BoundNetworks:
+    """A model's networks as the kernels see them, for batches of up to `capacity` rows."""
+
+    capacity: int
+    # In the order of the model's `_optimizers()`.
+    trained: list[FlatParameters]
+    targets: Sequence[FlatWeights] = ()
+
+    def is_bound_to(self, model: Any) -> bool:
+        is_trained = all(map(FlatParameters.is_bound_to, self.trained, model._optimizers()))
+        return is_trained and all(map(FlatWeights.is_bound, self.targets))
+
+
 def clip_and_step(
     parts: Sequence[FlatParameters], max_norm: float = math.inf, pool: ThreadPool = SINGLE_THREAD
 ) -> None:
-    """Clip the gradients of all `parts` by their joint norm, and move the weights."""
+    """Clip the gradients of all `parts` by their joint norm, and take the optimisers' step."""
     if len(parts) == pool.size == 1:
         return optimizers.step(parts[0].optimizer(), max_norm)
     jobs = [(part.optimizer(), share) for part in parts for share in pool.split(len(part.weights), padded(1))]

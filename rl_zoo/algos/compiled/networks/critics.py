@@ -10,6 +10,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from rl_zoo.algos.compiled.base import Compiled
 from rl_zoo.algos.compiled.networks.batches import Batch
 from rl_zoo.algos.compiled.networks.binding import (
+    BoundNetworks,
     FlatParameters,
     FlatWeights,
     clip_and_step,
@@ -33,9 +34,6 @@ class Critics:
         self.networks = [self.parameters.mlp(layers, capacity) for layers in model.critic.q_networks]
         self.targets = [self.target_parameters.mlp(layers, capacity) for layers in model.critic_target.q_networks]
         self._inputs = aligned_zeros(capacity, int(self.networks[0].layers[0, 0]))
-
-    def is_bound_to(self, model: Any) -> bool:
-        return self.parameters.is_bound_to(model.critic.optimizer) and self.target_parameters.is_bound()
 
     def _joined(self, features: np.ndarray, actions: np.ndarray) -> np.ndarray:
         self.inputs, self.n_features = self._inputs[: len(features)], features.shape[1]
@@ -74,26 +72,26 @@ class Critics:
         optimizers.polyak_update(self.target_parameters.weights, self.parameters.weights, float(tau))
 
 
-class ActorAndCritics:
-    """A model as the kernels see it."""
-
+class ActorAndCritics(BoundNetworks):
     def __init__(self, model: Any, actor: Any, capacity: int) -> None:
         self.capacity, self.actor, self.critics = capacity, actor, Critics(model, capacity)
-        self.trained = [*actor.trained, self.critics.parameters]
+        self.trained = [self.critics.parameters, *actor.trained]
+        self.targets = [self.critics.target_parameters, *actor.targets]
         self.features, self.next_features = (VectorFeatures(model.actor, capacity) for _ in range(2))
-
-    def is_bound_to(self, model: Any) -> bool:
-        return bool(self.actor.is_bound_to(model) and self.critics.is_bound_to(model))
 
 
 class CompiledActorCritic(Compiled, OffPolicyAlgorithm):
-    """`actor_class` takes the model and a capacity, and has `trained`, `is_bound_to`, `act` and `compile`."""
+    """`actor_class` takes the model and a capacity, and has `trained`, `targets`, `act` and `compile`."""
 
     actor_class: Any
     actor: Any
     critic: Any
     policy: Any
     replay_buffer: Any
+    ent_coef_optimizer: Any = None
+
+    def _optimizers(self) -> list[torch.optim.Optimizer]:
+        return list(filter(None, (self.critic.optimizer, self.actor.optimizer, self.ent_coef_optimizer)))
 
     def _why_not_covered(self) -> str | None:
         if any(getattr(self, name, None) is not network for name, network in self.policy.named_children()):
@@ -101,14 +99,13 @@ class CompiledActorCritic(Compiled, OffPolicyAlgorithm):
         for critic in (self.critic, self.policy.critic_target):
             if critic.q_networks != list(critic.children())[1:]:
                 return "a critic has been replaced"
-        temperature = getattr(self, "ent_coef_optimizer", None)
         return (
             why_not_own_policy(self)
             or why_not_features(self.actor, supports_cnn=False)
             or why_not_layers([*self.critic.q_networks[0], *getattr(self.actor, "latent_pi", self.actor.mu)])
             or why_not_optimizer(self.actor.optimizer, self.actor.parameters())
             or why_not_optimizer(self.critic.optimizer, self.critic.parameters())
-            or (temperature and why_not_optimizer(temperature, [vars(self)["log_ent_coef"]]))
+            or (self.ent_coef_optimizer and why_not_optimizer(self.ent_coef_optimizer, [vars(self)["log_ent_coef"]]))
         )
 
     def _make_compiled(self, rows: int) -> ActorAndCritics:

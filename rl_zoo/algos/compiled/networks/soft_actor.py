@@ -8,23 +8,21 @@ import torch
 from stable_baselines3.sac.policies import LOG_STD_MAX, LOG_STD_MIN
 
 from rl_zoo.algos.compiled.networks.binding import FlatParameters
-from rl_zoo.engine.nn import mlp
-from rl_zoo.engine.nn.distributions import STATE_DEPENDENT, Head, noise_scales, set_log_std_gradient
+from rl_zoo.engine.nn import distributions, mlp
+from rl_zoo.engine.nn.distributions import BELOW_ONE, EPSILON, LOG_2PI, STATE_DEPENDENT, Head
 from rl_zoo.engine.nn.state_noise import noise_and_variance, noise_backward
-
-_HALF_LOG_2PI = math.log(2 * math.pi) / 2
-_EPSILON = 1e-6
-_BELOW_ONE = 1 - float(np.finfo(np.float32).eps)
 
 
 def _squashing(actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What tanh adds to the log-probability, and that term's slope by the unsquashed action."""
+    """What tanh adds to the log-probability, and that term's derivative at the unsquashed action."""
     slope = 1 - actions * actions
-    return -np.log(slope + _EPSILON), 2 * actions * slope / (slope + _EPSILON)
+    return -np.log(slope + EPSILON), 2 * actions * slope / (slope + EPSILON)
 
 
 class SoftActor:
     """`draw_noise` takes from torch's generator what SB3 would, so both engines follow one stream."""
+
+    targets = ()
 
     def __init__(self, model: Any, capacity: int) -> None:
         self.module = actor = model.actor
@@ -32,14 +30,9 @@ class SoftActor:
         self.temperature = model.ent_coef_optimizer and FlatParameters(model.ent_coef_optimizer)
         self.trained = [self.parameters, *([self.temperature] if self.temperature else [])]
         self.trunk = self.parameters.mlp(actor.latent_pi, capacity)
-        self.mean = self.parameters.mlp(
-            [actor.mu[0] if isinstance(actor.mu, torch.nn.Sequential) else actor.mu], capacity
-        )
+        mean_layer = actor.mu[0] if isinstance(actor.mu, torch.nn.Sequential) else actor.mu
+        self.mean = self.parameters.mlp([mean_layer], capacity)
         self.n_actions = int(self.mean.layers[0, 1])
-
-    def is_bound_to(self, model: Any) -> bool:
-        has_temperature = not self.temperature or self.temperature.is_bound_to(model.ent_coef_optimizer)
-        return bool(has_temperature and self.parameters.is_bound_to(model.actor.optimizer))
 
     def _unbounded_means(self, features: np.ndarray) -> np.ndarray:
         self.features, self.latent = features, mlp.forward(self.trunk, features)
@@ -74,7 +67,7 @@ class GaussianActor(SoftActor):
         self.is_inside, self.offsets = log_std == unbounded, np.exp(log_std) * noise
         self.actions = np.tanh(means + self.offsets)
         squashing, self.squashing_slope = _squashing(self.actions)
-        return self.actions, (squashing - 0.5 * noise * noise - log_std - _HALF_LOG_2PI).sum(axis=1, keepdims=True)
+        return self.actions, (squashing - 0.5 * noise * noise - log_std - LOG_2PI / 2).sum(axis=1, keepdims=True)
 
     def backward(self, grad_actions: np.ndarray, grad_log_prob: float) -> None:
         grad_means = np.ascontiguousarray(grad_actions * (1 - self.actions**2) + grad_log_prob * self.squashing_slope)
@@ -90,13 +83,8 @@ class GaussianActor(SoftActor):
 class StateNoiseActor(SoftActor):
     def __init__(self, model: Any, capacity: int) -> None:
         super().__init__(model, capacity)
-        views = (
-            self.parameters.view(flat, model.actor.log_std)
-            for flat in (self.parameters.weights, self.parameters.gradients)
-        )
-        self.head = Head(
-            STATE_DEPENDENT, np.zeros(0, np.int64), next(views), next(views), bool(model.actor.use_expln), True
-        )
+        log_std = self.parameters.with_gradient(model.actor.log_std)
+        self.head = Head(STATE_DEPENDENT, np.zeros(0, np.int64), *log_std, bool(model.actor.use_expln), True)
         self.bound = model.actor.clip_mean if model.actor.clip_mean > 0 else math.inf
 
     def draw_noise(self, n: int) -> tuple[np.ndarray, np.ndarray]:
@@ -116,16 +104,20 @@ class StateNoiseActor(SoftActor):
     def sample(self, features: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         unbounded = self._unbounded_means(features)
         means = np.minimum(np.maximum(unbounded, -self.bound), self.bound)
-        self.is_inside, self.draws, self.std = means == unbounded, noise, noise_scales(self.head, self.n_actions)
+        self.is_inside, self.draws, self.std = (
+            means == unbounded,
+            noise,
+            distributions.noise_scales(self.head, self.n_actions),
+        )
         offsets, self.variances = np.empty_like(means), np.empty_like(means)
         noise_and_variance(self.latent, self.std, noise, offsets, self.variances)
-        self.variances += _EPSILON
+        self.variances += EPSILON
         self.actions = np.tanh(means + offsets)
         # SB3 recovers the unsquashed action from the squashed one, which cuts off the far tails.
-        self.recoverable = np.minimum(np.maximum(self.actions, -_BELOW_ONE), _BELOW_ONE)
+        self.recoverable = np.minimum(np.maximum(self.actions, -BELOW_ONE), BELOW_ONE)
         self.gaps = np.arctanh(self.recoverable) - means
         squashing, self.squashing_slope = _squashing(self.recoverable)
-        log_probs = squashing - 0.5 * (self.gaps**2 / self.variances + np.log(self.variances)) - _HALF_LOG_2PI
+        log_probs = squashing - 0.5 * (self.gaps**2 / self.variances + np.log(self.variances)) - LOG_2PI / 2
         return self.actions, log_probs.sum(axis=1, keepdims=True)
 
     def backward(self, grad_actions: np.ndarray, grad_log_prob: float) -> None:
@@ -136,7 +128,7 @@ class StateNoiseActor(SoftActor):
         grad_means = (grad_offsets + grad_log_prob * pull) * self.is_inside
         grad_latent, grad_std = mlp.backward(self.mean, self.latent, grad_means, True, True), np.zeros_like(self.std)
         noise_backward(self.latent, self.std, self.draws, grad_offsets, grad_variances, grad_latent, grad_std)
-        set_log_std_gradient(self.head, self.std, grad_std)
+        distributions.set_log_std_gradient(self.head, self.std, grad_std)
         mlp.backward(self.trunk, self.features, grad_latent, True, False)
 
     def compile(self, features: np.ndarray) -> None:

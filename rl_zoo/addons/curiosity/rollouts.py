@@ -11,6 +11,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from torch import Tensor
 
 from rl_zoo.addons.curiosity.encoders import Parts, ordered_parts, rows
+from rl_zoo.core.state.listed import ListedState
 
 
 class Transitions(NamedTuple):
@@ -45,7 +46,7 @@ def _executed_actions(model: Any) -> np.ndarray:
     return 2 * (actions.clip(low, high) - low) / (high - low) - 1
 
 
-class RolloutReader(BaseCallback):
+class RolloutReader(BaseCallback, ListedState, rebuilt="reward on_rewards step endings"):
     """Adds what `reward(transitions, episode_starts)` returns to each rollout, so that networks see large batches.
 
     :param on_rewards: gets each step's rewards before the buffer does, and may change them in place
@@ -88,10 +89,3 @@ class RolloutReader(BaseCallback):
 
         transitions = Transitions([*map(flat, before)], flat(_executed_actions(model)), [*map(flat, after)])
         add_rewards(buffer, self.reward(transitions, buffer.episode_starts > 0).reshape(buffer.rewards.shape))
-
-    def state_dict(self) -> dict[str, Any]:
-        """Nothing outlives a rollout."""
-        return {}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        pass
