@@ -15,6 +15,7 @@ from rl_zoo.config.values import Reader, boolean, choice, duration, integer, num
 from rl_zoo.config.yaml_io import dump_yaml
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
+from rl_zoo.core.renames import with_public_paths
 
 DEFAULT_EPISODE_CAP = 100_000
 
@@ -156,7 +157,7 @@ class RunConfig:
 
     def section(self) -> Settings:
         """The hyperparameters, ready for YAML or JSON."""
-        return {key: portable(value) for key, value in sorted(self.hyperparams.items())}
+        return {key: portable(with_public_paths(value)) for key, value in sorted(self.hyperparams.items())}
 
     def experiment(self) -> Settings:
         """What sets this experiment apart. Runs that agree on it are seeds of one group."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rl_zoo.algos.compiled.networks.batches import Batch, batches
-from rl_zoo.algos.compiled.networks.binding import step_together
+from rl_zoo.algos.compiled.networks.binding import clip_and_step
 from rl_zoo.algos.compiled.networks.critics import CompiledActorCritic, Critics
 from rl_zoo.algos.compiled.networks.soft_actor import make_soft_actor
 from rl_zoo.algos.prioritized import PrioritizedSAC, anneal_beta
@@ -15,7 +15,6 @@ class CompiledSoftLearner(CompiledActorCritic):
     """SAC's update. TQC differs only in what its critics are."""
 
     actor_class = staticmethod(make_soft_actor)
-    ent_coef_optimizer: Any
     ent_coef_tensor: Any
     target_entropy: Any
     target_update_interval: int
@@ -35,15 +34,12 @@ class CompiledSoftLearner(CompiledActorCritic):
         if (compiled := self._bind_to_train(batch_size)) is None:
             return super().train(gradient_steps, batch_size)
         actor, critics, temperature = compiled.actor, compiled.critics, compiled.actor.temperature
-        optimizers = [self.actor.optimizer, self.critic.optimizer]
-        self._update_learning_rate(optimizers + ([self.ent_coef_optimizer] if temperature else []))
+        self._update_learning_rate(self._optimizers())
         anneal_beta(self)
         log: dict[str, list[float]] = {"ent_coef": [], "actor_loss": [], "critic_loss": [], "ent_coef_loss": []}
         for step, batch in enumerate(batches(self, gradient_steps, batch_size, compiled.features.n_inputs)):
-            features, next_features = (
-                compiled.features(batch.observations),
-                compiled.next_features(batch.next_observations),
-            )
+            features = compiled.features(batch.observations)
+            next_features = compiled.next_features(batch.next_observations)
             alpha = float(np.exp(temperature.weights[0])) if temperature else self.ent_coef_tensor.item()
             noise, next_noise = actor.draw_noise(batch_size)
             log["ent_coef"].append(alpha)
@@ -55,15 +51,15 @@ class CompiledSoftLearner(CompiledActorCritic):
 
             actions, log_probs = actor.sample(features, noise)
             values, entropy = critics.values(critics.networks, features, actions), -float(log_probs.sum()) / batch_size
-            by_values = self._shares_in_value(values) * np.float32(-1 / batch_size)
-            log["actor_loss"].append(float((by_values * values).sum()) - alpha * entropy)
-            actor.backward(critics.action_gradient(by_values), alpha / batch_size)
-            step_together([actor.parameters])
+            grad_values = self._shares_in_value(values) * np.float32(-1 / batch_size)
+            log["actor_loss"].append(float((grad_values * values).sum()) - alpha * entropy)
+            actor.backward(critics.action_gradient(grad_values), alpha / batch_size)
+            clip_and_step([actor.parameters])
 
             if temperature:
                 temperature.gradients[0] = excess = entropy - float(self.target_entropy)
                 log["ent_coef_loss"].append(float(temperature.weights[0]) * excess)
-                step_together([temperature])
+                clip_and_step([temperature])
             if step % self.target_update_interval == 0:
                 critics.update_targets(self.tau)
         self._n_updates += gradient_steps

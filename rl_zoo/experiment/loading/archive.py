@@ -14,6 +14,7 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import json_to_data, recursive_getattr
 
+from rl_zoo.algos.policies import adapt
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import plain, read_setting
 from rl_zoo.core import files
@@ -218,10 +219,7 @@ class Archive:
                 "Use the policy it was trained with."
             )
         model.policy.load_state_dict(weights)
-        if hasattr(model, "exploration_rate"):
-            model.exploration_rate = float(self.data.get("exploration_rate", 0.0))
-        if hasattr(model, "weights"):
-            model.weights = torch.nn.utils.parameters_to_vector(model.policy.parameters()).detach()
+        adapt(model.policy).update_model(model, self.data)
 
     def load_own_parts(self, model: BaseAlgorithm, trust: bool) -> None:
         """The networks that a user's algorithm has beside its policy. SB3 pickles those that it is not told of."""

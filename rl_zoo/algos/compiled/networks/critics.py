@@ -10,9 +10,10 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from rl_zoo.algos.compiled.base import Compiled
 from rl_zoo.algos.compiled.networks.batches import Batch
 from rl_zoo.algos.compiled.networks.binding import (
+    BoundNetworks,
     FlatParameters,
     FlatWeights,
-    step_together,
+    clip_and_step,
     why_not_layers,
     why_not_optimizer,
 )
@@ -27,15 +28,12 @@ class Critics:
     """The critics and their targets. Each is one thread's job, so results don't depend on the number of threads."""
 
     def __init__(self, model: Any, capacity: int) -> None:
-        self.crew = ThreadPool(min(torch.get_num_threads(), model.critic.n_critics))
+        self.pool = ThreadPool(min(torch.get_num_threads(), model.critic.n_critics))
         self.parameters = FlatParameters(model.critic.optimizer)
         self.target_parameters = FlatWeights(model.critic_target.parameters())
         self.networks = [self.parameters.mlp(layers, capacity) for layers in model.critic.q_networks]
         self.targets = [self.target_parameters.mlp(layers, capacity) for layers in model.critic_target.q_networks]
         self._inputs = aligned_zeros(capacity, int(self.networks[0].layers[0, 0]))
-
-    def is_bound_to(self, model: Any) -> bool:
-        return self.parameters.is_bound_to(model.critic.optimizer) and self.target_parameters.is_bound()
 
     def _joined(self, features: np.ndarray, actions: np.ndarray) -> np.ndarray:
         self.inputs, self.n_features = self._inputs[: len(features)], features.shape[1]
@@ -45,12 +43,12 @@ class Critics:
     def values(self, networks: list[mlp.Mlp], features: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """(critics, batch, outputs)."""
         inputs = self._joined(features, actions)
-        return np.array(self.crew.map(lambda network: mlp.forward(network, inputs), networks))
+        return np.array(self.pool.map(lambda network: mlp.forward(network, inputs), networks))
 
-    def action_gradient(self, by_values: np.ndarray) -> np.ndarray:
-        """From a loss's gradient by the last `values` of the first critics, its gradient by the actions."""
-        jobs = list(zip(self.networks, by_values, strict=False))
-        parts = self.crew.map(lambda job: mlp.backward(job[0], self.inputs, job[1], False, True), jobs)
+    def action_gradient(self, grad_values: np.ndarray) -> np.ndarray:
+        """From a loss's gradient at the last `values` of the first critics, its gradient at the actions."""
+        jobs = list(zip(self.networks, grad_values, strict=False))
+        parts = self.pool.map(lambda job: mlp.backward(job[0], self.inputs, job[1], False, True), jobs)
         return np.asarray(sum(part[:, self.n_features :] for part in parts))
 
     def fit(self, features: np.ndarray, actions: np.ndarray, loss: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -66,34 +64,34 @@ class Critics:
             mlp.backward(network, inputs, outputs, True, False)
             return result
 
-        results = np.array(self.crew.map(set_gradients, self.networks))
-        step_together([self.parameters])
+        results = np.array(self.pool.map(set_gradients, self.networks))
+        clip_and_step([self.parameters])
         return results
 
     def update_targets(self, tau: float) -> None:
-        optimizers.follow(self.target_parameters.weights, self.parameters.weights, float(tau))
+        optimizers.polyak_update(self.target_parameters.weights, self.parameters.weights, float(tau))
 
 
-class ActorAndCritics:
-    """A model as the kernels see it."""
-
+class ActorAndCritics(BoundNetworks):
     def __init__(self, model: Any, actor: Any, capacity: int) -> None:
         self.capacity, self.actor, self.critics = capacity, actor, Critics(model, capacity)
-        self.trained = [*actor.trained, self.critics.parameters]
+        self.trained = [self.critics.parameters, *actor.trained]
+        self.targets = [self.critics.target_parameters, *actor.targets]
         self.features, self.next_features = (VectorFeatures(model.actor, capacity) for _ in range(2))
-
-    def is_bound_to(self, model: Any) -> bool:
-        return bool(self.actor.is_bound_to(model) and self.critics.is_bound_to(model))
 
 
 class CompiledActorCritic(Compiled, OffPolicyAlgorithm):
-    """`actor_class` takes the model and a capacity, and has `trained`, `is_bound_to`, `act` and `compile`."""
+    """`actor_class` takes the model and a capacity, and has `trained`, `targets`, `act` and `compile`."""
 
     actor_class: Any
     actor: Any
     critic: Any
     policy: Any
     replay_buffer: Any
+    ent_coef_optimizer: Any = None
+
+    def _optimizers(self) -> list[torch.optim.Optimizer]:
+        return list(filter(None, (self.critic.optimizer, self.actor.optimizer, self.ent_coef_optimizer)))
 
     def _why_not_covered(self) -> str | None:
         if any(getattr(self, name, None) is not network for name, network in self.policy.named_children()):
@@ -101,14 +99,13 @@ class CompiledActorCritic(Compiled, OffPolicyAlgorithm):
         for critic in (self.critic, self.policy.critic_target):
             if critic.q_networks != list(critic.children())[1:]:
                 return "a critic has been replaced"
-        temperature = getattr(self, "ent_coef_optimizer", None)
         return (
             why_not_own_policy(self)
-            or why_not_features(self.actor, pictures=False)
+            or why_not_features(self.actor, supports_cnn=False)
             or why_not_layers([*self.critic.q_networks[0], *getattr(self.actor, "latent_pi", self.actor.mu)])
             or why_not_optimizer(self.actor.optimizer, self.actor.parameters())
             or why_not_optimizer(self.critic.optimizer, self.critic.parameters())
-            or (temperature and why_not_optimizer(temperature, [vars(self)["log_ent_coef"]]))
+            or (self.ent_coef_optimizer and why_not_optimizer(self.ent_coef_optimizer, [vars(self)["log_ent_coef"]]))
         )
 
     def _make_compiled(self, rows: int) -> ActorAndCritics:
