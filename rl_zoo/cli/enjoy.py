@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from rl_zoo.cli.flags.agent import add_agent_flags, add_length_flags, add_play_flags, open_agent
-from rl_zoo.cli.parsing import Parser
+from rl_zoo.cli.parsing import Parser, add_switch, add_value
 from rl_zoo.core.errors import ConfigError
 
 
@@ -12,14 +12,12 @@ def add_arguments(parser: Parser) -> None:
     add_agent_flags(parser)
     add_play_flags(parser)
     add_length_flags(parser, "play")
-    parser.add_argument("--no-render", action="store_true", help="open no window")
-    parser.add_argument(
-        "--print-steps", action="store_true", help="print each step's action, reward and value estimate"
-    )
-    parser.add_argument("--norm-reward", action="store_true", help="report rewards as training normalised them")
-    parser.add_argument("--reward-log", metavar="FOLDER", help="write the episodes to monitor files in this folder")
-    parser.add_argument("-P", "--progress", action="store_true", help="show a progress bar")
-    parser.add_argument("--play", action="store_true", help="play a two-player game against the agent, in the terminal")
+    add_switch(parser, "--no-render", "open no window")
+    add_switch(parser, "--print-steps", "print each step's action, reward and value estimate")
+    add_switch(parser, "--norm-reward", "report rewards as training normalised them")
+    add_value(parser, "--reward-log", "FOLDER", "write the episodes to monitor files in this folder")
+    add_switch(parser, "-P --progress", "show a progress bar")
+    add_switch(parser, "--play", "play a two-player game against the agent, in the terminal")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -4,9 +4,9 @@ import argparse
 import re
 from pathlib import Path
 
-from rl_zoo.cli.parsing import Parser, checked
-from rl_zoo.config.values import choice, integer
-from rl_zoo.core.errors import BadValue, ConfigError
+from rl_zoo.cli.parsing import Parser, add_count, add_list, add_value, checked
+from rl_zoo.config.values import choice
+from rl_zoo.core.errors import BadValue, ConfigError, errors_at
 
 
 def _name(text: str) -> str:
@@ -22,31 +22,13 @@ def _shown_number(text: str) -> tuple[str, str]:
 def add_arguments(parser: Parser) -> None:
     parser.add_argument("action", type=checked(choice("check")), metavar="check")
     parser.add_argument("file", metavar="GAME.yml")
-    parser.add_argument(
-        "-o", "--output", default="game-check", metavar="FOLDER", help="where the pictures go (default: game-check)"
-    )
+    add_value(parser, "-o --output", "FOLDER", "where the pictures go", default="game-check")
     taken = parser.add_mutually_exclusive_group()
-    taken.add_argument("--image", metavar="FILE", help="read this screenshot in place of the running game")
-    taken.add_argument(
-        "--play", type=checked(integer(0)), default=0, metavar="N", help="on a socket, first take N random steps"
-    )
-    parser.add_argument(
-        "--cut",
-        nargs="+",
-        action="extend",
-        type=_name,
-        default=[],
-        metavar="NAME",
-        help="save the picture of the anchor, a menu or an icon from its region",
-    )
-    parser.add_argument(
-        "--digits",
-        nargs="+",
-        action="extend",
-        type=checked(_shown_number),
-        default=[],
-        metavar="NAME=NUMBER",
-        help="save digit templates from a value that shows this number",
+    add_value(taken, "--image", "FILE", "read this screenshot in place of the running game")
+    add_count(taken, "--play", "on a socket, first take N random steps", low=0, default=0)
+    add_list(parser, "--cut", "NAME", "save the picture of the anchor, a menu or an icon from its region", _name)
+    add_list(
+        parser, "--digits", "NAME=NUMBER", "save digit templates from a value that shows this number", _shown_number
     )
 
 
@@ -60,20 +42,18 @@ def run(args: argparse.Namespace) -> None:
     file, folder = read_game_file(Path(args.file).expanduser()), Path(args.output).expanduser()
     if args.play and file.is_on_screen:
         raise ConfigError("--play is for an emulator on a socket. Play this game yourself, and pause it.")
-    try:
+    with errors_at("--image"):
         if args.image:
             frame, advice = Frame(read_image(Path(args.image).expanduser())), ""
         else:
             frame, advice = check.take_screenshot(file, args.play)
-    except BadValue as error:
-        raise ConfigError(f"--image: {error}") from None
     file.check_fits(frame.pixels.shape[1], frame.pixels.shape[0])
     if not args.image:
         write_image(folder / "screenshot.png", frame.pixels)
         print(f"Saved {folder / 'screenshot.png'}")
-    for name in args.cut:
+    for name in args.cut or ():
         print(f"Saved {check.cut_picture(file, name, frame)}")
-    for name, number in args.digits:
+    for name, number in args.digits or ():
         print(f"Saved {check.cut_number(file, name, number, frame)}")
 
     findings = check.inspect_frame(file, frame)

@@ -13,6 +13,7 @@ from rl_zoo.core.errors import ConfigError, Interrupted, ZooError, did_you_mean
 from rl_zoo.core.files import PARTIAL_PREFIX, raised_by_our_writer
 from rl_zoo.core.libraries import format_traceback, raised_in_user_code
 from rl_zoo.core.machine import out_of_memory
+from rl_zoo.core.process.startup import exit_quickly, lighten_imports
 
 COMMANDS = {
     "train": "Train an agent, or resume a run.",
@@ -33,16 +34,10 @@ COMMANDS = {
 }
 
 
-def _overview() -> str:
-    lines = [f"  {name:<14}{summary}" for name, summary in COMMANDS.items()]
-    return "\n".join(
-        ["usage: rl-zoo COMMAND [flags]", "", *lines, "", "`rl-zoo COMMAND --help` lists a command's flags."]
-    )
-
-
 def _dispatch(arguments: list[str]) -> int:
     if not arguments or arguments[0] in ("-h", "--help", "help"):
-        print(_overview())
+        listed = "".join(f"  {name:<14}{summary}\n" for name, summary in COMMANDS.items())
+        print(f"usage: rl-zoo COMMAND [flags]\n\n{listed}\n`rl-zoo COMMAND --help` lists a command's flags.")
         return 0
     if arguments[0] == "--version":
         print(f"rl_zoo {rl_zoo.__version__}")
@@ -58,16 +53,20 @@ def _dispatch(arguments: list[str]) -> int:
     return module.run(parser.read(arguments[1:])) or 0
 
 
+def _print_error(message: str, error: BaseException) -> None:
+    note("\n".join([message, *getattr(error, "__notes__", ())]))
+
+
 def execute(arguments: list[str]) -> int:
     """Run one command and return its exit code. Errors that are not a ZooError keep their traceback."""
     try:
         return _dispatch(arguments)
+    except Interrupted as error:
+        _print_error(str(error), error)
+        return 128 + error.signal_number
     except ZooError as error:
-        is_signal = isinstance(error, Interrupted)
-        note("\n".join([f"{'' if is_signal else 'error: '}{error}", *getattr(error, "__notes__", ())]))
-        return (
-            128 + error.signal_number if isinstance(error, Interrupted) else 2 if isinstance(error, ConfigError) else 1
-        )
+        _print_error(f"error: {error}", error)
+        return 2 if isinstance(error, ConfigError) else 1
     except OSError as error:
         if not raised_by_our_writer(error):
             raise
@@ -77,7 +76,7 @@ def execute(arguments: list[str]) -> int:
     except (MemoryError, RuntimeError) as error:
         if not (message := out_of_memory(error)):
             raise
-        note("\n".join([f"error: {message}", *getattr(error, "__notes__", ())]))
+        _print_error(f"error: {message}", error)
         return 1
     except UnicodeEncodeError as error:
         if raised_in_user_code(error):
@@ -89,8 +88,6 @@ def execute(arguments: list[str]) -> int:
 
 
 def main(command: str | None = None) -> NoReturn:
-    from rl_zoo.core.process.startup import leave, lighten_imports
-
     use_utf8()
     lighten_imports()
     try:
@@ -103,4 +100,4 @@ def main(command: str | None = None) -> NoReturn:
     except Exception as error:
         note(format_traceback(error).rstrip())
         code = 1
-    leave(code)
+    exit_quickly(code)

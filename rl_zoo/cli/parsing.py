@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 
 from rl_zoo.config.expressions import parse_assignments
 from rl_zoo.config.run_config import OPTIONS, RunConfig
-from rl_zoo.config.values import Reader, boolean, words
-from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
+from rl_zoo.config.values import Reader, boolean, integer, words
+from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean, errors_at
 
 
 class Parser(argparse.ArgumentParser):
@@ -57,28 +57,49 @@ class Assignments(argparse.Action):
         super().__init__(*args, **{**kwargs, "nargs": "+", "metavar": "KEY:VALUE"})
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
-        try:
+        with errors_at(option_string):
             setattr(namespace, self.dest, {**(getattr(namespace, self.dest, None) or {}), **parse_assignments(values)})
-        except BadValue as error:
-            raise ConfigError(f"{option_string}: {error}") from None
+
+
+# Each of these adds one flag to a parser or a group. `names` holds its spellings, as in "-o --output".
+
+
+def add_value(group: Any, names: str, metavar: Any, help: str, read: Reader = str, **more: Any) -> None:
+    """A flag that takes a value. Its help ends with its default."""
+    help += f" (default: {more['default']})" if more.get("default") else ""
+    group.add_argument(*names.split(), type=checked(read), metavar=metavar, help=help, **more)
+
+
+def add_count(group: Any, names: str, help: str, low: int = 1, **more: Any) -> None:
+    add_value(group, names, "N", help, integer(low), **more)
+
+
+def add_list(group: Any, names: str, metavar: str | None, help: str, read: Reader = str, **more: Any) -> None:
+    add_value(group, names, metavar, help, read, nargs="+", action="extend", **more)
+
+
+def add_switch(group: Any, names: str, help: str, default: bool | None = False) -> None:
+    group.add_argument(*names.split(), action="store_true", default=default, help=help)
+
+
+def add_assignments(group: Any, names: str, help: str) -> None:
+    group.add_argument(*names.split(), action=Assignments, help=help)
 
 
 def add_options(group: Any, names: Iterable[str]) -> None:
     """Flags for fields of RunConfig. One that is not given stays None, so that a YAML key can set it."""
     for name in names:
         metadata, default = OPTIONS[name].metadata, getattr(RunConfig(), name)
-        flags = (*metadata["flags"], "--" + name.replace("_", "-"))
+        flags = " ".join([*metadata["flags"], "--" + name.replace("_", "-")])
         text = metadata["help"] + (f" (default: {default})" if default and default != -1 else "")
         if metadata["read"] is boolean and not default:
-            group.add_argument(*flags, action="store_const", const=True, help=text)
+            add_switch(group, flags, text, default=None)
         elif metadata["read"] is words:
-            group.add_argument(*flags, nargs="+", action="extend", metavar="NAME", help=text)
+            add_list(group, flags, "NAME", text)
         elif isinstance(default, dict):
-            group.add_argument(*flags, action=Assignments, help=text)
+            add_assignments(group, flags, text)
         else:
-            group.add_argument(
-                *flags, type=checked(metadata["read"]), metavar=name.rpartition("_")[2].upper(), help=text
-            )
+            add_value(group, flags, name.rpartition("_")[2].upper(), text, metadata["read"])
 
 
 def given_options(args: argparse.Namespace, leave_out: Iterable[str] = ()) -> dict[str, Any]:

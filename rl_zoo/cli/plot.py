@@ -5,43 +5,20 @@ from pathlib import Path
 
 from rl_zoo.cli.flags.figures import add_figure_flags, chosen_style, read_selection
 from rl_zoo.cli.flags.folders import add_folder_flags, chosen_runs
-from rl_zoo.cli.parsing import Parser, checked
-from rl_zoo.config.values import choice, integer
+from rl_zoo.cli.parsing import Parser, add_count, add_list, add_value
+from rl_zoo.config.values import choice
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError
 
 
 def add_arguments(parser: Parser) -> None:
     add_folder_flags(parser)
-    parser.add_argument(
-        "-y",
-        "--metric",
-        "--y-axis",
-        nargs="+",
-        action="extend",
-        metavar="NAME",
-        help="return (default), length, success, eval/return, or any column of progress.csv",
-    )
-    parser.add_argument(
-        "-x",
-        "--x-axis",
-        type=checked(choice("steps", "episodes", "time")),
-        default="steps",
-        help="steps, episodes, time",
-    )
-    parser.add_argument(
-        "-w",
-        "--window",
-        "--episode-window",
-        type=checked(integer(1)),
-        default=100,
-        metavar="N",
-        help="episodes to average (default: 100)",
-    )
+    metrics = "return (default), length, success, eval/return, or any column of progress.csv"
+    add_list(parser, "-y --metric --y-axis", "NAME", metrics)
+    add_value(parser, "-x --x-axis", "X_AXIS", "steps, episodes, time", choice("steps", "episodes", "time"))
+    add_count(parser, "-w --window --episode-window", "episodes to average", default=100)
     add_figure_flags(parser)
-    parser.add_argument(
-        "-o", "--output", default="plot.png", metavar="FILE", help="PNG, PDF or SVG (default: plot.png)"
-    )
+    add_value(parser, "-o --output", "FILE", "PNG, PDF or SVG", default="plot.png")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -49,11 +26,11 @@ def run(args: argparse.Namespace) -> None:
     if path.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise ConfigError(f"-o {path}: the file's name must end in .png, .pdf or .svg.")
     runs = chosen_runs(args)
-    from rl_zoo.report.likeness import source_remarks
+    from rl_zoo.report.comparability import source_remarks
     from rl_zoo.report.plots.metric import plot_runs
 
     for remark in source_remarks(runs):
         note(remark)
     with chosen_style(args):
-        plot_runs(runs, args.metric, args.x_axis, args.window, read_selection(args), path)
+        plot_runs(runs, args.metric, args.x_axis or "steps", args.window, read_selection(args), path)
     print(f"Saved {path}")

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from rl_zoo.cli.flags.agent import add_agent_flags, add_length_flags, add_play_flags, find_run, open_agent
-from rl_zoo.cli.parsing import Parser, checked
+from rl_zoo.cli.flags.agent import add_agent_flags, add_length_flags, add_play_flags, open_agent
+from rl_zoo.cli.parsing import Parser, add_switch, add_value
 from rl_zoo.config.values import choice, number
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.runs.run_dir import RunDir
@@ -15,27 +15,19 @@ FORMATS = ("mp4", "gif")
 def add_arguments(parser: Parser) -> None:
     add_agent_flags(parser)
     add_play_flags(parser)
-    parser.add_argument(
-        "-o",
-        "--output-folder",
-        "--output",
-        metavar="PATH",
-        help="a folder, or a .mp4 or .gif file (default: the run's videos/)",
+    add_value(
+        parser, "-o --output-folder --output", "PATH", "a folder, or a .mp4 or .gif file (default: the run's videos/)"
     )
     add_length_flags(parser, "record")
-    parser.add_argument("--format", type=checked(choice(*FORMATS)), help="mp4 (default) or gif")
+    add_value(parser, "--format", "FORMAT", "mp4 (default) or gif", choice(*FORMATS))
     parser.add_argument(
         "-g", "--gif", dest="format", action="store_const", const="gif", help="the same as --format gif"
     )
-    parser.add_argument("--fps", type=checked(number(0.1, 240)), help="frames per second (default: the env's)")
+    add_value(parser, "--fps", "FPS", "frames per second (default: the env's)", number(0.1, 240))
     layout = parser.add_mutually_exclusive_group()
-    layout.add_argument("--per-episode", action="store_true", help="write one file per episode")
-    layout.add_argument(
-        "--montage", action="store_true", help="each checkpoint and then the final model, captioned, in one file"
-    )
-    parser.add_argument(
-        "--no-render", action="store_true", help="accepted for old scripts: recording never opens a window"
-    )
+    add_switch(layout, "--per-episode", "write one file per episode")
+    add_switch(layout, "--montage", "each checkpoint and then the final model, captioned, in one file")
+    add_switch(parser, "--no-render", "accepted for old scripts: recording never opens a window")
 
 
 def _output(args: argparse.Namespace, run: RunDir, stem: str) -> Path:
@@ -51,25 +43,18 @@ def run(args: argparse.Namespace) -> None:
         raise ConfigError("--montage shows every checkpoint. Leave out the --load flag.")
     if args.per_episode and args.n_envs > 1:
         raise ConfigError("--per-episode films one env. Leave out --n-envs.")
-    path = find_run(args)
-    agent = open_agent(args, path)
+    agent = open_agent(args)
     from rl_zoo.deploy.video import Take, record, record_montage, video_stem
     from rl_zoo.experiment.agent import note_evaluation_env
 
     note_evaluation_env(agent, is_used=False)
-    take = Take(
-        None if args.episodes else args.n_timesteps, args.episodes, args.n_envs, args.seed, args.deterministic, args.fps
-    )
+    steps = None if args.episodes else args.n_timesteps
+    take = Take(steps, args.episodes, args.n_envs, args.seed, args.deterministic, args.fps)
     if args.montage:
-        models = [
-            *agent.run.checkpoints().values(),
-            *([agent.run.final_model] if agent.run.final_model.exists() else []),
-        ]
-        if not agent.run.checkpoints():
+        if not (checkpoints := agent.run.checkpoints()):
             raise ConfigError(f"{agent.run.path} has no checkpoints for a montage. Train with --save-freq N.")
-        written = record_montage(
-            (open_agent(args, model) for model in models), take, _output(args, agent.run, "training")
-        )
+        agents = (open_agent(args, path) for path in (*checkpoints.values(), agent.run.final_model) if path.exists())
+        written = record_montage(agents, take, _output(args, agent.run, "training"))
     else:
         written = record(agent, take, _output(args, agent.run, video_stem(agent, take)), per_episode=args.per_episode)
     for file in written:

@@ -3,30 +3,36 @@
 import argparse
 from pathlib import Path
 
-from rl_zoo.cli.flags.figures import add_figure_flags, add_score_flags, chosen_style, read_selection
+from rl_zoo.cli.flags.figures import add_figure_flags, chosen_style, read_selection
 from rl_zoo.cli.flags.folders import add_folder_flags, chosen_runs
-from rl_zoo.cli.parsing import Parser, checked
-from rl_zoo.cli.tables import print_table
+from rl_zoo.cli.parsing import Parser, add_switch, add_value
 from rl_zoo.config.values import choice
-from rl_zoo.core.console import note
+from rl_zoo.core.console import note, print_table
 from rl_zoo.core.errors import ZooError
 
 _MAX_REMARKS = 10
+# The arrays of evaluations.npz, and our names for them.
+_QUANTITIES = {"results": "return", "successes": "success", "ep_lengths": "length"}
+
+
+def _quantity(text: str) -> str:
+    name = str(choice(*_QUANTITIES, *_QUANTITIES.values())(text))
+    return _QUANTITIES.get(name, name)
 
 
 def add_arguments(parser: Parser) -> None:
     add_folder_flags(parser)
-    parser.add_argument(
-        "-o", "--output", default="report", metavar="OUT", help="a folder, or the page's .html file (default: report)"
-    )
-    parser.add_argument(
-        "--score",
-        type=checked(choice("eval", "train")),
-        help="eval, the last evaluation, or train, the last 100 episodes (default: eval where every run has one)",
-    )
-    parser.add_argument("--score-ranges", metavar="FILE", help="YAML with each env's returns that count as 0 and 1")
-    parser.add_argument("--ignore-changes", action="store_true", help="pool runs even if their code or data differs")
-    add_score_flags(parser)
+    add_value(parser, "-o --output", "OUT", "a folder, or the page's .html file", default="report")
+    scores = "eval, the last evaluation, or train, the last 100 episodes (default: eval where every run has one)"
+    add_value(parser, "--score", "SCORE", scores, choice("eval", "train"))
+    add_value(parser, "--score-ranges", "FILE", "YAML with each env's returns that count as 0 and 1")
+    add_switch(parser, "--ignore-changes", "pool runs even if their code or data differs")
+    add_value(parser, "-k --key", "KEY", "score by return (default), success or length", _quantity)
+    add_switch(parser, "-median --median", "give the median of the final scores, and not their mean")
+    always = "accepted for old scripts: a report always has"
+    add_switch(parser, "-print --print-n-trials", f"{always} the number of runs")
+    add_switch(parser, "-r --rliable", f"{always} the interquartile mean and the performance profiles")
+    add_switch(parser, "-vs --versus", f"{always} the probability of improvement")
     add_figure_flags(parser)
 
 
@@ -41,8 +47,9 @@ def run(args: argparse.Namespace) -> None:
     if not groups:
         raise ZooError(f"No run can be reported. {remarks[-1]} `rl-zoo plot` shows unfinished runs.")
     ranges = read_ranges(Path(args.score_ranges), [group.env for group in groups]) if args.score_ranges else None
-    comparison = Comparison(groups, args.score, ranges, args.key, args.median)
-    remarks = selection.remarks() + remarks + comparison.remarks
+    comparison = Comparison(groups, args.score, ranges, args.key or "return", args.median)
+    ending = [f"Scores and curves end at step {selection.max_steps:,}."] if selection.max_steps else []
+    remarks = ending + remarks + comparison.remarks
     page = output if output.suffix.lower() == ".html" else output / "index.html"
     with chosen_style(args):
         write_report(comparison, remarks, page)

@@ -4,25 +4,23 @@ import argparse
 
 from rl_zoo.cli.flags.jobs import add_job_flags
 from rl_zoo.cli.flags.training import add_training_flags, read_request
-from rl_zoo.cli.parsing import Parser
+from rl_zoo.cli.parsing import Parser, add_list, add_switch, add_value
 from rl_zoo.config.run_config import read_option
 from rl_zoo.config.values import seeds
-from rl_zoo.core.errors import BadValue, ConfigError
+from rl_zoo.core.errors import ConfigError, errors_at
 
 _AXES = ("algo", "env", "seed")
 
 
 def add_arguments(parser: Parser) -> None:
     parser.add_argument("file", nargs="?", metavar="GRID", help="a YAML grid with named variants")
-    parser.add_argument("--grid", metavar="GRID", help="the same, as a flag")
-    helps = ("algorithms", "envs", "seeds, such as 0-9 or 1,5,7 (default: 0-4)")
-    for axis, help in zip(_AXES, helps, strict=True):
-        parser.add_argument(f"--{axis}", f"--{axis}s", nargs="+", action="extend", default=[], help=help)
-    parser.add_argument("--dry-run", action="store_true", help="check the settings, list the runs, and write nothing")
+    add_value(parser, "--grid", "GRID", "the same, as a flag")
+    add_list(parser, "--algo --algos", "ALGO", "algorithms", default=[])
+    add_list(parser, "--env --envs", "ENV", "envs", default=[])
+    add_list(parser, "--seed --seeds", "SEED", "seeds, such as 0-9 or 1,5,7 (default: 0-4)", default=[])
+    add_switch(parser, "--dry-run", "check the settings, list the runs, and write nothing")
     parser.add_argument("--resume", choices=["auto"], help="accepted as train's flag: a sweep always resumes")
-    parser.add_argument(
-        "--ignore-changes", action="store_true", help="count earlier runs even if your code or data has changed since"
-    )
+    add_switch(parser, "--ignore-changes", "count earlier runs even if your code or data has changed since")
     add_job_flags(parser)
     add_training_flags(parser, leave_out=_AXES)
 
@@ -34,10 +32,8 @@ def run(args: argparse.Namespace) -> None:
         axis: [read_option(axis, name, f"--{axis}") for word in getattr(args, axis) for name in word.split(",") if name]
         for axis in ("algo", "env")
     }
-    try:
+    with errors_at("--seeds"):
         given["seed"] = list(seeds(args.seed))
-    except BadValue as error:
-        raise ConfigError(f"--seeds: {error}") from None
     request = read_request(args, leave_out=_AXES)
     from rl_zoo.search.grid import plan_sweep
     from rl_zoo.search.sweep import run_name, run_sweep

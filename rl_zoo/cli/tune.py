@@ -5,31 +5,29 @@ import dataclasses
 
 from rl_zoo.cli.flags.jobs import add_job_flags
 from rl_zoo.cli.flags.training import add_training_flags, read_request
-from rl_zoo.cli.parsing import Parser, checked
-from rl_zoo.search.options import FLAGS, SearchOptions
+from rl_zoo.cli.parsing import Parser, add_switch, add_value
+from rl_zoo.search.options import READERS, SearchOptions
 
 
 def add_search_flags(parser: Parser) -> None:
     group = parser.add_argument_group("search")
-    for name, (reader, metavar, help) in FLAGS.items():
-        default = getattr(SearchOptions(), name)
-        help += "" if default is None else f" (default: {default})"
-        group.add_argument("--" + name.replace("_", "-"), type=checked(reader), metavar=metavar, help=help)
-    group.add_argument("--no-optim-plots", action="store_const", const=True, help="draw no plots")
-    group.add_argument(
-        "--ignore-changes", action="store_const", const=True, help="go on even if your code or data has changed"
-    )
+    for option in dataclasses.fields(SearchOptions):
+        flag, about = "--" + option.name.replace("_", "-"), option.metadata
+        if option.default is False:
+            add_switch(group, flag, about["help"], default=None)
+        elif about["help"]:
+            default = "" if option.default is None else f" (default: {option.default})"
+            add_value(group, flag, about["metavar"], about["help"] + default, about["read"])
     add_job_flags(group)
 
 
 def given(args: argparse.Namespace) -> dict[str, object]:
-    values = {field.name: getattr(args, field.name) for field in dataclasses.fields(SearchOptions)}
-    return {name: value for name, value in values.items() if value is not None}
+    return {name: getattr(args, name) for name in READERS if getattr(args, name) is not None}
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.add_argument("--dry-run", action="store_true", help="check everything, print the space, and write nothing")
-    parser.add_argument("-optimize", "--optimize-hyperparameters", action="store_true", help=argparse.SUPPRESS)
+    add_switch(parser, "--dry-run", "check everything, print the space, and write nothing")
+    add_switch(parser, "-optimize --optimize-hyperparameters", argparse.SUPPRESS)
     add_search_flags(parser)
     add_training_flags(parser)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rl_zoo.config.values import IMPORT, MAX_DEPTH, MAX_VALUES, parse_number
-from rl_zoo.core.errors import BadValue, brief
+from rl_zoo.core.errors import BadValue, brief, errors_at
 
 MAX_CHARACTERS = 10_000
 
@@ -154,9 +154,8 @@ def parse_flag_value(source: str) -> Any:
     if source.startswith(("[", "{")) and len(source) <= MAX_CHARACTERS:
         # As in YAML, a path or a name such as `right+A` needs no quotes inside brackets.
         source = _ENTRY.sub(_quoted_if_text, source)
-    is_arithmetic = re.fullmatch(r"-?[\d.e]+ ?([*+/]{1,2} ?-?[\d.e]+ ?)+", source) and not re.search(
-        r"\d/\d+/\d", source
-    )
+    is_date = re.search(r"\d/\d+/\d", source)
+    is_arithmetic = re.fullmatch(r"-?[\d.e]+ ?([*+/]{1,2} ?-?[\d.e]+ ?)+", source) and not is_date
     if is_arithmetic or _CODE_START.match(source) or _PYTHON_NUMBER.fullmatch(source):
         return parse_expression(source)
     return source
@@ -176,8 +175,6 @@ def parse_assignments(items: list[str]) -> dict[str, Any]:
             source = next(remaining, "")
             if not source or re.match(r"[A-Za-z_][\w.]*[:=]", source):
                 raise BadValue(f"'{key}' has no value. Write {key}:VALUE.")
-        try:
+        with errors_at(key, BadValue):
             result[key] = parse_flag_value(source)
-        except BadValue as error:
-            raise BadValue(f"{key}: {error}") from None
     return result

@@ -9,7 +9,7 @@ from rl_zoo.config.imports import import_module
 from rl_zoo.config.run_config import OPTIONS, env_folder_name, without_version
 from rl_zoo.config.settings import READERS, plain
 from rl_zoo.config.yaml_io import Document, read_yaml
-from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
+from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean, errors_at
 
 
 @dataclass
@@ -25,29 +25,21 @@ class Section:
 def shipped_config(algo: str) -> Path:
     package = Path(__file__).parent.parent
     # A wheel carries the files inside the package; a clone has them at its root.
-    folder = (
-        package / "hyperparams" if (package / "hyperparams" / "ppo.yml").exists() else package.parent / "hyperparams"
-    )
-    return folder / f"{algo}.yml"
+    root = package if (package / "hyperparams" / "ppo.yml").exists() else package.parent
+    return root / "hyperparams" / f"{algo}.yml"
 
 
 def load_config(source: str | Path) -> Document:
     """Read a YAML or JSON file, or import a Python file or module that defines `hyperparams`."""
     path = Path(source).expanduser()
-    is_module = (
-        not path.exists()
-        and path.suffix.lower() not in (".yml", ".yaml", ".json", ".txt")
-        and re.fullmatch(r"[\w.]+", str(source))
-    )
-    if path.suffix == ".py" or is_module:
+    could_be_module = not path.exists() and path.suffix.lower() not in (".yml", ".yaml", ".json", ".txt")
+    if path.suffix == ".py" or (could_be_module and re.fullmatch(r"[\w.]+", str(source))):
         name = str(path.resolve()) if path.suffix == ".py" else str(source)
-        try:
+        with errors_at(source):
             module = import_module(name)
             if not isinstance(getattr(module, "hyperparams", None), dict):
                 raise BadValue("it must define a dict named 'hyperparams', with one entry per env.")
             document = Document(str(source), plain(module.hyperparams, f"{name}:hyperparams"))
-        except BadValue as error:
-            raise ConfigError(f"{source}: {error}") from None
     else:
         document = read_yaml(path)
     if not document.data:
@@ -83,9 +75,7 @@ def _section_name(document: Document, env: str, family: str | None, any_version:
             )
         if matches:
             return matches[0]
-    versions = [
-        key for key, spelling in keys.items() if any_version and without_version(spelling) == without_version(wanted)
-    ]
+    versions = [key for key in keys if any_version and without_version(keys[key]) == without_version(wanted)]
     fallbacks = [key for name in (family, "default") for key, spelling in keys.items() if spelling == name]
     if not versions + fallbacks:
         raise ConfigError(

@@ -13,7 +13,7 @@ from rl_zoo.config.imports import canonical_path, names_a_class, path_of
 from rl_zoo.config.old_wrappers import upgrade_wrapper
 from rl_zoo.config.values import IMPORT, MAX_DEPTH, Reader, boolean, choice, integer, is_null, number, optional
 from rl_zoo.config.yaml_io import SkippedObject
-from rl_zoo.core.errors import BadValue, ConfigError, brief, did_you_mean
+from rl_zoo.core.errors import BadValue, ConfigError, brief, did_you_mean, errors_at
 
 Settings = dict[str, Any]
 
@@ -97,13 +97,11 @@ def read_fields(value: Any, readers: Mapping[str, Reader]) -> Settings:
     """A mapping whose known keys are read by `readers`."""
     result = mapping(value)
     for key, item in result.items():
-        try:
+        with errors_at(key, BadValue):
             if key in readers:
                 result[key] = readers[key](item)
             elif names_a_class(key) and isinstance(item, str):
                 result[key] = dotted_path(item)
-        except BadValue as error:
-            raise BadValue(f"{key}: {error}") from None
     return result
 
 
@@ -153,12 +151,17 @@ _BUFFER_FIELDS: dict[str, Reader] = {
     "goal_selection_strategy": choice("future", "final", "episode"),
     **dict.fromkeys(("handle_timeout_termination", "copy_info_dict"), boolean),
 }
+_VEC_ENV_FIELDS = {"start_method": optional(choice("fork", "forkserver", "spawn"))}
 
 
-def _normalize(value: Any) -> bool | Settings:
-    if isinstance(value, Mapping) or (isinstance(value, str) and re.search(r"[({]", value)):
-        return read_fields(value, _NORMALIZE_FIELDS) or True
-    return boolean(value)
+def _switch_or(read_options: Reader) -> Reader:
+    """True, false, or a mapping of options, which means true too."""
+
+    def read(value: Any) -> Any:
+        has_options = isinstance(value, Mapping) or (isinstance(value, str) and re.search(r"[({]", value))
+        return (read_options(value) or True) if has_options else boolean(value)
+
+    return read
 
 
 def _schedule(value: Any) -> float | str:
@@ -233,14 +236,6 @@ def components(settings: Mapping[str, Any], key: str) -> list[tuple[str, Setting
     return [(item, {}) if isinstance(item, str) else next(iter(item.items())) for item in settings.get(key, [])]
 
 
-def _noise_type(value: Any) -> str:
-    return str(
-        choice("normal", "ornstein-uhlenbeck")(
-            {"ou": "ornstein-uhlenbeck", "gaussian": "normal"}.get(str(value).lower(), value)
-        )
-    )
-
-
 _PRIORITY_FIELDS = {**dict.fromkeys(("alpha", "beta", "final_beta"), number(0, 1)), "epsilon": number(0, above=True)}
 
 
@@ -251,22 +246,11 @@ def _known_fields(value: Any, readers: dict[str, Reader]) -> Settings:
     return given
 
 
-def _priorities(value: Any) -> bool | Settings:
-    if not isinstance(value, Mapping) and not re.search(r"[({]", str(value)):
-        return boolean(value)
-    return _known_fields(value, _PRIORITY_FIELDS) or True
-
-
 def _limit(value: Any) -> float | None:
     """A positive bound. `true` is 1, and `false` none."""
     if is_null(value) or str(value).strip().lower() in ("true", "yes", "on", "false", "no", "off"):
         return None if is_null(value) or not boolean(value) else 1.0
     return float(number(0, above=True)(value))
-
-
-def _loss(value: Any) -> str:
-    aliases = {"mse": "squared", "l2": "squared", "smooth_l1": "huber"}
-    return str(choice("huber", "squared")(aliases.get(str(value).strip().lower(), value)))
 
 
 def _exploration(value: Any) -> str | list[list[float]]:
@@ -278,9 +262,7 @@ def _exploration(value: Any) -> str | list[list[float]]:
     if str(value).strip().lower() == "piecewise":
         raise BadValue(f"for a piecewise schedule, give its {example}.")
     if not isinstance(points, list | tuple):
-        return str(
-            choice("linear", "exponential", "softmax")("softmax" if str(value).lower() == "boltzmann" else value)
-        )
+        return str(choice("linear", "exponential", "softmax", boltzmann="softmax")(value))
     if not points or not all(isinstance(point, list | tuple) and len(point) == 2 for point in points):
         raise BadValue(f"expected {example}, not {brief(value)}.")
     read = [[integer(0)(step), number(0, 1)(epsilon)] for step, epsilon in points]
@@ -304,9 +286,9 @@ def _population(value: Any) -> Settings:
 
 
 READERS: dict[str, Reader] = {
-    "prioritized_replay": _priorities,
+    "prioritized_replay": _switch_or(lambda value: _known_fields(value, _PRIORITY_FIELDS)),
     "exploration": _exploration,
-    "loss": _loss,
+    "loss": choice("huber", "squared", mse="squared", l2="squared", smooth_l1="huber"),
     "clip_reward": _limit,
     "max_grad_value": optional(number(0, above=True)),
     "temperature": number(0, above=True),
@@ -314,22 +296,21 @@ READERS: dict[str, Reader] = {
     "policy": dotted_path,
     "policy_kwargs": lambda value: read_fields(value, _POLICY_FIELDS),
     "population": optional(_population),
-    "normalize": _normalize,
+    "normalize": _switch_or(lambda value: read_fields(value, _NORMALIZE_FIELDS)),
     "frame_stack": optional(integer(0, 1024)),
     "n_envs": integer(1, 2**16),
-    "noise_type": optional(_noise_type),
+    "noise_type": optional(choice("normal", "ornstein-uhlenbeck", ou="ornstein-uhlenbeck", gaussian="normal")),
     "train_freq": _train_freq,
     "ent_coef": _auto_or(number()),
     "target_entropy": _auto_or(number()),
     "target_kl": optional(number(0, above=True)),
-    "max_grad_norm": number(0, infinite=True),
+    # QR-DQN clips no gradients by default, and says so with None.
+    "max_grad_norm": optional(number(0, infinite=True)),
     "n_top": optional(integer(1)),
     "alive_bonus_offset": number(),
     "replay_buffer_kwargs": lambda value: read_fields(value, _BUFFER_FIELDS),
     "monitor_kwargs": lambda value: read_fields(value, {"info_keywords": lambda keys: list(values.words(keys))}),
-    "vec_env_kwargs": lambda value: read_fields(
-        value, {"start_method": optional(choice("fork", "forkserver", "spawn"))}
-    ),
+    "vec_env_kwargs": lambda value: read_fields(value, _VEC_ENV_FIELDS),
     **dict.fromkeys(SCHEDULE_KEYS, _schedule),
     "clip_range_vf": _value_clip,
     **dict.fromkeys(COMPONENT_KEYS, _components),
@@ -349,15 +330,11 @@ READERS: dict[str, Reader] = {
     **dict.fromkeys(("normalize_advantage", "use_sde", "use_sde_at_warmup", "use_rms_prop"), boolean),
     **dict.fromkeys(("optimize_memory_usage", "zero_policy"), boolean),
 }
-# QR-DQN clips no gradients by default, and says so with None.
-READERS["max_grad_norm"] = optional(READERS["max_grad_norm"])
 
 
 def read_setting(key: str, value: Any, place: str = "") -> Any:
-    try:
+    with errors_at(f"{place}: {key}"):
         return READERS.get(key, plain)(value)
-    except BadValue as error:
-        raise ConfigError(f"{place}: {key}: {error}".removeprefix(": ")) from None
 
 
 def modernize(settings: Settings) -> Settings:

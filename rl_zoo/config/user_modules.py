@@ -4,25 +4,14 @@ import ast
 import contextlib
 import functools
 import importlib.util
-import os
-import site
 import sys
-import sysconfig
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 
-# Libraries even when they are run from a checkout.
-_LIBRARIES = ("rl_zoo", "stable_baselines3", "sb3_contrib", "gymnasium", "torch", "numpy")
-_INSTALLED = tuple(
-    os.path.join(spelling, "")
-    for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-    for spelling in (folder, os.path.realpath(folder))
-    # On Windows the list has the prefix itself, which may be the user's project.
-    if folder != sys.prefix
-)
+from rl_zoo.core.libraries import is_users_file
 
 # What each of the user's files held when it was imported.
 _imported: dict[Path, bytes] = {}
@@ -35,8 +24,8 @@ unloaded: dict[int, ModuleType] = {}
 
 
 def _is_users(name: str, location: str) -> bool:
-    is_installed = location.startswith(_INSTALLED) or "site-packages" in location
-    return not is_installed and name.partition(".")[0] not in (*_LIBRARIES, "__main__", "__mp_main__")
+    """The main script is left out, as it can't be imported again."""
+    return is_users_file(name, location) and name not in ("__main__", "__mp_main__")
 
 
 class SourceLoader(SourceFileLoader):
@@ -121,11 +110,8 @@ def _user_modules() -> dict[str, Path]:
     """The file of each of the user's modules that is loaded."""
     # Not `getattr`, which would wake a library's lazy modules.
     files = {name: vars(part).get("__file__") for name, part in list(sys.modules.items()) if type(part) is ModuleType}
-    return {
-        name: Path(file).resolve()
-        for name, file in files.items()
-        if isinstance(file, str) and file.endswith(".py") and _is_users(name, file)
-    }
+    sources = {name: file for name, file in files.items() if isinstance(file, str) and file.endswith(".py")}
+    return {name: Path(file).resolve() for name, file in sources.items() if _is_users(name, file)}
 
 
 def _unload(stale: set[Path]) -> None:

@@ -106,9 +106,9 @@ def words(value: Any) -> tuple[str, ...]:
     return tuple(text(item) for item in (value if isinstance(value, list | tuple) else [value]))
 
 
-def choice(*names: str) -> Reader:
-    """One of `names`, in any case and with either - or _."""
-    by_key = {name.lower().replace("-", "_"): name for name in names}
+def choice(*names: str, **aliases: str) -> Reader:
+    """One of `names`, in any case and with either - or _. An alias stands for a name, and is not listed in messages."""
+    by_key = {**aliases, **{name.lower().replace("-", "_"): name for name in names}}
 
     def read(value: Any) -> str:
         key = str(value).strip().lower().replace("-", "_")

@@ -1,6 +1,5 @@
 """YAML as people save it, read into plain data with the line of every key."""
 
-import codecs
 import json
 import re
 from dataclasses import dataclass, field
@@ -15,8 +14,10 @@ from rl_zoo.core.errors import ConfigError
 MAX_BYTES = 256 * 1024
 
 _TAG = "tag:yaml.org,2002:"
+_MERGE = _TAG + "merge"
 _ORDERED_DICT = _TAG + "python/object/apply:collections.OrderedDict"
 _NUMBER = re.compile(r"^[-+]?(?:\d[\d_]*\.?[\d_]*|\.\d[\d_]*)(?:[eE][-+]?\d+)?$")
+_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
 KeyPath = tuple[Any, ...]
 
@@ -35,15 +36,25 @@ class Document:
         return f"{self.name}, line {self.lines[path]}" if path else self.name
 
 
-class _Composer(yaml.SafeLoader):
-    depth = 0
+@dataclass(frozen=True)
+class SkippedObject:
+    """Stands for a tagged Python object that was not built. No setting accepts it."""
+
+    tag: str
+
+
+class _Loader(yaml.SafeLoader):
+    """Turns text into nodes, and nodes into data. It builds no objects, and counts values as aliases expand."""
+
+    def __init__(self, text: str, name: str, skip_objects: bool) -> None:
+        super().__init__(text)
+        self.document, self.skip_objects = Document(name), skip_objects
+        self.depth = self.count = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         self.depth += 1
         if self.depth > MAX_DEPTH:
-            raise yaml.MarkedYAMLError(
-                problem=f"nested more than {MAX_DEPTH} levels deep", problem_mark=self.get_mark()
-            )
+            raise yaml.MarkedYAMLError(problem=_TOO_DEEP, problem_mark=self.get_mark())
         node = super().compose_node(parent, index)
         self.depth -= 1
         return node
@@ -59,23 +70,6 @@ class _Composer(yaml.SafeLoader):
                 return _TAG + "str"
         return super().resolve(kind, value, implicit)
 
-
-@dataclass(frozen=True)
-class SkippedObject:
-    """Stands for a tagged Python object that was not built. No setting accepts it."""
-
-    tag: str
-
-
-class _Reader:
-    """Turns nodes into data. It builds no objects, and counts values as aliases expand."""
-
-    def __init__(self, name: str, composer: _Composer, skip_objects: bool) -> None:
-        self.skip_objects = skip_objects
-        self.document = Document(name)
-        self.composer = composer
-        self.count = 0
-
     def error(self, node: yaml.Node, problem: str) -> ConfigError:
         return ConfigError(f"{self.document.name}, line {node.start_mark.line + 1}: {problem}")
 
@@ -84,7 +78,7 @@ class _Reader:
         if self.count > MAX_VALUES:
             raise self.error(node, f"more than {MAX_VALUES:,} values once aliases are expanded. Use fewer aliases.")
         if depth > MAX_DEPTH:
-            raise self.error(node, f"nested more than {MAX_DEPTH} levels deep, or an alias that contains itself.")
+            raise self.error(node, f"{_TOO_DEEP}, or an alias that contains itself.")
         if self.skip_objects and node.tag.startswith(_TAG + "python/object") and node.tag != _ORDERED_DICT:
             return SkippedObject(node.tag.replace(_TAG, "!!"))
         if isinstance(node, yaml.ScalarNode):
@@ -116,7 +110,7 @@ class _Reader:
         try:
             if kind == "number" or (kind == "int" and _NUMBER.match(node.value)):
                 return parse_number(node.value)
-            return self.composer.construct_object(node)
+            return self.construct_object(node)
         except (ValueError, KeyError, IndexError):
             raise self.error(node, f"'{node.value[:40]}' is not a valid {kind}.") from None
 
@@ -129,17 +123,13 @@ class _Reader:
 
     def mapping(self, pairs: list[tuple[yaml.Node, yaml.Node]], path: KeyPath, depth: int) -> dict[Any, Any]:
         result: dict[Any, Any] = {}
-        for key_node, value_node in pairs:
-            if key_node.tag == _TAG + "merge":
-                sources = value_node.value if isinstance(value_node, yaml.SequenceNode) else [value_node]
-                for source in reversed(sources):
-                    if not isinstance(source, yaml.MappingNode):
-                        raise self.error(key_node, "'<<' needs the alias of a mapping.")
-                    result.update(self.read(source, path, depth + 1))
+        for key_node, value_node in [pair for pair in pairs if pair[0].tag == _MERGE]:
+            for source in reversed(value_node.value if isinstance(value_node, yaml.SequenceNode) else [value_node]):
+                if not isinstance(source, yaml.MappingNode):
+                    raise self.error(key_node, "'<<' needs the alias of a mapping.")
+                result.update(self.read(source, path, depth + 1))
         seen: dict[Any, int] = {}
-        for key_node, value_node in pairs:
-            if key_node.tag == _TAG + "merge":
-                continue
+        for key_node, value_node in [pair for pair in pairs if pair[0].tag != _MERGE]:
             if not isinstance(key_node, yaml.ScalarNode):
                 raise self.error(key_node, "a key must be a single word.")
             key = self.scalar(key_node) if key_node.tag == "number" else key_node.value.strip()
@@ -151,16 +141,12 @@ class _Reader:
 
 
 def _decode(raw: bytes) -> str:
-    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return raw.decode("utf-32", errors="replace")
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return raw.decode("utf-16", errors="replace")
-    if b"\0" in raw[:2]:
-        return raw.decode("utf-16-be" if raw[0] == 0 else "utf-16-le", errors="replace")
+    # YAML and JSON tell UTF-8, UTF-16 and UTF-32 apart by the same rule.
+    encoding = json.detect_encoding(raw)
     try:
-        return raw.decode("utf-8-sig")
+        return raw.decode(encoding)
     except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
+        return raw.decode("cp1252" if encoding.startswith("utf-8") else encoding, errors="replace")
 
 
 def _is_json(text: str) -> bool:
@@ -175,10 +161,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, name: str) -> ConfigEr
     lines = text.split("\n")
     problem = error.problem or "not valid YAML"
     # An unclosed quote or bracket is noticed far from where it opens.
-    unclosed = error.context_mark is not None and any(
-        word in (error.context or "") for word in ("quoted", "flow", "simple key")
-    )
-    mark = error.context_mark if unclosed else error.problem_mark
+    is_unclosed = error.context_mark and re.search("quoted|flow|simple key", error.context or "")
+    mark = error.context_mark if is_unclosed else error.problem_mark
     number = min(mark.line if mark else 0, len(lines) - 1)
     line = lines[number]
     if "\t" in line:
@@ -187,7 +171,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, name: str) -> ConfigEr
         advice = "this is a Markdown fence. Remove it, and the one at the end."
     elif "single document" in (error.context or ""):
         advice = "a second document starts here. Remove this '---' line."
-    elif "nested more than" in problem:
+    elif problem == _TOO_DEEP:
         advice = f"{problem}."
     else:
         advice = f"{problem}. Check the indentation, the colon, and that quotes and brackets are closed."
@@ -200,16 +184,14 @@ def parse_yaml(text: str, name: str, skip_objects: bool = False) -> Document:
     text = re.sub("[\ufeff\u200b]", "", text)
     text = text.replace("\t", " ") if _is_json(text) else re.sub(r"[ \t]+$", "", text, flags=re.MULTILINE)
     try:
-        composer = _Composer(text)
-        node = composer.get_single_node()
+        loader = _Loader(text, name, skip_objects)
+        node = loader.get_single_node()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, name) from None
     except yaml.YAMLError:
         raise ConfigError(f"{name} is not a text file: it holds control characters. Save it as UTF-8 YAML.") from None
-    reader = _Reader(name, composer, skip_objects)
-    if node is not None:
-        reader.document.data = reader.read(node, ())
-    return reader.document
+    loader.document.data = None if node is None else loader.read(node, ())
+    return loader.document
 
 
 def read_yaml(path: Path, *, skip_objects: bool = False) -> Document:

@@ -1,15 +1,29 @@
-"""Remarks for the user. They go to stderr, so that stdout can be piped as YAML or JSON."""
+"""Text for the terminal: notes, tables, and command lines to paste."""
 
 import io
 import os
 import re
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 
 def note(message: str) -> None:
+    """Print to stderr, so that stdout can be piped as YAML or JSON."""
     print(message, file=sys.stderr, flush=True)
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Columns are never cut or wrapped, so that paths can be copied and lines piped."""
+    # Control characters in a user's text would be commands to the terminal.
+    lines = [
+        ["-" if cell is None else "".join(c if c.isprintable() else "?" for c in str(cell)) for cell in row]
+        for row in (header, *rows)
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
 def use_utf8() -> None:
@@ -20,10 +34,11 @@ def use_utf8() -> None:
 
 def command(name: str, *arguments: object) -> str:
     """A command line to paste, spelt the way this process was started."""
-    script = Path(sys.argv[0]).with_name(f"{name.replace('-', '_')}.py") if Path(sys.argv[0]).suffix == ".py" else None
-    if script is not None and Path(sys.argv[0]).stem in ("train", "enjoy", "record_video") and script.exists():
+    program = Path(sys.argv[0])
+    script = program.parent / f"{name.replace('-', '_')}.py"
+    if program.name in ("train.py", "enjoy.py", "record_video.py") and script.exists():
         start = ["python", str(script)]
-    elif Path(sys.argv[0]).name == "__main__.py":
+    elif program.name == "__main__.py":
         start = ["python", "-m", "rl_zoo", name]
     else:
         # scripts/zoo names itself here, since the rl-zoo that it runs is not on the PATH.

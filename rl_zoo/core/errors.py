@@ -1,8 +1,9 @@
 """Errors that reach the user as a short message, with no traceback."""
 
+import contextlib
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from types import ModuleType
 
 
@@ -28,6 +29,15 @@ class Interrupted(ZooError):
     def __init__(self, message: str, signal_number: int = 2) -> None:
         super().__init__(message)
         self.signal_number = signal_number
+
+
+@contextlib.contextmanager
+def errors_at(place: object, kind: type[ConfigError] = ConfigError) -> Iterator[None]:
+    """Raise a BadValue again as `kind`, with the flag, key or line that it came from in front."""
+    try:
+        yield
+    except BadValue as error:
+        raise kind(f"{place}: {error}".removeprefix(": ")) from None
 
 
 def did_you_mean(word: object, known: Iterable[str]) -> str:

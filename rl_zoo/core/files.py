@@ -1,8 +1,10 @@
 """Writes that a kill or a power cut can't leave half done."""
 
 import contextlib
+import itertools
 import json
 import os
+import re
 import time
 import traceback
 from collections.abc import Iterator
@@ -74,15 +76,10 @@ def remove_partial_files(folder: Path) -> None:
 def claim_numbered_folder(parent: Path, stem: str, suffix: str = "") -> Path:
     """Make `<stem>_<N><suffix>` with the next free N. `mkdir` settles races between processes."""
     parent.mkdir(parents=True, exist_ok=True)
-    numbers = [
-        path.name.removeprefix(f"{stem}_").split("_")[0]
-        for path in parent.iterdir()
-        if path.name.startswith(f"{stem}_")
-    ]
-    number = max((int(text) for text in numbers if text.isdecimal()), default=0)
+    matches = (re.match(rf"{re.escape(stem)}_(\d+)(_|$)", path.name) for path in parent.iterdir())
+    numbers = itertools.count(max((int(match[1]) for match in matches if match), default=0) + 1)
     while True:
-        number += 1
-        path = parent / f"{stem}_{number}{suffix}"
+        path = parent / f"{stem}_{next(numbers)}{suffix}"
         with contextlib.suppress(FileExistsError):
             path.mkdir()
             return path

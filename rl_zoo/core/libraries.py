@@ -1,18 +1,28 @@
 """Telling the user's code from that of the libraries which rl_zoo runs on."""
 
+import os
+import site
 import sys
 import sysconfig
 import traceback
 from types import TracebackType
 
-_LIBRARIES = frozenset(
-    {
-        *("rl_zoo", "gymnasium", "stable_baselines3", "sb3_contrib", "torch", "numpy"),
-        *("ale_py", "minigrid", "panda_gym", "pybullet_envs_gymnasium"),
-        *sys.stdlib_module_names,
-    }
+# These are libraries even when they are run from a checkout.
+_OUR_STACK = ("rl_zoo", "gymnasium", "stable_baselines3", "sb3_contrib", "torch", "numpy")
+_LIBRARIES = {*_OUR_STACK, "ale_py", "minigrid", "panda_gym", "pybullet_envs_gymnasium", *sys.stdlib_module_names}
+_INSTALLED = tuple(
+    os.path.join(spelling, "")
+    for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+    for spelling in (folder, os.path.realpath(folder))
+    # On Windows the list has the prefix itself, which may be the user's project.
+    if folder != sys.prefix
 )
-_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+def is_users_file(module: str, location: str) -> bool:
+    """Whether a module's file or folder is the user's own work, and not part of an installed package."""
+    is_installed = location.startswith(_INSTALLED) or "site-packages" in location
+    return not is_installed and module.partition(".")[0] not in _OUR_STACK
 
 
 def is_library(module: str) -> bool:
@@ -21,9 +31,9 @@ def is_library(module: str) -> bool:
 
 
 def is_local(module: str) -> bool:
-    """Whether a module is the user's own work, and not an installed package."""
+    """Whether a loaded module is the user's own work."""
     path = getattr(sys.modules.get(module), "__file__", None)
-    return module == "__main__" or (not is_library(module) and path is not None and not path.startswith(_INSTALLED))
+    return module == "__main__" or (not is_library(module) and path is not None and is_users_file(module, path))
 
 
 def user_frames(error: BaseException) -> TracebackType | None:

@@ -103,10 +103,8 @@ class DatasetWriter:
         return self.n_episodes - 1
 
     def add(self, episode: int, piece: Piece, score: float | None = None) -> None:
-        arrays = {
-            _OBSERVATIONS if key is None else f"{_OBSERVATIONS}.{key}": part
-            for key, part in parts_of(piece.observations).items()
-        }
+        parts = parts_of(piece.observations)
+        arrays = {_OBSERVATIONS if key is None else f"{_OBSERVATIONS}.{key}": part for key, part in parts.items()}
         arrays |= {"actions": piece.actions, "rewards": piece.rewards}
         arrays |= {} if piece.masks is None else {"action_masks": piece.masks}
         # numpy's own level of compression is slow enough to make a game stutter.

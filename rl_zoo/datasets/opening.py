@@ -1,4 +1,4 @@
-"""From what a user calls a dataset to the dataset."""
+"""Opening a dataset by its folder or its Minari id."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,7 @@ from rl_zoo.datasets.types import Dataset
 
 
 class NoDataset(ConfigError):
-    pass
+    """The name leads to no dataset, as opposed to a damaged one."""
 
 
 def _find(name: str) -> Dataset:

@@ -20,7 +20,7 @@ EXECUTED_ACTION = "executed_action"
 
 
 @dataclass
-class _Unwritten:
+class _OpenPiece:
     observations: list[Any]
     # One for each observation; each is None in a dataset with no masks.
     masks: list[Any]
@@ -45,18 +45,18 @@ class Recorder(VecEnvWrapper):
         self.owed = [(games + index) // self.num_envs for index in range(self.num_envs)]
         # The score and the length of each whole game so far.
         self.games: list[tuple[float, int]] = []
-        self._open: list[_Unwritten] = []
+        self._open: list[_OpenPiece] = []
 
     def _mask(self, index: int) -> np.ndarray | None:
         return np.array(self.env_method("action_masks", indices=index), bool).ravel() if self.writer.has_masks else None
 
-    def _begun(self, observations: Any, index: int) -> _Unwritten:
-        return _Unwritten([_row(observations, index)], [self._mask(index)])
+    def _first_piece(self, observations: Any, index: int) -> _OpenPiece:
+        return _OpenPiece([_row(observations, index)], [self._mask(index)])
 
     def reset(self) -> VecEnvObs:
         observations = self.venv.reset()
         self.flush()
-        self._open = [self._begun(observations, index) for index in range(self.num_envs)]
+        self._open = [self._first_piece(observations, index) for index in range(self.num_envs)]
         frame_bytes = sum(part.nbytes for part in parts_of(self._open[0].observations[0]).values())
         self._piece_steps = max(PIECE_BYTES // frame_bytes, 1)
         return observations
@@ -84,23 +84,23 @@ class Recorder(VecEnvWrapper):
             steps.masks.append(np.ones_like(steps.masks[0], bool))
             score = float(info["episode"]["r"]) if "episode" in info else None
             self._write(steps, not info.get("TimeLimit.truncated", False), score)
-            self._open[index] = self._begun(observations, index)
+            self._open[index] = self._first_piece(observations, index)
             if score is not None:
                 self.owed[index] -= 1
                 self.games.append((score, info["episode"]["l"]))
         return observations, rewards, dones, infos
 
-    def _write(self, steps: _Unwritten, terminated: bool = False, score: float | None = None) -> _Unwritten:
+    def _write(self, steps: _OpenPiece, terminated: bool = False, score: float | None = None) -> _OpenPiece:
         """Returns the start of the episode's next piece."""
         if not steps.actions:
-            return _Unwritten(steps.observations, steps.masks, steps.episode)
+            return _OpenPiece(steps.observations, steps.masks, steps.episode)
         episode = self.writer.new_episode() if steps.episode is None else steps.episode
         # An env's terminal observation may have a wider type than those that the vector env hands on.
         observations = map_parts(lambda *parts: np.array(parts, parts[0].dtype), *steps.observations)
         actions, rewards = np.array(steps.actions, self.action_space.dtype), np.array(steps.rewards, np.float32)
         masks = np.array(steps.masks) if self.writer.has_masks else None
         self.writer.add(episode, Piece(observations, actions, rewards, terminated, masks), score)
-        return _Unwritten(steps.observations[-1:], steps.masks[-1:], episode)
+        return _OpenPiece(steps.observations[-1:], steps.masks[-1:], episode)
 
     def flush(self) -> None:
         """Write what has been played of the open episodes."""

@@ -80,7 +80,7 @@ def _rows(observations: Any, rows: Any) -> Any:
     return map_parts(lambda part: part[rows], observations)
 
 
-def _lead(piece: Piece) -> int:
+def _n_leading_frames(piece: Piece) -> int:
     """How many frames from before its first step a piece carries."""
     return len(next(iter(parts_of(piece.observations).values()))) - len(piece) - 1
 
@@ -96,7 +96,7 @@ class _Pool:
         # Each step's own mask, and the next one.
         masks = [np.stack([piece.masks[:-1], piece.masks[1:]]) for piece in pieces if piece.masks is not None]
         self.masks = np.concatenate(masks, 1) if masks else None
-        lengths, leads = np.array([len(piece) for piece in pieces]), np.array([_lead(piece) for piece in pieces])
+        lengths, leads = np.array(list(map(len, pieces))), np.array(list(map(_n_leading_frames, pieces)))
         starts = np.cumsum(leads + lengths + 1) - (leads + lengths + 1)
         # For each step: its own frame, and the earliest frame that its stack may reach.
         self.own = np.concatenate([start + np.arange(n) for start, n in zip(starts + leads, lengths, strict=True)])

@@ -2,12 +2,14 @@
 
 import contextlib
 import random
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
 
-from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
+from rl_zoo.core.errors import ConfigError, did_you_mean, errors_at
 from rl_zoo.games.game import claim, make_source
 from rl_zoo.games.game_file import GameFile, Mark, Region, Value
 from rl_zoo.games.sources.base import Frame, GameError, Unavailable
@@ -64,19 +66,19 @@ def take_screenshot(file: GameFile, random_steps: int) -> tuple[Frame, str]:
             raise GameError(f"{file.path}: {error}. Start the game, or give a screenshot with --image.") from None
 
 
+def _named(name: str, parts: Iterable[Mark | Value], problem: str) -> Any:
+    by_name = {part.name: part for part in parts}
+    if name not in by_name:
+        raise ConfigError(f"{problem}.{did_you_mean(name, by_name)} It has: {', '.join(by_name) or 'none'}.")
+    return by_name[name]
+
+
 def cut_picture(file: GameFile, name: str, frame: Frame) -> str:
     """Save the region of the anchor, a menu or an icon as its picture."""
-    parts: list[Mark | Value] = [*file.marks, *(value for value in file.values if value.icon)]
-    by_name = {part.name: part for part in parts}
-    if (part := by_name.get(name)) is None:
-        raise ConfigError(
-            f"--cut: {file.path} has no picture '{name}'.{did_you_mean(name, by_name)} "
-            f"It has: {', '.join(by_name) or 'none'}."
-        )
-    assert part.region is not None
+    icons = [value for value in file.values if value.icon]
+    part = _named(name, [*file.marks, *icons], f"--cut: {file.path} has no picture '{name}'")
     pixels, path = part.region.of(frame.pixels), part.image if isinstance(part, Mark) else part.icon
-    assert path is not None
-    if isinstance(part, Value):
+    if part in icons:
         # The first icon of the row, with a pixel of background around it.
         ink = ink_of(pixels)
         across = 0 if part.region.width >= part.region.height else 1
@@ -84,27 +86,18 @@ def cut_picture(file: GameFile, name: str, frame: Frame) -> str:
         end = int(inked.argmax() + np.append(inked[inked.argmax() :], False).argmin())
         left, top, width, height = cv2.boundingRect((ink[:end] if across else ink[:, :end]).astype(np.uint8))
         pixels = pixels[max(top - 1, 0) : top + height + 1, max(left - 1, 0) : left + width + 1]
-    try:
+    with errors_at(part.place):
         Picture(pixels, part.region, part.tolerance)
-    except BadValue as error:
-        raise ConfigError(f"{part.place}: {error}") from None
     write_image(path, pixels)
     return str(path)
 
 
 def cut_number(file: GameFile, name: str, number: str, frame: Frame) -> str:
     """Save the digits of a value that shows `number` in this frame."""
-    by_name = {value.name: value for value in file.values if value.digits}
-    if (value := by_name.get(name)) is None:
-        raise ConfigError(
-            f"--digits: {file.path} reads no value '{name}' from digits.{did_you_mean(name, by_name)} "
-            f"It has: {', '.join(by_name) or 'none'}."
-        )
-    assert value.region is not None and value.digits is not None
-    try:
+    numbers = [value for value in file.values if value.digits]
+    value = _named(name, numbers, f"--digits: {file.path} reads no value '{name}' from digits")
+    with errors_at(value.place):
         paths = cut_digits(ink_of(value.region.of(frame.pixels), value.color, value.tolerance), number, value.digits)
-    except BadValue as error:
-        raise ConfigError(f"{value.place}: {error}") from None
     return f"{', '.join(path.name for path in paths)} in {value.digits}"
 
 
@@ -126,11 +119,8 @@ def _finding(file: GameFile, part: Mark | Value, frame: Frame) -> Finding:
 
 def inspect_frame(file: GameFile, frame: Frame) -> list[Finding]:
     parts: list[Mark | Value] = [*file.marks, *file.values]
-    size = " by ".join(map(str, file.observation.size))
-    return [
-        *(_finding(file, part, frame) for part in parts),
-        Finding("observation", file.observation.region, size, _PLAIN),
-    ]
+    observation = Finding("observation", file.observation.region, " by ".join(map(str, file.observation.size)), _PLAIN)
+    return [*(_finding(file, part, frame) for part in parts), observation]
 
 
 def draw(file: GameFile, frame: Frame, findings: list[Finding]) -> np.ndarray:
@@ -141,9 +131,8 @@ def draw(file: GameFile, frame: Frame, findings: list[Finding]) -> np.ndarray:
     scale = (_PANEL_WIDTH - 20) / max(seen.shape[:2])
     seen = np.atleast_3d(cv2.resize(seen, None, fx=scale, fy=scale, interpolation=cv2.INTER_NEAREST))
     text_height = _LINE_HEIGHT * (len(findings) + 1)
-    canvas = np.full(
-        (max(len(picture), text_height + len(seen) + 10), picture.shape[1] + _PANEL_WIDTH, 3), 40, np.uint8
-    )
+    canvas_height = max(len(picture), text_height + len(seen) + 10)
+    canvas = np.full((canvas_height, picture.shape[1] + _PANEL_WIDTH, 3), 40, np.uint8)
     canvas[: len(picture), : picture.shape[1]] = picture
     panel = picture.shape[1] + 10
     canvas[text_height : text_height + len(seen), panel : panel + seen.shape[1]] = seen

@@ -17,10 +17,10 @@ from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.stack import base_of
 from rl_zoo.envs.video import frame_rate
 from rl_zoo.games.keyboard import Keys, combination, key_name, spell
+from rl_zoo.games.sources.base import NO_KEYS
 
 Bindings = dict[Keys, Any]
 
-_NO_KEYS: Keys = frozenset()
 _KNOWN = {
     "CartPole": "left:0 right:1",
     "MountainCar": "left:0 none:1 right:2",
@@ -107,7 +107,7 @@ def _of_any_env(space: Space[Any]) -> Bindings:
     if not isinstance(space, spaces.Box) or not space.is_bounded() or space.low.size > len(_AXES):
         raise BadValue(f"there are no usual keys for the actions {space}. Name some, such as left:0 or up:[0,1].")
     rest = np.zeros_like(space.low).clip(space.low, space.high)
-    result = {_NO_KEYS: rest}
+    result = {NO_KEYS: rest}
     for index, names in zip(range(rest.size), _AXES, strict=False):
         for name, bound in zip(names, (space.low, space.high), strict=True):
             result[combination(name)] = action = rest.copy()
@@ -133,8 +133,8 @@ class Controls:
     def __init__(self, env: VecEnv, name: str, chosen: Bindings | None = None, rate: float | None = None) -> None:
         self.actions = _checked(chosen, env.action_space) if chosen else _usual(env, name)
         # What is done while no key is down. With no such action, the env waits for a key.
-        self.idle: np.ndarray | None = self.actions.pop(_NO_KEYS, None)
-        self.keys = _NO_KEYS.union(*self.actions)
+        self.idle: np.ndarray | None = self.actions.pop(NO_KEYS, None)
+        self.keys = NO_KEYS.union(*self.actions)
         self.rate = rate or (_ATARI_RATE if family_of(name) == "atari" else frame_rate(env))
         self._has_parts = bool(env.action_space.shape)
 
@@ -151,6 +151,6 @@ class Controls:
         return functools.reduce(lambda action, more: np.where(more != rest, more, action), pressed)
 
     def __str__(self) -> str:
-        everything = {**self.actions, **({} if self.idle is None else {_NO_KEYS: self.idle})}
+        everything = {**self.actions, **({} if self.idle is None else {NO_KEYS: self.idle})}
         texts = {keys: np.array2string(action, separator=",", precision=4) for keys, action in everything.items()}
         return " ".join(f"{spell(keys)}:{''.join(text.split())}" for keys, text in texts.items())

@@ -126,7 +126,7 @@ class Game:
         """Connect if need be. Whatever goes wrong, leave no key down."""
         try:
             self._connect()
-            self._heed_user()
+            self._wait_while_paused()
             yield
         except BaseException:
             self._disconnect()
@@ -149,7 +149,7 @@ class Game:
     def _toggle_hold(self) -> None:
         self._is_on_hold = not self._is_on_hold
 
-    def _heed_user(self) -> bool:
+    def _wait_while_paused(self) -> bool:
         """Stop on a signal, and wait while the hotkey says so. Tells whether it waited."""
         self.poll()
         if not self._is_on_hold:
@@ -206,18 +206,16 @@ class Game:
                 break
             self.source.press(NO_KEYS)
             menu = sight.menu
-            if self._heed_user():
+            if self._wait_while_paused():
                 first_seen.clear()
                 sight = self._look()
                 continue
             if time.monotonic() - first_seen.setdefault(menu, time.monotonic()) > self.file.timeout:
-                raise Unavailable(
-                    f"the menu '{menu.name}' does not go away"
-                    if menu
-                    else "neither the anchor nor a menu is to be seen"
-                    if sight.values is None
-                    else "the game is over, and no new one starts"
-                )
+                if menu:
+                    raise Unavailable(f"the menu '{menu.name}' does not go away")
+                if sight.values is None:
+                    raise Unavailable("neither the anchor nor a menu is to be seen")
+                raise Unavailable("the game is over, and no new one starts")
             if menu is None:
                 self.source.wait(_POLL_SECONDS)
                 sight = self._look()

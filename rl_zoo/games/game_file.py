@@ -1,11 +1,11 @@
 """The YAML file that describes a game, read into plain data."""
+# ruff: noqa: RUF009 (`_key` returns a dataclass field)
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,7 @@ Color = tuple[int, int, int]
 # Keys to tap, and seconds to wait.
 Script = tuple[Keys | float, ...]
 
+_Kind = TypeVar("_Kind", bound=Any)
 _REQUIRED: Any = object()
 _SPELLINGS = {"colour": "color", "grey": "gray", "grayscale": "gray", "greyscale": "gray", "frameskip": "frame_skip"}
 _READERS = ("digits", "bar", "icon", "sent")
@@ -38,108 +39,6 @@ class Region(NamedTuple):
 
     def of(self, pixels: np.ndarray) -> np.ndarray:
         return pixels[self.top : self.top + self.height, self.left : self.left + self.width]
-
-
-@dataclass(frozen=True)
-class Screen:
-    region: Region
-    click: tuple[int, ...] | None
-
-
-@dataclass(frozen=True)
-class Socket:
-    host: str
-    port: int
-    max_frame_bytes: int
-
-
-@dataclass(frozen=True)
-class Mark:
-    """A picture to look for in a region: the anchor, or the sign of a menu."""
-
-    name: str
-    place: str
-    region: Region
-    image: Path
-    tolerance: float
-    keys: Script = ()
-    ends: str | None = None
-
-
-@dataclass(frozen=True)
-class Value:
-    """A number that the game shows or sends. One of `digits`, `bar`, `icon` and `sent` is set."""
-
-    name: str
-    place: str
-    region: Region | None
-    digits: Path | None
-    bar: Color | None
-    icon: Path | None
-    sent: str | None
-    color: Color | None
-    tolerance: float
-    reward: float
-    max_change: float
-    ends_at_zero: bool
-
-
-@dataclass(frozen=True)
-class Observation:
-    place: str
-    region: Region | None
-    size: tuple[int, ...]
-    gray: bool
-
-
-@dataclass(frozen=True)
-class GameFile:
-    path: Path
-    source: Screen | Socket
-    actions: tuple[Keys, ...]
-    step_rate: float | None
-    frame_skip: int
-    max_steps: int | None
-    observation: Observation
-    anchor: Mark | None
-    menus: tuple[Mark, ...]
-    values: tuple[Value, ...]
-    death_penalty: float
-    reward_function: str | None
-    restart: Script
-    pause: Keys
-    hotkey: Keys
-    timeout: float
-    retry: float
-
-    @property
-    def is_on_screen(self) -> bool:
-        return isinstance(self.source, Screen)
-
-    @property
-    def frame_rate(self) -> float:
-        """Frames in a second of the game's own time. An emulator that is not paced is taken to make 60."""
-        return self.step_rate * self.frame_skip if self.step_rate else 60
-
-    @property
-    def marks(self) -> tuple[Mark, ...]:
-        return (*filter(None, [self.anchor]), *self.menus)
-
-    def all_keys(self) -> Keys:
-        """Every key or button that may be pressed."""
-        scripts = [self.restart, *(menu.keys for menu in self.menus)]
-        taps = [item for script in scripts for item in script if isinstance(item, frozenset)]
-        return self.pause.union(*self.actions, *taps)
-
-    def check_fits(self, width: int, height: int) -> None:
-        parts: list[Any] = [self.observation, *self.marks, *self.values]
-        for part in parts:
-            region = part.region
-            if region and (region.left + region.width > width or region.top + region.height > height):
-                raise ConfigError(
-                    f"{part.place}: the region {list(region)} leaves the game's picture, which is {width} by {height}. "
-                    "A region is [left, top, width, height], counted from the picture's top left corner."
-                )
 
 
 def _whole_numbers(names: tuple[str, ...], low: int, high: int) -> Reader:
@@ -204,11 +103,138 @@ def _format(value: Any) -> None:
         raise BadValue(f"this rl_zoo reads format {GAME_FORMAT}, not {value}. Upgrade rl_zoo.")
 
 
+def _positive_duration(value: Any) -> Any:
+    return number(0, 86_400, above=True)(duration(value))
+
+
+def _penalty(value: Any) -> Any:
+    if (penalty := number()(value)) < 0:
+        raise BadValue(f"it is subtracted from the reward, so write it with no minus: {-penalty:g}")
+    return penalty
+
+
+def _path(value: Any) -> Path:
+    return Path(text(value).replace("\\", "/")).expanduser()
+
+
+def _size(value: Any) -> Any:
+    return _whole_numbers(("width", "height"), 2, 2048)([value, value] if isinstance(value, int) else value)
+
+
+def _key(read: Reader, default: Any = _REQUIRED) -> Any:
+    """A field that is read from the file's key of the same name."""
+    return field(metadata={"read": read, "default": default})
+
+
+@dataclass(frozen=True)
+class Screen:
+    region: Region
+    click: tuple[int, ...] | None
+
+
+@dataclass(frozen=True)
+class Socket:
+    host: str
+    port: int
+    max_frame_bytes: int
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A picture to look for in a region: the anchor, or the sign of a menu."""
+
+    name: str
+    place: str
+    keys: Script
+    region: Region = _key(_region)
+    image: Path = _key(_path)
+    tolerance: float = _key(number(0, 1, above=True), 0.25)
+    ends: str | None = _key(optional(choice(*ENDINGS)), None)
+
+
+@dataclass(frozen=True)
+class Value:
+    """A number that the game shows or sends. One of `digits`, `bar`, `icon` and `sent` is set."""
+
+    name: str
+    place: str
+    region: Region | None
+    digits: Path | None = _key(_path, None)
+    bar: Color | None = _key(_color, None)
+    icon: Path | None = _key(_path, None)
+    sent: str | None = _key(text, None)
+    color: Color | None = _key(_color, None)
+    tolerance: float = _key(number(0, 1, above=True), 0.25)
+    reward: float = _key(number(), 0.0)
+    max_change: float = _key(number(0, above=True), float("inf"))
+    ends_at_zero: bool = _key(boolean, False)
+
+
+@dataclass(frozen=True)
+class Observation:
+    place: str
+    region: Region | None = _key(_region, None)
+    size: tuple[int, ...] = _key(_size, (84, 84))
+    gray: bool = _key(boolean, True)
+
+
+@dataclass(frozen=True)
+class GameFile:
+    path: Path
+    source: Screen | Socket
+    actions: tuple[Keys, ...]
+    step_rate: float | None
+    observation: Observation
+    anchor: Mark | None
+    menus: tuple[Mark, ...]
+    values: tuple[Value, ...]
+    reward_function: str | None
+    restart: Script
+    pause: Keys
+    hotkey: Keys
+    frame_skip: int = _key(integer(1, 1000), 1)
+    max_steps: int | None = _key(optional(integer(1)), None)
+    death_penalty: float = _key(_penalty, 0.0)
+    timeout: float = _key(_positive_duration, 10.0)
+    retry: float = _key(duration, 60.0)
+
+    @property
+    def is_on_screen(self) -> bool:
+        return isinstance(self.source, Screen)
+
+    @property
+    def frame_rate(self) -> float:
+        """Frames in a second of the game's own time. An emulator that is not paced is taken to make 60."""
+        return self.step_rate * self.frame_skip if self.step_rate else 60
+
+    @property
+    def marks(self) -> tuple[Mark, ...]:
+        return (*filter(None, [self.anchor]), *self.menus)
+
+    def all_keys(self) -> Keys:
+        """Every key or button that may be pressed."""
+        scripts = [self.restart, *(menu.keys for menu in self.menus)]
+        taps = [item for script in scripts for item in script if isinstance(item, frozenset)]
+        return self.pause.union(*self.actions, *taps)
+
+    def check_fits(self, width: int, height: int) -> None:
+        parts: list[Any] = [self.observation, *self.marks, *self.values]
+        for part in parts:
+            region = part.region
+            if region and (region.left + region.width > width or region.top + region.height > height):
+                raise ConfigError(
+                    f"{part.place}: the region {list(region)} leaves the game's picture, which is {width} by {height}. "
+                    "A region is [left, top, width, height], counted from the picture's top left corner."
+                )
+
+
 class _Part:
     """One mapping of the file. It refuses keys that it does not know, and gives each error its line."""
 
     def __init__(self, document: Document, path: KeyPath, data: Any, known: str | None) -> None:
         self.document, self.path, self.data = document, path, data
+        # Paths are counted from here.
+        self.folder = Path(document.name).parent
         self.place = f"{document.place(*path)}: {'.'.join(map(str, path))}".removesuffix(": ")
         if not isinstance(data, dict):
             raise ConfigError(f"{self.place}: expected 'key: value' lines{', indented below it' * bool(path)}.")
@@ -233,16 +259,15 @@ class _Part:
                 raise ConfigError(f"{self.place} needs '{key}'.")
             return default
         try:
-            return read(self.data[self.typed[key]])
+            value = read(self.data[self.typed[key]])
         except BadValue as error:
             raise self.error(key, error) from None
+        return self.folder / value if isinstance(value, Path) else value
 
-    def file(self, key: str, default: Any = _REQUIRED) -> Any:
-        return self.get(key, self.beside, default)
-
-    def beside(self, name: Any) -> Path:
-        """A path, counted from the game file's folder."""
-        return Path(self.document.name).parent / Path(text(name).replace("\\", "/")).expanduser()
+    def build(self, kind: type[_Kind], **given: Any) -> _Kind:
+        """A dataclass, with the fields that are not given read from the keys."""
+        keys = {part.name: self.get(part.name, **part.metadata) for part in fields(kind) if part.name not in given}
+        return kind(**given, **keys)
 
     def part(self, key: str, known: str | None) -> "_Part":
         typed = self.typed.get(key, key)
@@ -272,20 +297,8 @@ def _source(top: _Part) -> Screen | Socket:
     return Socket(host, part.get("port", integer(1, 65535)), part.get("max_frame_bytes", integer(1), 2**24))
 
 
-def _tolerance(part: _Part) -> Any:
-    return part.get("tolerance", number(0, 1, above=True), 0.25)
-
-
 def _mark(name: str, part: _Part, read_script: Reader) -> Mark:
-    return Mark(
-        name,
-        part.place,
-        part.get("region", _region),
-        part.file("image"),
-        _tolerance(part),
-        part.get("keys", read_script, ()),
-        part.get("ends", optional(choice(*ENDINGS)), None),
-    )
+    return part.build(Mark, name=name, place=part.place, keys=part.get("keys", read_script, ()))
 
 
 def _value(name: str, part: _Part, source: Screen | Socket) -> Value:
@@ -300,50 +313,18 @@ def _value(name: str, part: _Part, source: Screen | Socket) -> Value:
     for key in {"sent": ("region", "color", "tolerance"), "bar": ("color",), "icon": ("color",)}.get(kind, ()):
         if key in part.typed:
             raise part.error(key, f"it has no use beside '{kind}'. Remove it.")
-    reward = part.get("reward", number(), 0.0)
-    if kind == "digits" and reward and "max_change" not in part.typed:
+    if kind == "digits" and part.get("reward", number(), 0.0) and "max_change" not in part.typed:
         raise ConfigError(
             f"{part.place} needs 'max_change': the most that it can really change between two frames. "
             "That keeps a misread number from becoming a huge reward."
         )
-    return Value(
-        name,
-        part.place,
-        region=None if kind == "sent" else part.get("region", _region),
-        digits=part.file("digits", None),
-        bar=part.get("bar", _color, None),
-        icon=part.file("icon", None),
-        sent=part.get("sent", text, None),
-        color=part.get("color", _color, None),
-        tolerance=_tolerance(part),
-        reward=reward,
-        max_change=part.get("max_change", number(0, above=True), float("inf")),
-        ends_at_zero=part.get("ends_at_zero", boolean, False),
-    )
-
-
-def _observation(part: _Part) -> Observation:
-    def size(value: Any) -> Any:
-        return _whole_numbers(("width", "height"), 2, 2048)([value, value] if isinstance(value, int) else value)
-
-    return Observation(
-        part.place, part.get("region", _region, None), part.get("size", size, (84, 84)), part.get("gray", boolean, True)
-    )
+    region = None if kind == "sent" else part.get("region", _region)
+    return part.build(Value, name=name, place=part.place, region=region)
 
 
 def _function(top: _Part, value: Any) -> str:
     file, found, name = text(value).rpartition(".py:")
-    return f"{top.beside(file + '.py')}:{name}" if found else text(value)
-
-
-def _positive_duration(value: Any) -> Any:
-    return number(0, 86_400, above=True)(duration(value))
-
-
-def _penalty(value: Any) -> Any:
-    if (penalty := number()(value)) < 0:
-        raise BadValue(f"it is subtracted from the reward, so write it with no minus: {-penalty:g}")
-    return penalty
+    return f"{top.folder / _path(file + '.py')}:{name}" if found else text(value)
 
 
 def _check_whole(top: _Part, file: GameFile) -> None:
@@ -367,8 +348,7 @@ def read_game_file(path: str | Path) -> GameFile:
     top = _Part(document, (), document.data, known)
     source = _source(top)
     on_screen = isinstance(source, Screen)
-    read_name: Callable[[Any], str] = key_name if on_screen else _button
-    read_keys = partial(combination, read_name=read_name)
+    read_keys = partial(combination, read_name=key_name if on_screen else _button)
     read_script = partial(_script, read_keys)
     anchor = None
     if "anchor" in top.typed:
@@ -379,24 +359,21 @@ def read_game_file(path: str | Path) -> GameFile:
             "label. Without it, keys would go on being pressed after the game has closed."
         )
     values = top.parts("values", "region digits bar icon sent color tolerance reward max_change ends_at_zero")
-    file = GameFile(
+    observation = top.part("observation", "region size gray")
+    file = top.build(
+        GameFile,
         path=Path(path),
         source=source,
         actions=top.get("actions", partial(_actions, read_keys)),
         step_rate=top.get("step_rate", number(0.01, 1000), 10.0 if on_screen else None),
-        frame_skip=top.get("frame_skip", integer(1, 1000), 1),
-        max_steps=top.get("max_steps", optional(integer(1)), None),
-        observation=_observation(top.part("observation", "region size gray")),
+        observation=observation.build(Observation, place=observation.place),
         anchor=anchor,
         menus=tuple(_mark(*entry, read_script) for entry in top.parts("menus", "region image tolerance keys ends")),
         values=tuple(_value(*entry, source) for entry in values),
-        death_penalty=top.get("death_penalty", _penalty, 0.0),
         reward_function=top.get("reward_function", optional(partial(_function, top)), None),
         restart=top.get("restart", read_script, ()),
         pause=top.get("pause", read_keys, frozenset()),
         hotkey=top.get("hotkey", combination, frozenset(["f8"] * on_screen)),
-        timeout=top.get("timeout", _positive_duration, 10.0),
-        retry=top.get("retry", duration, 60.0),
     )
     _check_whole(top, file)
     return file

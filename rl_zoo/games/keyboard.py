@@ -26,7 +26,7 @@ _SPELLINGS = {
     "command": "cmd", "super": "cmd", "win": "cmd", "pgup": "page_up", "pgdn": "page_down",
     "comma": ",", "period": ".", "minus": "-", "slash": "/",
 }  # fmt: skip
-_NO_KEYS = ("", "none", "noop", "nothing")
+_WORDS_FOR_NO_KEYS = ("", "none", "noop", "nothing")
 
 
 def key_name(value: Any) -> str:
@@ -46,7 +46,7 @@ def combination(value: Any, read_name: Callable[[Any], str] = key_name) -> Keys:
     """Keys held together, from `ctrl+c` or `[ctrl, c]`. `none` and `[]` are no key at all."""
     if isinstance(value, list | tuple):
         return frozenset().union(*(combination(part, read_name) for part in value))
-    if value is None or str(value).strip().lower() in _NO_KEYS:
+    if value is None or str(value).strip().lower() in _WORDS_FOR_NO_KEYS:
         return frozenset()
     if isinstance(value, bool | dict):
         raise BadValue(f"expected keys such as left+space, not {brief(value)}.")
@@ -62,12 +62,8 @@ def spell(keys: Iterable[str]) -> str:
     return "+".join(_modifiers_first(keys)) or "none"
 
 
-def has_desktop() -> bool:
-    return sys.platform != "linux" or bool(os.environ.get("DISPLAY"))
-
-
 def need_desktop(purpose: str) -> None:
-    if not has_desktop():
+    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         raise ZooError(f"{purpose} needs a desktop, and DISPLAY is not set. Use an X11 session, or start Xvfb.")
 
 

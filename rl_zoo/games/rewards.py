@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rl_zoo.config.imports import extend_import_path, import_object
-from rl_zoo.core.errors import BadValue, ConfigError, brief
+from rl_zoo.core.errors import BadValue, ConfigError, brief, errors_at
 from rl_zoo.games.game_file import GameFile, Value
 from rl_zoo.games.sources.base import Frame, GameError
 from rl_zoo.games.vision.reading import Readings
@@ -42,14 +42,12 @@ class Tracker:
 
 def _load_function(file: GameFile, path: str) -> Callable[..., Any]:
     extend_import_path([str(file.path.parent)])
-    try:
+    with errors_at(f"{file.path}: reward_function"):
         function = import_object(path)
         try:
             inspect.signature(function).bind("frame", "values", "previous")
         except (TypeError, ValueError):
             raise BadValue(f"{path} must be a function of (frame, values, previous).") from None
-    except BadValue as error:
-        raise ConfigError(f"{file.path}: reward_function: {error}") from None
     return function
 
 

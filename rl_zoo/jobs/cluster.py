@@ -12,8 +12,8 @@ from typing import Any
 from rl_zoo.core import files, machine
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError, describe, require
+from rl_zoo.jobs.base import POLL_SECONDS, Pool
 from rl_zoo.jobs.job import Job, Outcome
-from rl_zoo.jobs.pool import POLL_SECONDS, Pool
 
 _VERSION = machine.versions().get("rl_zoo", "unknown")
 CONNECT_SECONDS = 10
@@ -55,7 +55,6 @@ def _perform(job: bytes, token: Path, version: str) -> Outcome:
 
 class DaskPool(Pool):
     def __init__(self, address: str, n_jobs: int | None, log_folder: Path) -> None:
-        super().__init__()
         self.distributed = require("distributed", "dask", "--scheduler")
         try:
             # A client that fails on the form of an address can't be closed, and hangs the exit.

@@ -8,7 +8,7 @@ import numpy as np
 
 from rl_zoo.config.values import number
 from rl_zoo.config.yaml_io import read_yaml
-from rl_zoo.core.errors import BadValue, ConfigError, ZooError
+from rl_zoo.core.errors import BadValue, ZooError, errors_at
 from rl_zoo.report import statistics
 from rl_zoo.report.groups import TRAINING_WINDOW, Group
 from rl_zoo.report.tables import Estimate, Table
@@ -28,14 +28,12 @@ def read_ranges(path: Path, envs: list[str]) -> Ranges:
     keys, ranges = {str(key).lower().replace("/", "-"): key for key in data}, {}
     for env in envs:
         key = keys.get(env.lower())
-        try:
+        with errors_at(f"{document.place(key)}: {env}"):
             if not isinstance(data.get(key), list) or len(data[key]) != 2:
                 raise BadValue(f"it needs a line such as '{env}: [0, 500]', the returns that count as 0 and as 1.")
             low, high = map(number(), data[key])
             if low >= high:
                 raise BadValue("the first return must be below the second.")
-        except BadValue as error:
-            raise ConfigError(f"{document.place(key)}: {env}: {error}") from None
         ranges[env] = low, high
     return ranges
 
@@ -44,12 +42,7 @@ class Comparison:
     """:param score: `eval` or `train`; by default evaluations, on each env where every run has them"""
 
     def __init__(
-        self,
-        groups: list[Group],
-        score: str | None,
-        ranges: Ranges | None,
-        quantity: str = "return",
-        median: bool = False,
+        self, groups: list[Group], score: str | None, ranges: Ranges | None, quantity: str, median: bool
     ) -> None:
         self.groups, self.quantity, self.median = groups, quantity, median
         self.by_env: dict[str, list[Group]] = defaultdict(list)
@@ -66,13 +59,10 @@ class Comparison:
             for method, values in finals.items():
                 self.scores[method][env] = (values - low) / (high - low) if high > low else np.ones(len(values))
         self.scale = f"Scores are {_PLURALS[quantity]}"
-        if ranges or len(self.by_env) > 1:
-            ends = (
-                f"the given range of {_PLURALS[quantity]}"
-                if ranges
-                else "the worst (0) and best (1) run in this report"
-            )
-            self.scale = f"Scores are scaled on each env by {ends}"
+        if ranges:
+            self.scale = f"Scores are scaled on each env by the given range of {_PLURALS[quantity]}"
+        elif len(self.by_env) > 1:
+            self.scale = "Scores are scaled on each env by the worst (0) and best (1) run in this report"
         self.strata = self._aggregated()
         self.iqm = {method: statistics.interquartile_mean(strata) for method, strata in self.strata.items()}
 
@@ -124,16 +114,13 @@ class Comparison:
         header = ["X", "Y", "envs", "n of X", "n of Y", "probability"]
         return Table("improvement", "Probability of improvement", caption, statistics.BOOTSTRAP_INTERVAL, header, rows)
 
-    def tables(self) -> list[Table]:
-        rows = [
-            [method, len(self.envs), sum(map(len, strata)), self.iqm[method]] for method, strata in self.strata.items()
-        ]
+    def _interquartile_means(self) -> Table:
+        rows = [[method, len(self.envs), sum(map(len, self.strata[method])), iqm] for method, iqm in self.iqm.items()]
         caption = f"The mean of the middle half of all n runs, on {', '.join(self.envs)}. {self.scale}."
         header = ["method", "envs", "n", "IQM"]
-        tables = [
-            self.final_scores(),
-            self._means("success_rate", "Success rate", "success"),
-            Table("iqm", "Interquartile mean", caption, statistics.BOOTSTRAP_INTERVAL, header, rows),
-            self._improvement(),
-        ]
+        return Table("iqm", "Interquartile mean", caption, statistics.BOOTSTRAP_INTERVAL, header, rows)
+
+    def tables(self) -> list[Table]:
+        success = self._means("success_rate", "Success rate", "success")
+        tables = [self.final_scores(), success, self._interquartile_means(), self._improvement()]
         return [table for table in tables if table.rows]

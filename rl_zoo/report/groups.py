@@ -11,7 +11,7 @@ import numpy as np
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import Settings, flatten
 from rl_zoo.core.errors import ZooError
-from rl_zoo.report.likeness import evaluation_remarks, source_remarks
+from rl_zoo.report.comparability import evaluation_remarks, source_remarks
 from rl_zoo.report.run_logs import Series, evaluations, training_episodes
 from rl_zoo.report.selection import Selection
 from rl_zoo.runs import sources
@@ -54,7 +54,7 @@ def _summarize(run: RunDir, seed: int, selection: Selection) -> RunSummary:
         if name in METRICS:
             series = series.smoothed(TRAINING_WINDOW) if name in episodes else series
             rows = np.unique(np.linspace(0, len(series) - 1, _POINTS).round().astype(int))
-            curves[name] = Series(series.steps[rows], series.seconds[rows], series.values[rows])
+            curves[name] = series[rows]
     if not curves:
         raise ZooError("it logged no episode and no evaluation")
     return RunSummary(run, seed, curves)
@@ -68,7 +68,7 @@ def _settings(config: RunConfig) -> Settings:
     return flatten({**given, "algo": config.algo, "env": config.env})
 
 
-def _tell_apart(namesakes: list[Group]) -> None:
+def _disambiguate(namesakes: list[Group]) -> None:
     """Add to each name the settings that differ. A clear majority keeps the plain name."""
     first, *others = sorted(namesakes, key=lambda group: -len(group.runs))
     is_majority = all(len(first.runs) >= 2 * len(group.runs) for group in others)
@@ -139,5 +139,5 @@ def read_groups(
     for group in groups.values():
         namesakes[group.env, group.method].append(group)
     for same in namesakes.values():
-        _tell_apart(same)
+        _disambiguate(same)
     return sorted(groups.values(), key=lambda group: (group.env, group.method)), remarks

@@ -10,11 +10,12 @@ import jinja2
 
 from rl_zoo.core import files
 from rl_zoo.report.comparison import Comparison
-from rl_zoo.report.plots.figures import pictures
+from rl_zoo.report.plots.figures import charts
 from rl_zoo.report.plots.style import save_figure
 from rl_zoo.report.tables import csv_text
 
 MAX_VIDEO_BYTES, MAX_ALL_VIDEOS_BYTES = 10**7, 5 * 10**7
+_VIDEOS = (".mp4", ".gif")
 _TYPES = {".png": "image/png", ".gif": "image/gif", ".mp4": "video/mp4"}
 _SECTIONS = (
     "Final scores", "Success rate", "Interquartile mean", "Performance profiles", "Probability of improvement",
@@ -32,20 +33,15 @@ def _videos(comparison: Comparison, remarks: list[str]) -> list[dict[str, Any]]:
     """The newest video of each group."""
     videos, room = [], MAX_ALL_VIDEOS_BYTES
     for group in comparison.groups:
-        found = [
-            (path, run)
-            for run in group.runs
-            for path in run.run.videos.glob("[!.]*")
-            if path.suffix in (".mp4", ".gif")
-        ]
-        if not found:
+        runs = {path: run for run in group.runs for path in run.run.videos.glob("[!.]*") if path.suffix in _VIDEOS}
+        if not runs:
             continue
-        path, run = max(found, key=lambda pair: pair[0].stat().st_mtime)
+        path = max(runs, key=lambda path: path.stat().st_mtime)
         if path.stat().st_size > min(MAX_VIDEO_BYTES, room):
             remarks.append(f"{path} is too large to be part of the page.")
             continue
         room -= path.stat().st_size
-        caption = f"{group.method} on {group.env}, seed {run.seed}: {path.name}"
+        caption = f"{group.method} on {group.env}, seed {runs[path].seed}: {path.name}"
         videos.append({"source": _embedded(path), "is_gif": path.suffix == ".gif", "caption": caption})
     return videos
 
@@ -68,17 +64,17 @@ def write_report(comparison: Comparison, remarks: list[str], page: Path) -> None
             if _OUR_FILES.fullmatch(path.name):
                 path.unlink()
     tables = {table.name: table for table in comparison.tables()}
-    sections: dict[str, dict[str, Any]] = {title: {"table": None, "pictures": []} for title in _SECTIONS}
+    sections: dict[str, dict[str, Any]] = {title: {"table": None, "charts": []} for title in _SECTIONS}
     for name, table in tables.items():
         sections[table.title]["table"] = table
         for suffix, text in ((".csv", table.as_csv()), (".md", table.as_markdown()), (".tex", table.as_latex())):
             files.write_text(folder / f"{name}{suffix}", text)
     _write_runs(comparison, folder)
-    for picture in pictures(comparison, tables):
+    for chart in charts(comparison, tables):
         for suffix in (".pdf", ".png"):
-            save_figure(picture.figure, folder / f"{picture.name}{suffix}")
-        shown = {"source": _embedded(folder / f"{picture.name}.png"), "name": picture.name, "caption": picture.caption}
-        sections[picture.section]["pictures"].append(shown)
+            save_figure(chart.figure, folder / f"{chart.name}{suffix}")
+        shown = {"source": _embedded(folder / f"{chart.name}.png"), "name": chart.name, "caption": chart.caption}
+        sections[chart.section]["charts"].append(shown)
         # A figure is full of cycles, and holds its whole canvas.
         gc.collect()
     videos = _videos(comparison, remarks)
@@ -87,7 +83,7 @@ def write_report(comparison: Comparison, remarks: list[str], page: Path) -> None
         groups=comparison.groups,
         n_runs=sum(len(group.runs) for group in comparison.groups),
         remarks=remarks,
-        sections={title: part for title, part in sections.items() if part["table"] or part["pictures"]},
+        sections={title: part for title, part in sections.items() if part["table"] or part["charts"]},
         videos=videos,
     )
     files.write_text(page, content)

@@ -10,16 +10,8 @@ import numpy as np
 from rl_zoo.config.settings import components
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError, brief
-from rl_zoo.report.csv_logs import (
-    ADVICE,
-    LOST_EPISODES,
-    MONITOR_COLUMNS,
-    STEP,
-    CsvLog,
-    cell_number,
-    read_log,
-    read_monitor,
-)
+from rl_zoo.report import csv_logs
+from rl_zoo.report.csv_logs import STEP, CsvLog
 from rl_zoo.runs.run_dir import EPISODE_STEP, RunDir
 
 
@@ -45,9 +37,9 @@ class Series:
         return Series(self.steps, self.seconds, (sums[ends] - sums[starts]) / (ends - starts))
 
 
-def _whole(log: CsvLog) -> CsvLog:
+def _checked(log: CsvLog) -> CsvLog:
     if log.faults:
-        raise ZooError(f"{log.faults[0]} {ADVICE}")
+        raise ZooError(f"{log.faults[0]} {csv_logs.ADVICE}")
     if not log.columns and log.path.exists():
         note(f"{log.path} is empty.")
     return log
@@ -56,7 +48,7 @@ def _whole(log: CsvLog) -> CsvLog:
 def _column(log: CsvLog, name: str, *, may_be_text: bool = False) -> np.ndarray:
     """NaN where a row has no number."""
     cells = [row.get(name, "") for row in log.rows]
-    values = [cell_number(cell) for cell in cells]
+    values = [csv_logs.cell_number(cell) for cell in cells]
     unread = [cell for cell, value in zip(cells, values, strict=True) if value is None]
     is_text = may_be_text and not any(re.fullmatch(r"\W*\d[\d\WeE]*", cell) for cell in cells)
     if unread and not is_text:
@@ -71,13 +63,13 @@ def _series(steps: np.ndarray, seconds: np.ndarray, columns: dict[str, np.ndarra
 
 def training_episodes(run: RunDir) -> dict[str, Series]:
     """`train/return`, `train/length` and `train/success`, over the episodes of all envs."""
-    logs, tables = [_whole(read_monitor(path)) for path in run.monitors()], []
+    logs, tables = [_checked(csv_logs.read_monitor(path)) for path in run.monitors()], []
     starts = [log.heading_number("t_start") for log in logs]
     first_start = min(filter(None, starts), default=0)
     for log, start in zip(logs, starts, strict=True):
-        if lost := log.heading_number(LOST_EPISODES):
+        if lost := log.heading_number(csv_logs.LOST_EPISODES):
             note(f"{log.path} lost {lost:,.0f} episodes before a resume, so later ones may be placed too early.")
-        table = np.column_stack([_column(log, key) for key in (*MONITOR_COLUMNS, "is_success", EPISODE_STEP)])
+        table = np.column_stack([_column(log, key) for key in (*csv_logs.MONITOR_COLUMNS, "is_success", EPISODE_STEP)])
         if count := np.count_nonzero(~np.isfinite(table[:, :3]).all(axis=1)):
             note(f"{log.path}: left out NaN or infinite values in {count:,} of its rows.")
         table = table[np.isfinite(table[:, 1:3]).all(axis=1)]
@@ -98,10 +90,9 @@ def training_episodes(run: RunDir) -> dict[str, Series]:
 def _frames_per_step(run: RunDir) -> int:
     """The Monitor counts the env's own steps, of which a frame-skipping wrapper takes several per agent step."""
     skips = {"AtariWrapper": "frame_skip", "MaxAndSkipEnv": "skip", "FrameSkip": "skip"}
-    wrappers = [
-        (path.rpartition(".")[2], arguments) for path, arguments in components(run.config().hyperparams, "env_wrapper")
-    ]
-    return math.prod(max(int(arguments.get(skips[name], 4)), 1) for name, arguments in wrappers if name in skips)
+    wrappers = components(run.config().hyperparams, "env_wrapper")
+    named = [(path.rpartition(".")[2], arguments) for path, arguments in wrappers]
+    return math.prod(max(int(arguments.get(skips[name], 4)), 1) for name, arguments in named if name in skips)
 
 
 def evaluations(run: RunDir, episodes: dict[str, Series] | None = None) -> dict[str, Series]:
@@ -123,7 +114,7 @@ def evaluations(run: RunDir, episodes: dict[str, Series] | None = None) -> dict[
 
 def logged_metrics(run: RunDir) -> dict[str, Series]:
     """The columns of `progress.csv`."""
-    log = _whole(read_log(run.progress_csv, [STEP]))
+    log = _checked(csv_logs.read_log(run.progress_csv, [STEP]))
     columns = {name: _column(log, name, may_be_text=True) for name in log.columns}
     if not columns:
         return {}

@@ -39,6 +39,3 @@ class Selection:
         if not any(parts.values()):
             raise ZooError("it logged nothing before --max-timesteps")
         return {name: part for name, part in parts.items() if part}
-
-    def remarks(self) -> list[str]:
-        return [f"Scores and curves end at step {self.max_steps:,}."] if self.max_steps else []

@@ -1,13 +1,13 @@
 """Tables as CSV, Markdown and LaTeX, in which a user's text stays text."""
 
-import csv
-import io
 import json
 import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+from rl_zoo.report.csv_logs import csv_lines
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"}
@@ -42,9 +42,7 @@ def _csv_cell(value: Any) -> Any:
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([map(_csv_cell, row) for row in (header, *rows)])
-    return text.getvalue()
+    return csv_lines(list(map(_csv_cell, row)) for row in (header, *rows)).decode(errors="surrogateescape")
 
 
 def _markdown(text: str) -> str:

@@ -34,9 +34,8 @@ def latest_run(folder: str | None, algo: str | None, env: str | None, number: in
         if last_of_kind:
             return max(last_of_kind.values(), key=lambda run: run.models()[0].stat().st_mtime)
         others += runs
-    wanted = "".join(
-        [f" of {algo}" if algo else "", f" on {env}" if env else "", f" with number {number}" if number else ""]
-    )
+    given = {"of": algo, "on": env, "with number": number}
+    wanted = "".join(f" {words} {value}" for words, value in given.items() if value)
     flags = [*(["--algo", algo] if algo else []), *(["--env", env] if env else [])]
     advice = (
         f"Runs with one: {', '.join(str(run.path) for run in others[-5:])}."

@@ -53,7 +53,7 @@ def _find_module(name: str, old_folders: tuple[str, ...], folders: list[Path]) -
     return None
 
 
-def relocate(config: RunConfig, run: Path, remark: Callable[[str], None]) -> RunConfig:
+def relocate(config: RunConfig, run: Path, notify: Callable[[str], None]) -> RunConfig:
     """`config`, with each file that is not where it was replaced by the one beside `run` or in the current folder."""
     run = run.resolve()
     folders = [run, *run.parents[:_LEVELS], Path.cwd()]
@@ -71,8 +71,8 @@ def relocate(config: RunConfig, run: Path, remark: Callable[[str], None]) -> Run
     changes = {name: _map_strings(replace, getattr(config, name)) for name in _FIELDS}
     modules = {name: folder for name in names if (folder := _find_module(name, config.import_paths, folders))}
     for old, new in files.items():
-        remark(f"There is no {old} here. Found it at {new}.")
+        notify(f"There is no {old} here. Found it at {new}.")
     for name, folder in modules.items():
-        remark(f"The module {name} has moved. Found it in {folder}.")
+        notify(f"The module {name} has moved. Found it in {folder}.")
     import_paths = tuple(dict.fromkeys([*map(str, modules.values()), *config.import_paths]))
     return dataclasses.replace(config, import_paths=import_paths, **changes)

@@ -6,7 +6,6 @@ import os
 import re
 import uuid
 import zipfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,12 +13,12 @@ from typing import Any
 
 import filelock
 
-from rl_zoo.config.run_config import OPTIONS, RunConfig, algorithm_name, env_folder_name, read_option
-from rl_zoo.config.settings import PLAY_KEYS, modernize, override
-from rl_zoo.config.yaml_io import dump_yaml, read_yaml
+from rl_zoo.config.run_config import OPTIONS, RunConfig, env_folder_name
+from rl_zoo.config.yaml_io import dump_yaml
 from rl_zoo.core import files
 from rl_zoo.core.console import own_command
-from rl_zoo.core.errors import ConfigError, ZooError
+from rl_zoo.core.errors import ZooError
+from rl_zoo.runs import peer
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
@@ -28,8 +27,6 @@ STUDY_RECORD = "study.json"
 EPISODE_STEP = "total_timesteps"
 
 _CHECKPOINT = re.compile(r"rl_model_(\d+)_steps\.zip")
-_PEER_OPTIONS = ("gym_packages", "eval_env_kwargs")
-_PEER_TRAINING_OPTIONS = ("seed", "trained_agent", "eval_freq", "eval_episodes")
 
 
 def now() -> str:
@@ -44,18 +41,12 @@ def check_format(path: Path, version: object, newest: int) -> None:
         )
 
 
-@contextlib.contextmanager
-def exclusive(folder: Path, refusal: str, wait: float = 3) -> Iterator[None]:
-    """Hold a folder's lock. The system drops it when the process dies, however it dies."""
-    lock = filelock.FileLock(folder / ".lock")
+def exclusive(folder: Path, refusal: str, wait: float = 3) -> contextlib.AbstractContextManager[object]:
+    """Take a folder's lock, for a `with` block. The system drops it when the process dies, however it dies."""
     try:
-        lock.acquire(timeout=wait)
+        return filelock.FileLock(folder / ".lock").acquire(timeout=wait)
     except filelock.Timeout:
         raise FolderBusy(refusal) from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 class FolderBusy(ZooError):
@@ -63,10 +54,28 @@ class FolderBusy(ZooError):
 
 
 @dataclass(frozen=True)
+class _Entry:
+    """An attribute of RunDir: the path of the file or folder of this name in the run."""
+
+    name: str
+
+    def __get__(self, run: "RunDir", owner: type) -> Path:
+        return self if run is None else run.path / self.name
+
+
+@dataclass(frozen=True)
 class RunDir:
     """A run folder, written by rl_zoo or by RL Baselines3 Zoo."""
 
     path: Path
+
+    best_model = _Entry("best_model.zip")
+    evaluations = _Entry("evaluations.npz")
+    progress_csv = _Entry("progress.csv")
+    learning_curve = _Entry("learning_curve.png")
+    replay_buffer = _Entry("replay_buffer.pkl")
+    resume_folder = _Entry("resume")
+    videos = _Entry("videos")
 
     @classmethod
     def claim(cls, config: RunConfig) -> "RunDir":
@@ -81,9 +90,9 @@ class RunDir:
             raise ZooError(f"There is no {path}. `rl-zoo runs` lists the runs in logs/.")
         run = cls(path if path.is_dir() else path.parent)
         if not run.exists():
-            inside = [str(found.path) for found in find_runs(run.path)[-3:]] if path.is_dir() else []
+            inside = ", ".join(str(found.path) for found in find_runs(run.path)[-3:]) if path.is_dir() else ""
             advice = (
-                f"Name one of the runs in it, such as {', '.join(inside)}."
+                f"Name one of the runs in it, such as {inside}."
                 if inside
                 else "It has no run.json or <Env>/config.yml."
             )
@@ -91,23 +100,11 @@ class RunDir:
         return run
 
     def exists(self) -> bool:
-        return self.is_ours or self._peer_config() is not None
+        return self.is_ours or peer.find_config(self.path) is not None
 
     @property
     def is_ours(self) -> bool:
         return (self.path / RECORD).is_file()
-
-    def _peer_config(self) -> Path | None:
-        # That zoo keeps it in a folder named after the env, like the model beside it.
-        for path in sorted(self.path.glob("*/config.yml")):
-            name = path.parent.name
-            if (
-                path.with_name("args.yml").exists()
-                or self.path.name.startswith(f"{name}_")
-                or (self.path / f"{name}.zip").exists()
-            ):
-                return path
-        return None
 
     def record(self) -> dict[str, Any]:
         """The content of `run.json`; empty for a run of RL Baselines3 Zoo."""
@@ -130,89 +127,27 @@ class RunDir:
         self.update(config=config.to_dict(), **record)
         folder = self.path / config.env_name
         arguments = {key: value for key, value in config.to_dict().items() if key in OPTIONS}
+        arguments["env_kwargs"] = config.hyperparams.get("env_kwargs")
         files.write_text(folder / "config.yml", dump_yaml(config.section()))
-        files.write_text(
-            folder / "args.yml", dump_yaml({**arguments, "env_kwargs": config.hyperparams.get("env_kwargs")})
-        )
+        files.write_text(folder / "args.yml", dump_yaml(arguments))
         if not (folder / "command.txt").exists():
             files.write_text(folder / "command.txt", own_command() + "\n")
 
     def config(self) -> RunConfig:
-        return RunConfig.from_dict(self.record()["config"]) if self.is_ours else self._read_peer_config()
-
-    def _read_peer_config(self) -> RunConfig:
-        path = self._peer_config()
-        if path is None:
+        if self.is_ours:
+            return RunConfig.from_dict(self.record()["config"])
+        if (path := peer.find_config(self.path)) is None:
             raise ZooError(f"{self.path} has no run.json or <Env>/config.yml.")
-        # A Python config there leaves objects in these files, such as a schedule, which playing has no use for.
-        document, flags = read_yaml(path, skip_objects=True), path.with_name("args.yml")
-        arguments = read_yaml(flags, skip_objects=True).data if flags.exists() else {}
-        if not isinstance(document.data, dict) or not isinstance(arguments, dict):
-            raise ConfigError(f"{path.parent}: config.yml and args.yml must each hold a mapping.")
-        hyperparams: dict[str, Any] = {}
-        unread = {}
-        for key, value in modernize(document.data).items():
-            place = document.place(key) if key in document.data else str(path)
-            try:
-                override(hyperparams, key, value, place)
-            except ConfigError:
-                if key in PLAY_KEYS:
-                    raise
-                # Kept as text, for fine-tuning to refuse unless it is given anew.
-                hyperparams[key], unread[key] = str(value), place
-        if arguments.get("env_kwargs"):
-            override(hyperparams, "env_kwargs", arguments["env_kwargs"], str(flags))
-        if isinstance(arguments.get("n_timesteps"), int) and arguments["n_timesteps"] > 0:
-            hyperparams["n_timesteps"] = arguments["n_timesteps"]
-        options = {name: read_option(name, arguments[name]) for name in _PEER_OPTIONS if arguments.get(name)}
-        for name in _PEER_TRAINING_OPTIONS:
-            with contextlib.suppress(ConfigError):
-                options |= {} if arguments.get(name) is None else {name: read_option(name, arguments[name])}
-        env = str(arguments.get("env", ""))
-        return RunConfig(
-            algo=algorithm_name(arguments.get("algo") or self.path.resolve().parent.name),
-            env=env if env_folder_name(env) == path.parent.name else path.parent.name,
-            hyperparams=hyperparams,
-            places=unread,
-            **options,
-        )
+        return peer.read_config(path)
 
     @property
     def env_name(self) -> str:
-        peer_config = None if self.is_ours else self._peer_config()
+        peer_config = None if self.is_ours else peer.find_config(self.path)
         return peer_config.parent.name if peer_config else env_folder_name(self.record()["config"]["env"])
 
     @property
     def final_model(self) -> Path:
         return self.path / f"{self.env_name}.zip"
-
-    @property
-    def best_model(self) -> Path:
-        return self.path / "best_model.zip"
-
-    @property
-    def evaluations(self) -> Path:
-        return self.path / "evaluations.npz"
-
-    @property
-    def progress_csv(self) -> Path:
-        return self.path / "progress.csv"
-
-    @property
-    def learning_curve(self) -> Path:
-        return self.path / "learning_curve.png"
-
-    @property
-    def replay_buffer(self) -> Path:
-        return self.path / "replay_buffer.pkl"
-
-    @property
-    def resume_folder(self) -> Path:
-        return self.path / "resume"
-
-    @property
-    def videos(self) -> Path:
-        return self.path / "videos"
 
     def monitor(self, index: int) -> Path:
         return self.path / f"{index}.monitor.csv"
@@ -245,7 +180,7 @@ class RunDir:
         candidates = [self.final_model, *reversed(self.checkpoints().values()), self.best_model]
         return [path for path in candidates if path.is_file()]
 
-    def lock(self, wait: float = 3) -> contextlib.AbstractContextManager[None]:
+    def lock(self, wait: float = 3) -> contextlib.AbstractContextManager[object]:
         return exclusive(
             self.path, f"Another process is training in {self.path}. Wait for it to end, or stop it first.", wait
         )

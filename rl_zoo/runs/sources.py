@@ -11,7 +11,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from rl_zoo.config import user_modules as user_code
+import psutil
+
+from rl_zoo.config import user_modules
 from rl_zoo.config.run_config import RunConfig, is_game_file
 from rl_zoo.config.settings import COMPONENT_KEYS, components
 from rl_zoo.config.values import IMPORT
@@ -33,6 +35,10 @@ def _digest(content: object) -> str:
     return hashlib.sha256(content if isinstance(content, bytes) else ascii(content).encode()).hexdigest()[:12]
 
 
+def _is_docstring(node: Any) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) and isinstance(node.value.value, str)
+
+
 def _syntax(node: Any) -> Any:
     """A tree with no docstrings. Empty fields are left out too, as each version of Python adds some."""
     if isinstance(node, ast.AST):
@@ -43,13 +49,9 @@ def _syntax(node: Any) -> Any:
     return node
 
 
-def _is_docstring(node: Any) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) and isinstance(node.value.value, str)
-
-
 def _file_digest(path: Path, limit: int = MAX_BYTES) -> str:
     if path.suffix == ".py":
-        return _digest(_syntax(user_code.parse(user_code.source_of(path))))
+        return _digest(_syntax(user_modules.parse(user_modules.source_of(path))))
     if (size := path.stat().st_size) <= limit:
         content = path.read_bytes()
         is_text = b"\0" not in content
@@ -129,13 +131,13 @@ def _code_files(reference: str) -> list[Path]:
     reference = reference.removeprefix(IMPORT)
     if match := re.fullmatch(r"(.+\.py)(:.+)?", reference):
         return [Path(match[1]).resolve()] if os.path.isfile(match[1]) else []
-    return user_code.module_files(reference.partition(":")[0])
+    return user_modules.module_files(reference.partition(":")[0])
 
 
 def _code_digests(references: list[str]) -> Sources:
     """By each file's path from the top of its package, which stays the same when the project is moved."""
     digests = defaultdict(list)
-    for path in user_code.with_imports(file for reference in references for file in _code_files(reference)):
+    for path in user_modules.with_imports(file for reference in references for file in _code_files(reference)):
         root = next((folder for folder in path.parents if not (folder / "__init__.py").exists()), path.parent)
         digests[path.relative_to(root).as_posix()].append(_file_digest(path))
     return {name: found[0] if len(found) == 1 else _digest(sorted(found)) for name, found in digests.items()}
@@ -148,14 +150,14 @@ def _is_data(path: Path, config: RunConfig) -> bool:
     return not any(inner.resolve().is_relative_to(path.resolve()) for inner in (Path(), Path(config.log_folder)))
 
 
-class SourceWatch:
+class SourceWatch(contextlib.AbstractContextManager["SourceWatch"]):
     """The sources of a run, read before its envs are made. Data that changes while the run lasts is its output.
 
     :param extra: data that the run reads, and that its config does not name
     """
 
     def __init__(self, config: RunConfig, extra: Iterable[Path] = ()) -> None:
-        user_code.extend_import_path(config.import_paths)
+        user_modules.extend_import_path(config.import_paths)
         self.config = config
         self.sources: Sources = {}
         self._run: RunDir | None = None
@@ -174,9 +176,6 @@ class SourceWatch:
                     self._watched[name] = path.resolve(), _stamp(path.resolve())
             self._seen.add(name)
         self._watched.pop(self.config.trained_agent, None)
-
-    def __enter__(self) -> "SourceWatch":
-        return self
 
     def __exit__(self, *_: object) -> None:
         # Many envs write as they close. A full disk must not hide the run's own error.
@@ -198,14 +197,9 @@ class SourceWatch:
     def drop_outputs(self) -> None:
         if not self._watched:
             return
-        import psutil
-
         # Writes may wait in a buffer until the process ends. Only Linux tells a file's mode.
-        writing = [
-            Path(file.path)
-            for file in psutil.Process().open_files()
-            if getattr(file, "mode", "r").startswith(("w", "a"))
-        ]
+        opened = psutil.Process().open_files()
+        writing = [Path(file.path) for file in opened if getattr(file, "mode", "r").startswith(("w", "a"))]
         for name, (path, stamp) in list(self._watched.items()):
             if _stamp(path) != stamp or any(file.is_relative_to(path) for file in writing):
                 del self._watched[name], self.sources[name]
@@ -227,10 +221,8 @@ def recorded(run: RunDir) -> Sources:
 
 def differing(*all_sources: Sources) -> list[str]:
     """The names that have more than one digest. Where a digest is missing, nothing can be said to differ."""
-    digests = defaultdict(set)
-    for name, digest in itertools.chain.from_iterable(sources.items() for sources in all_sources):
-        digests[name].add(digest)
-    return sorted(name for name, found in digests.items() if len(found) > 1)
+    names = set[str]().union(*all_sources)
+    return sorted(name for name in names if len({sources[name] for sources in all_sources if name in sources}) > 1)
 
 
 def latest(history: Sources) -> Sources:

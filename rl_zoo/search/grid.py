@@ -7,15 +7,15 @@ import re
 from pathlib import Path
 from typing import Any
 
-from rl_zoo.config import user_modules as user_code
+from rl_zoo.config import user_modules
 from rl_zoo.config.run_config import RunConfig, read_option
 from rl_zoo.config.settings import COMPONENT_KEYS, Settings, components, flatten, read_setting
 from rl_zoo.config.values import MAX_VALUES, seeds
 from rl_zoo.config.yaml_io import Document, read_yaml
 from rl_zoo.core.console import note
-from rl_zoo.core.errors import BadValue, ConfigError
+from rl_zoo.core.errors import ConfigError, errors_at
 from rl_zoo.experiment.resolution.resolve import Request, resolve
-from rl_zoo.report.likeness import evaluation_remarks
+from rl_zoo.report.comparability import evaluation_remarks
 from rl_zoo.search.space import pinned_keys
 
 DEFAULT_SEEDS = tuple(range(5))
@@ -43,11 +43,9 @@ def _axes(document: Document, given: dict[str, Any]) -> dict[str, Any]:
         axis, value, place = _AXES[key], document.data[key], document.place(key)
         if axis in axes or value in (None, []):
             raise ConfigError(f"{place}: give '{key}' once, with at least one value.")
-        try:
+        with errors_at(f"{place}: {key}"):
             items = value if isinstance(value, list) else str(value).replace(",", " ").split()
             axes[axis] = seeds(value) if axis == "seed" else [read_option(axis, item, place) for item in items]
-        except BadValue as error:
-            raise ConfigError(f"{place}: {key}: {error}") from None
     return {**axes, **{axis: values for axis, values in given.items() if values}}
 
 
@@ -99,7 +97,7 @@ def plan_sweep(flags: Request, file: str | None, given: dict[str, Any]) -> list[
 
     :param given: the `algo`, `env` and `seed` lists from the command line
     """
-    user_code.refresh()
+    user_modules.refresh()
     document = Document("", {}) if file is None else read_yaml(Path(file).expanduser())
     if not isinstance(document.data, dict):
         raise ConfigError(f"{file} needs lines such as 'algo: [ppo, a2c]', 'env: CartPole-v1' and 'seeds: 0-4'.")

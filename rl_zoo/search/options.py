@@ -1,6 +1,6 @@
 """How a search is run. This module imports nothing heavy, so that `--help` can read it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from rl_zoo.config.values import Reader, boolean, choice, integer, text
@@ -19,57 +19,42 @@ def trial_id(value: Any) -> int | str:
     return "best" if str(value).strip().lower() == "best" else int(integer(0)(value))
 
 
-def _objective(value: Any) -> str:
-    aliases = {"success_rate": "success", "reward": "return", "mean_return": "return"}
-    return str(choice("return", "success")(aliases.get(text(value).lower().replace("-", "_"), value)))
+def _option(default: Any, read: Reader, metavar: str = "", help: str = "") -> Any:
+    return field(default=default, metadata={"read": read, "metavar": metavar, "help": help})
 
 
-FLAGS: dict[str, tuple[Reader, str, str]] = {
-    "search_space": (text, "FILE", "a YAML space that replaces the default one, or extends it"),
-    "objective": (_objective, "NAME", "return or success"),
-    "n_trials": (integer(1), "N", "trials in this log folder, over all restarts"),
-    "max_total_trials": (integer(1), "N", "trials in the study, over all machines; overrides --n-trials"),
-    "seeds_per_trial": (integer(1, 1000), "N", "seeds whose mean is a trial's score"),
-    "sampler": (choice("random", "tpe", "auto"), "NAME", "random, tpe or auto"),
-    "pruner": (choice("halving", "median", "none"), "NAME", "halving, median or none"),
-    "n_startup_trials": (integer(0), "N", "random, unpruned trials at the start"),
-    "n_evaluations": (integer(1), "N", "evaluations per trial (default: one per 100k steps, and at least 4)"),
-    "n_finalists": (integer(0), "N", "best trials to run again on fresh seeds"),
-    "finalist_seeds": (integer(1, 1000), "N", "fresh seeds for each finalist"),
-    "storage": (
-        text,
-        "URL",
-        "a database URL, an SQLite file or a .log journal (default: a file in the study's folder)",
-    ),
-    "study_name": (text, "NAME", "the study (default: one named after the settings)"),
-    "optimization_log_path": (text, "FOLDER", "keep each trial's run in this folder"),
-}
-READERS: dict[str, Reader] = {
-    **{name: reader for name, (reader, _, _) in FLAGS.items()},
-    "no_optim_plots": boolean,
-    "ignore_changes": boolean,
-    "n_jobs": job_count,
-    "scheduler": text,
-}
+_OBJECTIVE = choice("return", "success", success_rate="success", reward="return", mean_return="return")
 
 
 @dataclass(frozen=True)
 class SearchOptions:
-    search_space: str | None = None
-    objective: str = "return"
-    n_trials: int = 500
-    max_total_trials: int | None = None
-    seeds_per_trial: int = 1
-    sampler: str = "tpe"
-    pruner: str = "median"
-    n_startup_trials: int = 10
-    n_evaluations: int | None = None
-    n_finalists: int = 3
-    finalist_seeds: int = 3
-    storage: str | None = None
-    study_name: str | None = None
-    optimization_log_path: str | None = None
-    no_optim_plots: bool = False
-    ignore_changes: bool = False
-    n_jobs: int | None = None
-    scheduler: str | None = None
+    """Each field is a flag of `tune`, and a keyword of the Python function."""
+
+    search_space: str | None = _option(None, text, "FILE", "a YAML space that replaces the default one, or extends it")
+    objective: str = _option("return", _OBJECTIVE, "NAME", "return or success")
+    n_trials: int = _option(500, integer(1), "N", "trials in this log folder, over all restarts")
+    max_total_trials: int | None = _option(
+        None, integer(1), "N", "trials in the study, over all machines; overrides --n-trials"
+    )
+    seeds_per_trial: int = _option(1, integer(1, 1000), "N", "seeds whose mean is a trial's score")
+    sampler: str = _option("tpe", choice("random", "tpe", "auto"), "NAME", "random, tpe or auto")
+    pruner: str = _option("median", choice("halving", "median", "none"), "NAME", "halving, median or none")
+    n_startup_trials: int = _option(10, integer(0), "N", "random, unpruned trials at the start")
+    n_evaluations: int | None = _option(
+        None, integer(1), "N", "evaluations per trial (default: one per 100k steps, and at least 4)"
+    )
+    n_finalists: int = _option(3, integer(0), "N", "best trials to run again on fresh seeds")
+    finalist_seeds: int = _option(3, integer(1, 1000), "N", "fresh seeds for each finalist")
+    storage: str | None = _option(
+        None, text, "URL", "a database URL, an SQLite file or a .log journal (default: a file in the study's folder)"
+    )
+    study_name: str | None = _option(None, text, "NAME", "the study (default: one named after the settings)")
+    optimization_log_path: str | None = _option(None, text, "FOLDER", "keep each trial's run in this folder")
+    no_optim_plots: bool = _option(False, boolean, help="draw no plots")
+    ignore_changes: bool = _option(False, boolean, help="go on even if your code or data has changed")
+    # These two have flags that other commands share.
+    n_jobs: int | None = _option(None, job_count)
+    scheduler: str | None = _option(None, text)
+
+
+READERS: dict[str, Reader] = {option.name: option.metadata["read"] for option in fields(SearchOptions)}

@@ -66,11 +66,9 @@ def _importances(study: Study) -> dict[str, float]:
 
 
 def _draw(study: Study, objective: str) -> None:
-    from matplotlib.figure import Figure
+    from rl_zoo.report.plots.style import colour, label_axes, literal, new_figure, save_figure
 
-    from rl_zoo.report.plots.style import colour, label_axes, literal, save_figure
-
-    figure = Figure(figsize=(7, 4), layout="constrained")
+    figure = new_figure(7, 4)
     axes = figure.subplots()
     for state, marker, tint in ((TrialState.PRUNED, "x", "grey"), (TrialState.COMPLETE, "o", colour(0))):
         trials = [trial for trial in study.trials() if trial.state == state]
@@ -85,7 +83,7 @@ def _draw(study: Study, objective: str) -> None:
     label_axes(axes, study.optuna.study_name, "trial", objective)
     save_figure(figure, study.folder / "history.png")
 
-    figure = Figure(figsize=(7, 1.5 + 0.3 * len(study.space)), layout="constrained")
+    figure = new_figure(7, 1.5 + 0.3 * len(study.space))
     axes = figure.subplots()
     shares = dict(sorted(_importances(study).items(), key=lambda pair: pair[1]))
     axes.barh(list(map(literal, shares)), list(shares.values()), color=colour(0))
@@ -100,10 +98,10 @@ def conclude(study: Study, config: RunConfig, options: SearchOptions) -> None:
     for trial in ranked[: len(fresh) or 1]:
         line = f"{describe_trial(trial, options.objective)} in the search"
         if scores := fresh.get(trial.number):
-            error = (
-                f" +/- {statistics.stdev(scores) / math.sqrt(len(scores)):.2g} (standard error)" if scores[1:] else ""
-            )
-            line += f", {statistics.fmean(scores):.4g}{error} on {len(scores)} fresh seed{'s' * bool(scores[1:])}"
+            line += f", {statistics.fmean(scores):.4g}"
+            if len(scores) > 1:
+                line += f" +/- {statistics.stdev(scores) / math.sqrt(len(scores)):.2g} (standard error)"
+            line += f" on {len(scores)} fresh seed{'s' * (len(scores) > 1)}"
         print(line)
     print(f"The best is trial {ranked[0].number}.")
     if settings := ranked[0].user_attrs["settings"]:

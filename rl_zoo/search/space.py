@@ -15,7 +15,7 @@ from rl_zoo.config.settings import SCHEDULE_KEYS, Settings, flatten, is_fixed_by
 from rl_zoo.config.values import boolean, choice, is_null, number
 from rl_zoo.config.yaml_io import Document, read_yaml
 from rl_zoo.core.console import note
-from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
+from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean, errors_at
 from rl_zoo.experiment.resolution.validation import check_settings
 
 _ALIASES = {"min": "low", "max": "high", "values": "choices"}
@@ -129,7 +129,7 @@ def _read_range(config: RunConfig, key: str, fields: Settings, place: str) -> Di
 def _read_dimension(config: RunConfig, key: str, entry: Any, place: str) -> Dimension:
     if key in OPTIONS:
         raise ConfigError(f"{place}: '{key}' is an option of the run, and can't be searched. Give it as a flag.")
-    try:
+    with errors_at(f"{place}: {key}"):
         if isinstance(entry, dict):
             fields = {_ALIASES.get(str(name), str(name)): value for name, value in entry.items()}
             allowed = ("choices",) if "choices" in fields else _FIELDS
@@ -140,8 +140,6 @@ def _read_dimension(config: RunConfig, key: str, entry: Any, place: str) -> Dime
             entry = fields["choices"]
         if not isinstance(entry, list) or not entry:
             raise BadValue("expected a list of choices, or {low: A, high: B}. To fix one value, write [VALUE].")
-    except BadValue as error:
-        raise ConfigError(f"{place}: {key}: {error}") from None
     by_label = {_label(value): value for value in (_as_read(config, key, item, place) for item in entry)}
     return Dimension(key, CategoricalDistribution(list(by_label)), tuple(by_label.values()), place=place)
 
@@ -198,10 +196,8 @@ def build_space(config: RunConfig, entries: Entries, document: Document | None, 
     """The default `entries`, or the document's, which replace them unless it says `extend: true`; less the pins."""
     if document is not None:
         data = dict(document.data)
-        try:
+        with errors_at(f"{document.place('extend')}: extend"):
             entries = entries if boolean(data.pop("extend", False)) else {}
-        except BadValue as error:
-            raise ConfigError(f"{document.place('extend')}: extend: {error}") from None
         for key, entry, place in _entries(document, data):
             if is_null(entry) and key not in entries:
                 raise ConfigError(f"{place}: {key} has no values, and is not in a default space that is extended.")

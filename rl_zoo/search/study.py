@@ -55,12 +55,12 @@ class Study:
         self.held: dict[int, filelock.BaseFileLock] = {}
         folder.mkdir(parents=True, exist_ok=True)
         self.folder_lock = filelock.FileLock(folder / ".lock")
-        with self.turn():
+        with self.lock():
             self.definition = self._agree_on(definition)
             self.owner = self._folder_id(name)
 
     @contextlib.contextmanager
-    def turn(self) -> Iterator[None]:
+    def lock(self) -> Iterator[None]:
         """Commands take turns to choose a trial, since two that saw the same trials would choose the same one."""
         with self.folder_lock, lock_study(self.storage, self.address, self.id):
             yield
@@ -78,7 +78,7 @@ class Study:
 
     def changed_sources(self, used: sources.Sources, *, remember: bool = False) -> list[str]:
         """The files that differ from those of the study's trials so far."""
-        with self.turn():
+        with self.lock():
             known = self.optuna.user_attrs.get("sources", {})
             changed = sources.differing(known, used)
             if remember and not changed and used.keys() - known.keys():

@@ -12,10 +12,11 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.console import command, note
 from rl_zoo.core.errors import ZooError
 from rl_zoo.experiment.record import disk_errors_explained
+from rl_zoo.jobs.base import Task
 from rl_zoo.jobs.job import Job, Outcome
-from rl_zoo.jobs.pool import Task, open_pool
+from rl_zoo.jobs.pool import open_pool
 from rl_zoo.jobs.runs import JOB_LOG, Progress, finish_run
-from rl_zoo.report.likeness import source_remarks
+from rl_zoo.report.comparability import source_remarks
 from rl_zoo.report.listing import recorded_score
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir, exclusive, find_runs
@@ -76,11 +77,9 @@ def run_sweep(
         cleanup.enter_context(exclusive(folder / ".sweeps" / digest, f"This sweep is already running in {folder}."))
         pairs = list(zip(configs, _earlier_runs(configs, folder, ignore_changes), strict=True))
         todo = [(config, run) for config, run in pairs if run is None or run.record()["status"] != "finished"]
-        n_done, n_stopped = len(configs) - len(todo), sum(run is not None for _, run in todo)
-        note(
-            f"{len(configs)} runs: {n_done} already finished, {n_stopped} to resume, {len(todo) - n_stopped} to start."
-        )
-        remaining, ended = iter(todo), [run for _, run in pairs if run and run.record()["status"] == "finished"]
+        ended = [run for _, run in pairs if run and run.record()["status"] == "finished"]
+        n_done, n_new, remaining = len(ended), sum(run is None for _, run in todo), iter(todo)
+        note(f"{len(configs)} runs: {n_done} already finished, {len(todo) - n_new} to resume, {n_new} to start.")
 
         def next_task() -> Task | None:
             for config, run in remaining:

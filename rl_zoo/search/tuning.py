@@ -14,17 +14,18 @@ from typing import Any
 from optuna import pruners
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from rl_zoo.config import user_modules as user_code
+from rl_zoo.config import user_modules
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, ZooError
 from rl_zoo.envs.registry import stdout_to_stderr
 from rl_zoo.experiment.record import disk_errors_explained
 from rl_zoo.experiment.resolution.resolve import Request, resolve
+from rl_zoo.jobs.base import Pool, Task
 from rl_zoo.jobs.job import Job
-from rl_zoo.jobs.pool import Pool, Task, open_pool
+from rl_zoo.jobs.pool import open_pool
 from rl_zoo.jobs.runs import JOB_LOG, Progress, dry_run
-from rl_zoo.report.likeness import evaluation_remarks
+from rl_zoo.report.comparability import evaluation_remarks
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir
 from rl_zoo.search import results
@@ -50,7 +51,7 @@ def _count_evaluations(config: RunConfig, request: Request, options: SearchOptio
     return options.n_evaluations or max(config.n_timesteps // (config.eval_freq or config.n_timesteps), 1)
 
 
-def _unlike_scores(config: RunConfig, space: Space) -> list[str]:
+def _incomparable_scores(config: RunConfig, space: Space) -> list[str]:
     """Remarks on the searched settings that change the env on which a trial is scored."""
     varied = [with_settings(config, {part.key: value}) for part in space for value in part.extremes()]
     remarks = evaluation_remarks([config, *varied])
@@ -65,28 +66,31 @@ def _unlike_scores(config: RunConfig, space: Space) -> list[str]:
 class Search:
     def __init__(self, request: Request, options: SearchOptions) -> None:
         """Check everything, and write nothing."""
-        user_code.refresh()
+        user_modules.refresh()
         self.options, self.pins = options, pinned_keys(request.overrides)
         requested = resolve(request)
         self.n_evaluations = _count_evaluations(requested, request, options)
         with stdout_to_stderr():
             self.config, _ = dry_run(requested)
         self.space = read_space(self.config, options.search_space, self.pins)
-        self.remarks = _unlike_scores(self.config, self.space)
+        self.remarks = _incomparable_scores(self.config, self.space)
         for remark in self.remarks:
             note(remark)
         # Without the seed: people give each machine that works on a study its own.
-        about: list[Any] = [
-            dataclasses.replace(requested, seed=-1).identity(),
-            list(map(str, self.space)),
+        identity, space = dataclasses.replace(requested, seed=-1).identity(), list(map(str, self.space))
+        about = [
+            identity,
+            space,
             options.objective,
+            options.seeds_per_trial,
+            self.n_evaluations,
+            requested.eval_episodes,
         ]
-        about += [options.seeds_per_trial, self.n_evaluations, requested.eval_episodes]
         unbudgeted = dataclasses.replace(request, overrides=[part for part in request.overrides if part[2] != "-n"])
         self.definition = {
             "search": hashlib.sha256(json.dumps(about).encode()).hexdigest()[:8],
             "config": self.config.to_dict(),
-            "space": list(map(str, self.space)),
+            "space": space,
             "objective": options.objective,
             "seed": requested.seed,
             "full_budget": resolve(unbudgeted, lambda _: None).n_timesteps,
@@ -132,7 +136,7 @@ class Search:
             self.remarks.append(cause)
             note(cause)
 
-    def _discard_unlike(self, runs: Iterable[RunDir]) -> None:
+    def _discard_outdated(self, runs: Iterable[RunDir]) -> None:
         """Runs that began after an edit, which has since been undone, start again."""
         for run in () if self.options.ignore_changes else runs:
             if run.is_ours and self.study.changed_sources(sources.recorded(run)):
@@ -174,18 +178,17 @@ class Search:
         if point is None:
             return None
         settings = {part.key: part.value(point[part.name]) for part in self.space}
-        inner_pins = {
-            pin: value for pin, value in self.pins.items() if pin.startswith(tuple(f"{k}." for k in settings))
-        }
+        searched = tuple(f"{key}." for key in settings)
+        inner_pins = {pin: value for pin, value in self.pins.items() if pin.startswith(searched)}
         return self.study.begin(point, {**settings, **inner_pins})
 
     def _next_task(self) -> Task | None:
-        with self.study.turn():
+        with self.study.lock():
             trial = self.study.take_over() or self._new_trial()
         if trial is None:
             return None
         config, runs = self._trial_config(trial), self._trial_runs(trial.number)
-        self._discard_unlike(runs.values())
+        self._discard_outdated(runs.values())
         history = [
             create_trial(
                 state=t.state, value=t.value, intermediate_values=t.intermediate_values, system_attrs=t.system_attrs
@@ -233,11 +236,10 @@ class Search:
             for index in range(options.finalist_seeds):
                 seed = (self.study.definition["seed"] + FRESH_SEED_OFFSET + index) % 2**32
                 run = RunDir(self.folder.absolute() / "finalists" / f"trial_{trial.number}_seed_{seed}")
-                work = partial(
-                    score_run, dataclasses.replace(self._trial_config(trial), seed=seed), run, options.objective
-                )
+                config = dataclasses.replace(self._trial_config(trial), seed=seed)
+                work = partial(score_run, config, run, options.objective)
                 tasks.append(((trial.number, index, run), Job(work, run.path / JOB_LOG)))
-        self._discard_unlike(name[2] for name, _ in tasks)
+        self._discard_outdated(name[2] for name, _ in tasks)
         remaining = iter(tasks)
         with Progress(len(tasks), 0, self.config.verbose).shown() as progress:
             ending = pool.run(lambda: next(remaining, None), lambda names: progress.tick(name[2] for name in names))

@@ -5,15 +5,13 @@ import contextlib
 from typing import TYPE_CHECKING, Any
 
 from rl_zoo.cli.flags.folders import chosen_folders
-from rl_zoo.cli.parsing import Parser, checked
-from rl_zoo.config.values import choice, integer, number
+from rl_zoo.cli.parsing import Parser, add_count, add_list, add_switch, add_value
+from rl_zoo.config.values import number
 from rl_zoo.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from rl_zoo.report.selection import Selection
 
-# The arrays of evaluations.npz, and our names for them.
-_QUANTITIES = {"results": "return", "successes": "success", "ep_lengths": "length"}
 # Flags of RL Baselines3 Zoo's plot_from_file.py that have no meaning here, and what to do instead.
 # Left unknown, -loc and -latex would be read as -l with a label.
 _REFUSED = {
@@ -35,36 +33,16 @@ class _Refusal(argparse.Action):
         raise ConfigError(f"{parser.prog} does not take {option_string}. {self.const}.")
 
 
-def _quantity(text: str) -> str:
-    name = str(choice(*_QUANTITIES, *_QUANTITIES.values())(text))
-    return _QUANTITIES.get(name, name)
-
-
 def add_figure_flags(parser: Parser) -> None:
-    add = parser.add_argument
-    add("-l", "--labels", nargs="+", action="extend", metavar="LABEL", help="a name for each folder's runs")
-    add("-max", "--max-timesteps", type=checked(integer(1)), metavar="N", help="use each run up to this step")
-    add("-min", "--min-timesteps", type=checked(integer(-1)), metavar="N", help="leave out runs that end before this")
-    add("--figsize", nargs=2, type=checked(number(1, 100)), metavar=("WIDTH", "HEIGHT"), help="in inches")
-    add("--fontsize", type=checked(number(1, 100)), metavar="POINTS", help="the size of the text (default: 10)")
-    add("--no-million", action="store_true", help="write steps in full, and not as 1.5M")
-    add("--no-display", action="store_true", help="accepted for old scripts: figures are saved, and never shown")
+    add_list(parser, "-l --labels", "LABEL", "a name for each folder's runs")
+    add_count(parser, "-max --max-timesteps", "use each run up to this step")
+    add_count(parser, "-min --min-timesteps", "leave out runs that end before this", low=-1)
+    add_value(parser, "--figsize", ("WIDTH", "HEIGHT"), "in inches", number(1, 100), nargs=2)
+    add_value(parser, "--fontsize", "POINTS", "the size of the text (default: 10)", number(1, 100))
+    add_switch(parser, "--no-million", "write steps in full, and not as 1.5M")
+    add_switch(parser, "--no-display", "accepted for old scripts: figures are saved, and never shown")
     for flags, advice in _REFUSED.items():
-        add(*flags, action=_Refusal, nargs="*", const=advice, help=argparse.SUPPRESS)
-
-
-def add_score_flags(parser: Parser) -> None:
-    """Those that only report has."""
-    add = parser.add_argument
-    add("-k", "--key", type=checked(_quantity), default="return", help="score by return (default), success or length")
-    add("-median", "--median", action="store_true", help="give the median of the final scores, and not their mean")
-    always = {
-        ("-print", "--print-n-trials"): "the number of runs",
-        ("-r", "--rliable"): "the interquartile mean and the performance profiles",
-        ("-vs", "--versus"): "the probability of improvement",
-    }
-    for flags, part in always.items():
-        add(*flags, action="store_true", help=f"accepted for old scripts: a report always has {part}")
+        parser.add_argument(*flags, action=_Refusal, nargs="*", const=advice, help=argparse.SUPPRESS)
 
 
 def read_selection(args: argparse.Namespace) -> "Selection":

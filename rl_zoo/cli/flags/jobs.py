@@ -2,15 +2,11 @@
 
 from typing import Any
 
-from rl_zoo.cli.parsing import checked
+from rl_zoo.cli.parsing import add_value
 from rl_zoo.search.options import job_count
 
 
 def add_job_flags(group: Any) -> None:
-    group.add_argument(
-        "--n-jobs",
-        type=checked(job_count),
-        metavar="N",
-        help="runs at once, each in a process; -1 is one per core (default: 1, or all that the Dask workers take)",
-    )
-    group.add_argument("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
+    help = "runs at once, each in a process; -1 is one per core (default: 1, or all that the Dask workers take)"
+    add_value(group, "--n-jobs", "N", help, job_count)
+    add_value(group, "--scheduler", "ADDRESS", "run on the workers of this Dask scheduler")

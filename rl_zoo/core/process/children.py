@@ -10,24 +10,18 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import psutil
+
 from rl_zoo.core.errors import ConfigError
-
-
-def _is_alive(pid: int) -> bool:
-    import psutil
-
-    try:
-        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
-    except psutil.Error:
-        return False
 
 
 def exit_with(parent_pid: int) -> None:
     """End this process soon after `parent_pid` ends, even if that one is killed outright."""
 
     def watch() -> None:
-        while _is_alive(parent_pid):
-            time.sleep(0.5)
+        with contextlib.suppress(psutil.Error):
+            while psutil.Process(parent_pid).status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

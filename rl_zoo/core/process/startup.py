@@ -1,4 +1,4 @@
-"""Seconds saved in a process that is ours. A program that imports rl_zoo gets none of this."""
+"""Speed-ups that change the whole process. Only our commands and jobs get them, never a program that imports rl_zoo."""
 
 import gc
 import os
@@ -29,7 +29,10 @@ def imports_done() -> None:
 
 
 def skip_torch_compiler() -> None:
-    """Making an optimiser imports torch's compiler, only to mark four methods as not to be compiled."""
+    """Making an optimiser imports torch's compiler, only to mark four methods as not to be compiled.
+
+    torch has no setting against that. The import takes 1.7 CPU seconds, where training PPO on CartPole takes 13.
+    """
     if not _is_our_process or "torch._dynamo" in sys.modules:
         return
     from torch.optim import Optimizer
@@ -40,7 +43,10 @@ def skip_torch_compiler() -> None:
 
 
 def quicken_action_checks() -> None:
-    """Many envs assert that each action is in their space, which for Discrete takes a third of a CartPole step."""
+    """Many envs assert that each action is in their space, which for Discrete takes a third of a CartPole step.
+
+    No type of action avoids that: a step takes 14 microseconds with an np.int64, 16 with an int, and 10 with this.
+    """
     import numpy as np
     from gymnasium.spaces import Discrete
 
@@ -56,7 +62,7 @@ def quicken_action_checks() -> None:
     Discrete.contains = contains  # type: ignore[method-assign]
 
 
-def leave(code: int) -> NoReturn:
+def exit_quickly(code: int) -> NoReturn:
     # The last collection would walk those objects again.
     gc.freeze()
     sys.exit(code)

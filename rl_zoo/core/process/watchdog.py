@@ -1,6 +1,7 @@
 """Noticing an env that does not return, by looking at the run's stack. It adds no work to a step."""
 
 import contextlib
+import dataclasses
 import gc
 import json
 import multiprocessing.process
@@ -110,14 +111,9 @@ def watching(name: str, on_wait: Callable[[float], None]) -> Iterator[None]:
             on_wait(seconds)
 
     with _signal_pipe() as signals:
-        settings = {
-            "name": name,
-            "pid": os.getpid(),
-            "stall_seconds": STALL_SECONDS,
-            "kill_seconds": KILL_SECONDS,
-            "notice_file": _notice_file,
-            "signal_pipe": signals,
-        }
+        settings = dataclasses.asdict(
+            guard.Guard(name, os.getpid(), STALL_SECONDS, KILL_SECONDS, _notice_file, signals)
+        )
         with subprocess.Popen(
             [sys.executable, "-I", "-S", guard.__file__, json.dumps(settings)],
             bufsize=0,

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import numpy as np
 
@@ -27,7 +26,7 @@ class Frame:
     ends: str | None = None
 
 
-class Source(Protocol):
+class Source:
     """Where frames come from and keys go. Any method but `close` may raise Unavailable."""
 
     # What no two players can share, in words.
@@ -51,7 +50,9 @@ class Source(Protocol):
     def wait(self, seconds: float) -> None:
         """Let this much of the game's time pass."""
 
-    def look(self) -> Frame: ...
+    def look(self) -> Frame:
+        """The present frame."""
+        raise NotImplementedError
 
     def close(self) -> None:
         """Release all keys. The source can be opened again."""

@@ -11,7 +11,7 @@ import numpy as np
 from rl_zoo.core.errors import brief, did_you_mean
 from rl_zoo.games.game_file import ENDINGS, GameFile, Socket
 from rl_zoo.games.keyboard import Keys
-from rl_zoo.games.sources.base import NO_KEYS, Frame, GameError, Metronome, Unavailable
+from rl_zoo.games.sources.base import NO_KEYS, Frame, GameError, Metronome, Source, Unavailable
 
 PROTOCOL = 1
 MAX_LINE_BYTES = 65_536
@@ -21,7 +21,7 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and abs(value) <= sys.float_info.max
 
 
-class SocketSource:
+class SocketSource(Source):
     def __init__(self, file: GameFile, settings: Socket) -> None:
         self.file, self.settings = file, settings
         self.address = f"the emulator at {settings.host}:{settings.port}"
@@ -116,9 +116,6 @@ class SocketSource:
 
     def open(self) -> None:
         self._exchange({"type": "hello", "protocol": PROTOCOL})
-
-    def take_control(self) -> None:
-        """The connection is all the control there is."""
 
     def restart(self, seed: int | None) -> None:
         self._exchange({"type": "reset", "seed": seed})

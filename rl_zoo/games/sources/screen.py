@@ -13,7 +13,7 @@ from rl_zoo.core.console import note
 from rl_zoo.core.errors import describe, require
 from rl_zoo.games.game_file import GameFile, Region, Screen
 from rl_zoo.games.keyboard import KeyPresser, Keys, need_desktop
-from rl_zoo.games.sources.base import Frame, GameError, Metronome, Unavailable
+from rl_zoo.games.sources.base import Frame, GameError, Metronome, Source, Unavailable
 from rl_zoo.games.sources.key_guard import KeyGuard
 
 SECONDS_TO_FOCUS = 3
@@ -31,7 +31,7 @@ def _desktop_errors(doing: str) -> Iterator[None]:
         raise Unavailable(f"{doing} failed ({describe(error)[:120]})") from None
 
 
-class ScreenSource:
+class ScreenSource(Source):
     def __init__(self, file: GameFile, screen: Screen) -> None:
         need_desktop(_PURPOSE)
         self._mss = require("mss", "games", _PURPOSE)
@@ -81,9 +81,6 @@ class ScreenSource:
             pointer.position = tuple(np.add(self.screen.region[:2], self.screen.click).tolist())
             pointer.click(mouse.Button.left)
         time.sleep(0.1)
-
-    def restart(self, seed: int | None) -> None:
-        """Only keys can restart such a game."""
 
     def press(self, keys: Keys) -> None:
         if self._presser is not None:

@@ -48,9 +48,8 @@ def cut_digits(ink: np.ndarray, number: str, folder: Path) -> list[Path]:
             f"its region holds {len(glyphs)} separate shapes, but {number} has {len(digits)} digits. Type leading "
             "zeros too, keep labels out of the region, and choose a moment when no two digits touch."
         )
-    templates = {
-        folder / f"{digit}.png": glyph for digit, glyph in sorted(dict(zip(digits, glyphs, strict=True)).items())
-    }
+    by_digit = dict(zip(digits, glyphs, strict=True))
+    templates = {folder / f"{digit}.png": by_digit[digit] for digit in sorted(by_digit)}
     for path, glyph in templates.items():
         write_image(path, np.pad(glyph, 2).astype(np.uint8) * 255)
     return list(templates)
@@ -61,11 +60,8 @@ class DigitReader:
 
     def __init__(self, folder: Path, tolerance: float) -> None:
         paths = {digit: folder / f"{digit}.png" for digit in DIGITS}
-        self.templates = {
-            digit: _trimmed(ink_of(read_image(path))).astype(np.float32)
-            for digit, path in paths.items()
-            if path.exists()
-        }
+        inks = {digit: ink_of(read_image(path)) for digit, path in paths.items() if path.exists()}
+        self.templates = {digit: _trimmed(ink).astype(np.float32) for digit, ink in inks.items()}
         if not self.templates:
             raise BadValue(f"{folder} holds none of the templates 0.png to 9.png.")
         for digit, template in self.templates.items():

@@ -18,7 +18,7 @@ Readings = dict[str, float | None]
 
 
 @contextlib.contextmanager
-def _blamed_on(file: GameFile, part: Mark | Value) -> Iterator[None]:
+def _advising_to_cut(file: GameFile, part: Mark | Value) -> Iterator[None]:
     try:
         yield
     except BadValue as error:
@@ -28,7 +28,7 @@ def _blamed_on(file: GameFile, part: Mark | Value) -> Iterator[None]:
 
 
 def load_picture(file: GameFile, mark: Mark) -> Picture:
-    with _blamed_on(file, mark):
+    with _advising_to_cut(file, mark):
         return Picture(read_image(mark.image), mark.region, mark.tolerance)
 
 
@@ -51,7 +51,7 @@ class ValueReader:
     def __init__(self, file: GameFile, value: Value) -> None:
         self.value = value
         if value.region is not None:
-            with _blamed_on(file, value):
+            with _advising_to_cut(file, value):
                 self._read_pixels = _pixel_reader(value)
         self._seen = b""
         self._reading: float | None = None

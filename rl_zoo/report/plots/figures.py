@@ -20,7 +20,7 @@ _NAMES = {"eval": "evaluation", "train": "training", "return": "return", "succes
 
 
 @dataclass(frozen=True)
-class Picture:
+class Chart:
     name: str
     section: str
     caption: str
@@ -37,9 +37,8 @@ def curve_band(group: Group, metric: str, axis: str) -> tuple[np.ndarray, statis
     start, end = max(x[0] for x, _ in pairs), min(x[-1] for x, _ in pairs)
     if not start < end:
         return np.array([np.mean([x[-1] for x, _ in pairs])]), statistics.mean_band(group.final(metric)[:, None])
-    grid = (
-        pairs[0][0] if all(np.array_equal(x, pairs[0][0]) for x, _ in pairs) else np.linspace(start, end, _GRID_POINTS)
-    )
+    is_aligned = all(np.array_equal(x, pairs[0][0]) for x, _ in pairs)
+    grid = pairs[0][0] if is_aligned else np.linspace(start, end, _GRID_POINTS)
     return grid, statistics.mean_band(np.array([np.interp(grid, x, y) for x, y in pairs]))
 
 
@@ -103,27 +102,25 @@ def _profiles(comparison: Comparison) -> Figure:
     figure = new_figure(8, 3.4)
     axes = figure.subplots()
     for method, strata in comparison.strata.items():
-        band, label = (
-            statistics.performance_profile(strata, thresholds),
-            f"{_label(method)} (n={sum(map(len, strata))})",
-        )
+        band = statistics.performance_profile(strata, thresholds)
+        label = f"{_label(method)} (n={sum(map(len, strata))})"
         _draw_band(axes, thresholds, band, comparison.methods.index(method), label)
     label_axes(axes, x="score", y="share of runs above it")
     _legend(figure, len(comparison.strata))
     return figure
 
 
-def pictures(comparison: Comparison, tables: dict[str, Table]) -> Iterator[Picture]:
+def charts(comparison: Comparison, tables: dict[str, Table]) -> Iterator[Chart]:
     """One at a time, so that each can be freed once it is saved."""
     caption = f"Means over n runs; training curves average {TRAINING_WINDOW} episodes. Shaded: {statistics.T_INTERVAL}."
     for axis, name in (("steps", "steps"), ("seconds", "time")):
         for env in comparison.by_env:
-            yield Picture(f"curves_{env}_{name}", f"Learning curves by {name}", caption, _curves(comparison, env, axis))
+            yield Chart(f"curves_{env}_{name}", f"Learning curves by {name}", caption, _curves(comparison, env, axis))
     index = comparison.methods.index
     rows = [(_label(method), estimate, index(method)) for method, estimate in comparison.iqm.items()]
-    yield Picture("iqm", tables["iqm"].title, "", _intervals(rows, "interquartile mean"))
+    yield Chart("iqm", tables["iqm"].title, "", _intervals(rows, "interquartile mean"))
     caption = f"{comparison.scale}. Shaded: {statistics.BOOTSTRAP_INTERVAL}."
-    yield Picture("profiles", "Performance profiles", caption, _profiles(comparison))
+    yield Chart("profiles", "Performance profiles", caption, _profiles(comparison))
     if table := tables.get("improvement"):
         rows = [(f"{_label(x)} > {_label(y)}", estimate, index(x)) for x, y, *_, estimate in table.rows]
-        yield Picture("improvement", table.title, "", _intervals(rows, "probability of improvement", mark=0.5))
+        yield Chart("improvement", table.title, "", _intervals(rows, "probability of improvement", mark=0.5))

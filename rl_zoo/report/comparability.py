@@ -1,5 +1,6 @@
-"""Remarks on runs that are shown side by side, and whose scores do not measure the same thing."""
+"""Warnings about runs that are shown side by side, although their code, data or evaluation envs differ."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -14,12 +15,9 @@ def source_remarks(runs: Iterable[RunDir]) -> list[str]:
     """One for each file that changed between the runs on one env, or during one of them."""
     versions: dict[tuple[str, str], dict[str, list[RunDir]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
-        try:
-            recorded = sources.recorded(run)
-        except ZooError:
-            continue
-        for name, digest in recorded.items():
-            versions[run.env_name, name][digest].append(run)
+        with contextlib.suppress(ZooError):
+            for name, digest in sources.recorded(run).items():
+                versions[run.env_name, name][digest].append(run)
     remarks = []
     for (env, name), found in versions.items():
         if len(found) > 1 or sources.THEN in next(iter(found)):
