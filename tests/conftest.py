@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -17,6 +18,15 @@ torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ.pop("DISPLAY", None)
 os.environ.pop("WAYLAND_DISPLAY", None)
+
+# As in the `rl-zoo` command, the collector runs seldom, and never walks the million objects that imports make.
+gc.freeze()
+gc.set_threshold(50_000, 20, 100)
+
+
+def pytest_runtest_logfinish():
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

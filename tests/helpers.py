@@ -20,6 +20,7 @@ from benchmarks.resume_cases import fingerprint
 from rl_zoo.cli.main import execute
 from rl_zoo.experiment.callbacks.hooks import UserCallbacks
 from rl_zoo.experiment.loading.archive import Archive
+from tests.fork_server import ForkedCommand
 
 ROOT = Path(__file__).parent.parent
 TOYS = ROOT / "tests" / "toys.py"
@@ -87,18 +88,32 @@ class Zoo:
             patch.setattr(UserCallbacks, "_on_step", step_or_crash)
             execute(shlex.split(line))
 
-    def spawn(self, command, **options):
-        """Start a program in its own process group, with its output in a file."""
+    def _new_log(self):
         log = Path(f"output-{len(self.processes)}.txt").resolve()
-        with log.open("w") as file:
-            options = {"stdout": file, "stderr": file, **options}
-            process = subprocess.Popen(list(map(str, command)), start_new_session=True, **options)
+        log.write_text("")
+        return log
+
+    def _keep(self, process, log):
         process.output = log.read_text
         self.processes.append(process)
         return process
 
-    def start(self, line, **options):
-        return self.spawn([sys.executable, "-m", "rl_zoo", *shlex.split(line)], **options)
+    def spawn(self, command, **options):
+        """Start a program in its own process group, with its output in a file."""
+        log = self._new_log()
+        with log.open("w") as file:
+            options = {"stdout": file, "stderr": file, **options}
+            return self._keep(subprocess.Popen(list(map(str, command)), start_new_session=True, **options), log)
+
+    def start(self, line, *, fresh=False, **options):
+        """Start a command in a process of its own, which is forked with torch already imported.
+
+        With `fresh` or any of Popen's options it gets a new interpreter, and so its own hash seed and order of imports.
+        """
+        if fresh or options or sys.platform != "linux":
+            return self.spawn([sys.executable, "-m", "rl_zoo", *shlex.split(line)], **options)
+        log = self._new_log()
+        return self._keep(ForkedCommand(shlex.split(line), log), log)
 
     def end_processes(self):
         for process in self.processes:

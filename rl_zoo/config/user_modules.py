@@ -94,11 +94,16 @@ def module_files(name: str) -> list[Path]:
     return [path for path in (*found, *(p for folder in folders for p in _files_below(folder, rest))) if path.is_file()]
 
 
+@functools.lru_cache(maxsize=1024)
+def _import_statements(source: bytes) -> list[ast.Import | ast.ImportFrom]:
+    return [node for node in ast.walk(parse(source)) if isinstance(node, ast.Import | ast.ImportFrom)]
+
+
 def _direct_imports(path: Path) -> Iterator[Path]:
-    for node in ast.walk(parse(source_of(path))):
+    for node in _import_statements(source_of(path)):
         if isinstance(node, ast.Import):
             yield from (found for alias in node.names for found in module_files(alias.name))
-        elif isinstance(node, ast.ImportFrom):
+        else:
             for name in (f"{node.module or ''}.{alias.name}".strip(".*") for alias in node.names):
                 if node.level == 0:
                     yield from module_files(name)
@@ -170,12 +175,11 @@ def extend_import_path(folders: Iterable[str]) -> None:
 
 def _hidden_by(folder: str) -> set[Path]:
     """The files of earlier runs' modules that have a namesake in `folder`."""
-    others = {Path(other).resolve() for other in _earlier - {folder}}
-    return {
-        path
-        for name, path in (_user_modules() if others else {}).items()
-        if path.parents[path.name == "__init__.py"] in others and any(_files_below(Path(folder), [name]))
-    }
+    others = _earlier - {folder}
+    loaded = _user_modules() if others else {}
+    namesakes = [path for name, path in loaded.items() if any(_files_below(Path(folder), [name]))]
+    roots = {Path(other).resolve() for other in others if namesakes}
+    return {path for path in namesakes if path.parents[path.name == "__init__.py"] in roots}
 
 
 def _may_be_edited(path: Path) -> bool:

@@ -74,7 +74,7 @@ def test_video_formats_and_layouts(zoo):
 def test_real_envs_are_filmed(zoo, env):
     zoo.train(f"--env {env} {QUICK} n_envs:1 -n 16 --eval-freq -1")
     # Another process: MuJoCo picks its renderer once, at import.
-    process = zoo.start("record-video -n 4 -o film.mp4") if env == "Hopper-v5" else None
+    process = zoo.start("record-video -n 4 -o film.mp4", fresh=True) if env == "Hopper-v5" else None
     assert (process.wait(120) if process else zoo("record-video -n 4 -o film.mp4").code) == 0
     assert frames("film.mp4") == 4
 

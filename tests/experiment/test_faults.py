@@ -43,7 +43,7 @@ def test_kills_and_signals_end_in_the_same_weights_and_leave_no_orphans(zoo):
             assert f"train --resume {RUN}" in process.output()
             assert "Traceback" not in process.output()
             assert record(RUN)["resume_steps"] == record(RUN)["steps"] > 0
-    assert zoo.start(f"train --resume {RUN}").wait(120) == 0
+    assert zoo.start(f"train --resume {RUN}", fresh=True).wait(120) == 0
     assert zoo.start(f"train {line} -n 2048").wait(120) == 0
     assert fingerprint(RUN) == fingerprint(Path("logs/ppo/Walk_2"))
 
