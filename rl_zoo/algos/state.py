@@ -118,7 +118,7 @@ def _load_layout(model: BaseAlgorithm, layout: dict[str, Any]) -> None:
 
 
 def live_parts(model: BaseAlgorithm) -> dict[str, object]:
-    """By name, the parts of a model that others may refer to. They are restored in place, so a pickle only names them."""
+    """By name, the parts of a model that others may refer to. A pickle only names them: they are restored in place."""
     live = {name: vars(model).get(name) for name in ("env", "replay_buffer", "rollout_buffer")}
     live |= {"model": model, "normalizer": model.get_vec_normalize_env(), "logger": vars(model).get("_logger")}
     for name, part in _torch_parts(model).items():

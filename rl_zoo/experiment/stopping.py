@@ -60,7 +60,7 @@ class Stopper:
 
     @contextlib.contextmanager
     def watching_env(self) -> Iterator[None]:
-        """Report an env that hangs, and give it up after a signal. A shared env may be paused, and has its own timeouts."""
+        """Report an env that hangs, and give it up after a signal. A shared env has its own timeouts."""
         config = self.config
         name = " ".join(filter(None, (config.algo, config.label, config.env_name, f"seed {config.seed}")))
         with (

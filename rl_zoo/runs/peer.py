@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
-from rl_zoo.config.run_config import RunConfig, algorithm_name, env_folder_name, read_option
+from rl_zoo.config.run_config import RunConfig, env_folder_name, read_option
 from rl_zoo.config.settings import PLAY_KEYS, modernize, override
 from rl_zoo.config.yaml_io import read_yaml
 from rl_zoo.core.errors import ConfigError
@@ -49,7 +49,7 @@ def read_config(path: Path) -> RunConfig:
             options |= {} if arguments.get(name) is None else {name: read_option(name, arguments[name])}
     env = str(arguments.get("env", ""))
     return RunConfig(
-        algo=algorithm_name(arguments.get("algo") or path.parents[1].resolve().parent.name),
+        algo=str(arguments.get("algo") or path.parents[1].resolve().parent.name).lower(),
         env=env if env_folder_name(env) == path.parent.name else path.parent.name,
         hyperparams=hyperparams,
         places=unread,

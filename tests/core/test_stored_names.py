@@ -116,9 +116,7 @@ def test_a_python_config_finds_its_run_of_format_1(zoo, enter):  # noqa: F811
     assert "from step 64" in zoo(f"train --resume {old} -conf ../python_config.py").err
 
 
-@pytest.mark.parametrize(
-    ("wrapper", "digest"), [("FrameSkip", "DIGEST1"), ("'rl_zoo.wrappers.FrameSkip'", "DIGEST2")]
-)
+@pytest.mark.parametrize(("wrapper", "digest"), [("FrameSkip", "DIGEST1"), ("'rl_zoo.wrappers.FrameSkip'", "DIGEST2")])
 def test_a_request_has_the_digest_that_format_1_gave_it(zoo, wrapper, digest):
     settings = f"{{'CartPole-v1': {{'env_wrapper': [{wrapper}]}}}}"
     Path("config.py").write_text(f"from rl_zoo.wrappers import FrameSkip\nhyperparams = {settings}")

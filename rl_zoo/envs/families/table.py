@@ -49,11 +49,11 @@ FAMILIES = (
 )
 
 
+@cache
 def family_of_module(module: str) -> EnvFamily:
     return next((family for family in FAMILIES if family.matches(module)), GYMNASIUM)
 
 
-@cache
 def family_of_class(kind: type) -> EnvFamily:
     own, *inherited = (family_of_module(base.__module__) for base in kind.__mro__)
     return next((family for family in inherited if family.includes_subclasses), own)

@@ -160,11 +160,9 @@ def offers_unused_masks(config: RunConfig, env: VecEnv) -> bool:
 
 def check_masks(config: RunConfig, env: VecEnv) -> None:
     """Of an env that was just reset."""
-    if (
-        uses_masks(config)
-        and algorithm_of(config).replays
-        and (shape := np.shape(_first_mask(env))) != (env.action_space.n,)
-    ):  # type: ignore[attr-defined]
+    if not (uses_masks(config) and algorithm_of(config).replays):
+        return
+    if (shape := np.shape(_first_mask(env))) != (env.action_space.n,):  # type: ignore[attr-defined]
         raise config.error(
             "action_masks",
             f"action_masks: the mask has shape {shape}, and needs one entry for each of {env.action_space}.",

@@ -232,7 +232,8 @@ class Archive:
                 part.load_state_dict(json_to_data(json.dumps({name: self.data[name]}))[name].state_dict())
             elif name in self.data:
                 note(
-                    f"{name} is pickled in {self.path}, so it starts untrained. List it in _get_torch_save_params, or add --trust."
+                    f"{name} is pickled in {self.path}, so it starts untrained. "
+                    "List it in _get_torch_save_params, or add --trust."
                 )
 
     def load_training_state(self, model: BaseAlgorithm, trust: bool) -> None:
