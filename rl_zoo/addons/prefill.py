@@ -56,20 +56,21 @@ def fill(model: Any, dataset: Dataset) -> int:
 
 
 class _FillFirst(BaseCallback, ListedState, rebuilt="addon"):
-    """The start of training comes after a resumed run has its buffer back, and before any new resume point."""
+    """The start of training comes before a new run's first resume point."""
 
     def __init__(self, addon: "Prefill") -> None:
         super().__init__()
         self.addon = addon
 
     def _on_training_start(self) -> None:
-        self.addon.fill_unless_restored()
+        if not self.addon.context.is_resumed:
+            self.addon.drive()
 
     def _on_step(self) -> bool:
         return True
 
 
-class Prefill(Addon, ListedState, state="data rows_at_start", rebuilt="context"):
+class Prefill(Addon, ListedState, state="data rows_at_start", rebuilt="context is_due"):
     """:param data: a dataset's folder, or a Minari id"""
 
     readers: ClassVar[Mapping[str, Reader]] = {"data": text}
@@ -93,7 +94,7 @@ class Prefill(Addon, ListedState, state="data rows_at_start", rebuilt="context")
         return dataset
 
     def start(self) -> None:
-        self.rows_at_start = self.context.model.replay_buffer.size()
+        self.rows_at_start, self.is_due = self.context.model.replay_buffer.size(), True
         # `check` found it when the run began. A resumed run has the steps in its buffer, and may do without.
         with contextlib.suppress(NoDataset):
             self._open()
@@ -101,9 +102,10 @@ class Prefill(Addon, ListedState, state="data rows_at_start", rebuilt="context")
     def callbacks(self) -> list[BaseCallback]:
         return [_FillFirst(self)]
 
-    def fill_unless_restored(self) -> None:
-        model = self.context.model
-        if model.replay_buffer.size() == self.rows_at_start:
+    def drive(self) -> None:
+        """Fill the buffer once, unless a resume has brought it back."""
+        model, was_due, self.is_due = self.context.model, self.is_due, False
+        if was_due and model.replay_buffer.size() == self.rows_at_start:
             dataset = self._open()
             added = fill(model, dataset)
             if self.context.config.verbose or dataset.steps - added >= model.n_envs:

@@ -107,3 +107,10 @@ def given_options(args: argparse.Namespace, leave_out: Iterable[str] = ()) -> di
     return {
         name: tuple(value) if isinstance(value, list) else value for name, value in given.items() if value is not None
     }
+
+
+def algorithm(typed: str) -> str:
+    """The name that an algorithm's runs go by. The table is imported late, so that `--help` is quick."""
+    from rl_zoo.algos.table import algorithm_name
+
+    return algorithm_name(typed)

@@ -72,6 +72,6 @@ def test_loading_sets_only_what_the_algorithm_acts_by():
 
 @pytest.mark.parametrize("algorithm", [RecurrentPPO, ARS])
 def test_self_play_refuses_a_subclass_like_its_base(algorithm):
-    config = SimpleNamespace(env="pettingzoo.classic.tictactoe_v3", env_name="tictactoe_v3", algo="mine")
+    config = SimpleNamespace(env="tictactoe_v3", env_name="tictactoe_v3", algo="mine")
     with pytest.raises(Refusal, match="can't make an opponent of mine"):
         SelfPlay().check(config, type("Mine", (algorithm,), {}))

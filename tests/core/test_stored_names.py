@@ -39,11 +39,12 @@ SMALL = "policy_kwargs:'dict(net_arch=[4])'"
 CURIOUS = "addons:icm,rnd,episodic_curiosity,normalize_advantages normalize_advantage:false"
 IMAGES = "[{rl_zoo.wrappers.Crop: {top: 1}}, rl_zoo.wrappers.Grey, {rl_zoo.wrappers.Resize: {height: 36, width: 36}}]"
 SUBSET = "[{rl_zoo.wrappers.ActionSubset: {actions: [0, 1, 2, 3, 4, 5, 6, 7, 8]}}]"
+PROMOTED = "addons:self_play addons.self_play.games:1 addons.self_play.promote_at:0"
 RUNS = {
     "wrappers": f"--env Pendulum-v1 -conf config.py {QUICK}",
     "curiosity": f"--env CartPole-v1 {QUICK} {CURIOUS}",
     "adversary": f"--env Pendulum-v1 {QUICK} addons:adversary",
-    "self_play": f"--algo maskable_ppo --env tictactoe_v3 {QUICK} addons:'[self_play: {{games: 1, promote_at: 0}}]'",
+    "self_play": f"--algo maskable_ppo --env tictactoe_v3 {QUICK} {PROMOTED}",
     "masks": f"--algo maskable_ppo --env tictactoe_v3 {QUICK} env_wrapper:'{SUBSET}'",
     "priorities": f"--algo dqn --env CartPole-v1 --save-replay-buffer {QUICK_REPLAY} prioritized_replay:true",
     "frames": (
@@ -116,7 +117,9 @@ def test_a_python_config_finds_its_run_of_format_1(zoo, enter):  # noqa: F811
     assert "from step 64" in zoo(f"train --resume {old} -conf ../python_config.py").err
 
 
-@pytest.mark.parametrize(("wrapper", "digest"), [("FrameSkip", "DIGEST1"), ("'rl_zoo.wrappers.FrameSkip'", "DIGEST2")])
+@pytest.mark.parametrize(
+    ("wrapper", "digest"), [("FrameSkip", "a9d9f6f5ba326ea1"), ("'rl_zoo.wrappers.FrameSkip'", "600674e57e3c6aa6")]
+)
 def test_a_request_has_the_digest_that_format_1_gave_it(zoo, wrapper, digest):
     settings = f"{{'CartPole-v1': {{'env_wrapper': [{wrapper}]}}}}"
     Path("config.py").write_text(f"from rl_zoo.wrappers import FrameSkip\nhyperparams = {settings}")

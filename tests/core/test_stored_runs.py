@@ -75,6 +75,12 @@ def enter(zoo, archive, tmp_path, monkeypatch):
         sys.modules.pop(path.stem, None)
 
 
+@pytest.fixture
+def shared_generators(monkeypatch):
+    """In format 1, a new env drew from the agent's global generators, and some of the stored envs draw from those."""
+    monkeypatch.setattr("rl_zoo.envs.vector.local.OwnGenerators", lambda: None)
+
+
 def run_in(folder):
     (run,) = Path(folder).glob("*/*_1")
     return run
@@ -116,6 +122,8 @@ def assert_same_results(run, twin):
     found, expected = results(run), results(twin)
     assert (record(run)["status"], record(run)["steps"]) == ("finished", record(twin)["steps"])
     assert any(".zip: " in name for name in expected)
+    # A distance ignores this bias. Its gradient is all rounding, which Adam blows up differently on each CPU.
+    expected.pop("CartPole-v1.episodic_curiosity.pt: encoder.head.4.bias", None)
     for name, value in expected.items():
         np.testing.assert_allclose(found[name], value, **TOLERANCE, err_msg=name)
 
@@ -143,7 +151,7 @@ def test_a_run_with_overrides_ends_like_its_twin(zoo, enter, desktop):
     assert pickle.loads((run / "replay_buffer.pkl").read_bytes()).overrides.sum() == 7
 
 
-def test_a_stopped_population_ends_like_its_twin(zoo, enter):
+def test_a_stopped_population_ends_like_its_twin(zoo, enter, shared_generators):
     enter("pbt")
     run, twin = run_in("stopped"), run_in("whole")
     assert "in round 2" in zoo(f"evolve --resume {run}").err
@@ -209,7 +217,7 @@ def test_a_finished_run_goes_on_to_a_larger_budget(zoo, enter, case):
 @pytest.mark.parametrize(
     "case", [*BUFFERS, "wrappers", "python_config", "icm", "rnd", "episodic_curiosity", "adversary_action"]
 )
-def test_fine_tuning_starts_from_the_stored_weights_buffer_and_networks(zoo, enter, case):
+def test_fine_tuning_starts_from_the_stored_weights_buffer_and_networks(zoo, enter, shared_generators, case):
     enter(case)
     early = "-params learning_starts:0" if case in BUFFERS else ""
     said = zoo(f"train -i {run_in('whole')} -n 32 --seed 4 --eval-freq -1 {early}").err

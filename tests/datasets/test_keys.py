@@ -18,7 +18,7 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.errors import BadValue
 from rl_zoo.datasets.folder import FolderDataset
 from rl_zoo.datasets.opening import open_dataset
-from rl_zoo.experiment.evaluation import make_env
+from rl_zoo.experiment.building.envs import make_env
 from rl_zoo.games.controls import Controls, bindings
 from rl_zoo.games.keyboard import combination
 from tests.datasets.toy_play import HERE

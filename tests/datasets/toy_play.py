@@ -12,7 +12,7 @@ from rl_zoo.core.spaces import describe_spaces
 from rl_zoo.datasets.folder import writing
 from rl_zoo.datasets.recorder import Recorder
 from rl_zoo.envs.vector.view import below_view, insert_below_view
-from rl_zoo.experiment.evaluation import make_env
+from rl_zoo.experiment.building.envs import make_env
 
 HERE = Path(__file__).resolve()
 

@@ -69,6 +69,7 @@ def test_backward_matches_autograd_however_many_units_are_off(n_dead):
     x, delta = torch.randn(33, 5, requires_grad=True), torch.randn(33, 2)
     expected = torch.autograd.grad(layers(x), [x, *layers.parameters()], delta)
     parameters = FlatParameters(torch.optim.Adam(layers.parameters()))
+    parameters.share_with_torch(again=False)
     parameters.gradients[:] = np.nan
     network, inputs = parameters.mlp(layers, len(x)), x.detach().numpy()
     mlp.forward(network, inputs)

@@ -1,6 +1,7 @@
 """Envs as users write them: their mistakes, their spaces, and what they do to the global generators."""
 
 import random
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -103,11 +104,14 @@ def test_a_run_of_format_1_with_a_start_in_its_record_still_plays(zoo):
 @pytest.mark.parametrize("wrapper", ["", "env_wrapper:gymnasium.wrappers.FlattenObservation"])
 def test_dict_observations_are_matched_by_key(zoo, wrapper):
     run = zoo.train(f"--env {ODD}:Keyed {LEARNS} {wrapper}")
+    twin = shutil.copytree(run, "twin")
+    zoo(f"train --resume {twin} -n 4224")
     Path("flip").touch()
     assert zoo.json(f"evaluate {run}")["mean_return"] == 10
     for flags in (f"-i {run}/Keyed.zip -n 128 -params learning_rate:0", f"--resume {run} -n 4224"):
         zoo(f"train {flags}")
-    assert [record(f"logs/ppo/Keyed_{n}")["evaluation"]["mean_return"] for n in (1, 2)] == [10, 10]
+    assert record("logs/ppo/Keyed_2")["evaluation"]["mean_return"] == 10
+    assert weights(run / "Keyed.zip").equal(weights(f"{twin}/Keyed.zip"))
 
 
 def test_another_librarys_zip_is_matched_by_key_too(zoo):

@@ -203,7 +203,7 @@ def test_machines_that_choose_at_the_same_moment_get_different_points(zoo, reque
     definition = {"seed": 0, "search": "same", "config": {"algo": "ppo", "env": "CartPole-v1"}}
 
     def choose(study):
-        with study.turn():
+        with study.lock():
             point = study.propose("random", 0)
             time.sleep(0.3)  # Long enough for the other machine to read the same trials, if it may.
             return study.begin(point, {}).params["gamma"]

@@ -4,11 +4,10 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rl_zoo.algos.table import algorithm_name
-from rl_zoo.cli.parsing import Assignments, Parser, add_options, checked
+from rl_zoo.cli.parsing import Assignments, Parser, add_options, algorithm, checked
 from rl_zoo.config.values import integer
 from rl_zoo.core.console import note
-from rl_zoo.core.errors import ConfigError
+from rl_zoo.core.errors import ConfigError, ZooError, did_you_mean
 from rl_zoo.runs.finding import latest_run
 
 if TYPE_CHECKING:
@@ -20,7 +19,7 @@ def add_agent_flags(parser: Parser) -> None:
     group.add_argument(
         "run", nargs="?", metavar="RUN", help="a run folder or a model zip (default: the latest run that has a model)"
     )
-    group.add_argument("--algo", type=checked(algorithm_name), help="look for a run of this algorithm")
+    group.add_argument("--algo", type=algorithm, help="look for a run of this algorithm")
     group.add_argument("--env", help="look for a run on this env; with RUN, play in this env instead")
     group.add_argument(
         "-f", "--folder", "--log-folder", help="look in this folder (default: logs, then rl-trained-agents)"
@@ -79,7 +78,14 @@ def add_length_flags(parser: Parser, verb: str) -> None:
 
 def find_run(args: argparse.Namespace) -> Path:
     if args.run is None:
-        return latest_run(args.folder, args.algo, args.env, args.exp_id).path
+        try:
+            return latest_run(args.folder, args.algo, args.env, args.exp_id).path
+        except ZooError as error:
+            from rl_zoo.algos.table import ALGORITHMS
+
+            if args.algo in (None, *ALGORITHMS):
+                raise
+            raise ConfigError(f"'{args.algo}' is not built in.{did_you_mean(args.algo, ALGORITHMS)} {error}") from None
     if args.folder or args.exp_id:
         raise ConfigError(f"{args.run} is already one run. Leave out -f and --exp-id.")
     return Path(args.run)

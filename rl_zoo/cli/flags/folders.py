@@ -4,8 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from rl_zoo.algos.table import algorithm_name
-from rl_zoo.cli.parsing import Parser, checked
+from rl_zoo.cli.parsing import Parser, algorithm
 from rl_zoo.config.run_config import RunConfig, env_folder_name, means_env
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError
@@ -16,7 +15,7 @@ def add_folder_flags(parser: Parser) -> None:
     parser.add_argument("folders", nargs="*", metavar="FOLDER", help="runs, or folders of runs (default: logs)")
     many: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     parser.add_argument("-f", "--exp-folders", "--exp-folder", metavar="FOLDER", help="the same, as a flag", **many)
-    parser.add_argument("-a", "--algo", "--algos", type=checked(algorithm_name), help="only these algorithms", **many)
+    parser.add_argument("-a", "--algo", "--algos", type=algorithm, help="only these algorithms", **many)
     parser.add_argument("-e", "--env", help="only these envs, by their names or a part of them", **many)
 
 

@@ -195,10 +195,6 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         self._module_state.restore(contents)
         return self._module_state.shared()
 
-    def _trial(self) -> Any:
-        with random_state_kept(), self._generators or _SHARED:
-            return trial_steps(self.envs[0])
-
     def load_envs(self, states: list[dict[str, Any]], again: bool) -> list[str]:
         (state,) = states
         if not state["envs"]:
@@ -213,8 +209,10 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         if own_code and not again and not problems and needs_trial(env, state["envs"][0]):
             trials = []
             for _ in range(2):
-                trials.append(self._trial())
-                problems += self._load(state, modules, again)
+                with random_state_kept():
+                    with self._generators or _SHARED:
+                        trials.append(trial_steps(env))
+                    problems += self._load(state, modules, again)
             if trials[0] != trials[1]:
                 problems.append(
                     f"{' or '.join(own_code)} has state that a pickle misses: restored twice, it played differently "

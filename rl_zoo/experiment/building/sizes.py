@@ -104,7 +104,7 @@ def check_model_fits(config: RunConfig, env: VecEnv, on_cpu: bool) -> None:
         kept = {key: value for key, value in settings.items() if key != without}
         parts = Sizes(algorithm_of(config), kept, env).needs(on_cpu)
         # A model that learns from a dataset has a budget of one step, and collects no rollout.
-        return {**parts, "a rollout": 0} if config.n_timesteps == 1 else parts
+        return {**parts, "a rollout": 0} if settings.get("n_timesteps") == 1 else parts
 
     parts = needs()
     if sum(parts.values()) > free_memory() and not config.ignore_memory_check:

@@ -15,6 +15,7 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import flatten
 from rl_zoo.core import files
 from rl_zoo.core.console import note
+from rl_zoo.core.renames import with_public_paths
 from rl_zoo.experiment.logging.tracking import WandbWriter
 from rl_zoo.report.csv_logs import STEP, Row, cell_number, csv_lines, read_log
 from rl_zoo.report.tables import spreadsheet_text
@@ -200,7 +201,8 @@ class RunLogger(Logger):
             self.record(key, value, excluded)
         self.name_to_count.update(state.get("counts", {}))
         if not state:
-            settings = flatten({"algo": config.algo, "env": config.env, "seed": config.seed, **config.hyperparams})
+            named = {"algo": config.algo, "env": config.env, "seed": config.seed}
+            settings = flatten({**named, **with_public_paths(dict(config.hyperparams))})
             plain = {
                 key: value if isinstance(value, bool | int | float | str) else str(value)
                 for key, value in settings.items()

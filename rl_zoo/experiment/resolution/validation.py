@@ -40,8 +40,17 @@ def _check_keys(config: RunConfig) -> None:
         needs_number = key in ("ent_coef", "max_grad_norm") and isinstance(spec.defaults().get(key), float)
         if needs_number and not isinstance(config.hyperparams[key], int | float):
             raise config.error(key, f"{key}: {spec.title} needs a number, not {config.hyperparams[key]}.")
-    for key in spec.own_keys() - config.hyperparams.keys():
-        if spec.defaults()[key] is inspect.Parameter.empty and key != "policy":
+
+
+def _check_own_arguments(config: RunConfig) -> None:
+    """Those that a user's algorithm adds."""
+    spec = algorithm_of(config)
+    for key in spec.own_keys() & config.hyperparams.keys() & {*HARNESS_KEYS, "loss", "exploration", "clip_reward"}:
+        raise config.error(
+            key, f"'{key}' has a meaning in rl_zoo, so it can't reach {spec.title}. Rename that argument."
+        )
+    for key, parameter in inspect.signature(spec.stock_class()).parameters.items():
+        if parameter.default is parameter.empty and key in spec.own_keys() - {"policy", *config.hyperparams}:
             raise ConfigError(f"{spec.title} needs a value for '{key}'. Add: -params {key}:VALUE")
 
 
@@ -128,6 +137,7 @@ def _check_imports(config: RunConfig) -> None:
 def check_settings(config: RunConfig) -> None:
     """The checks that need no env."""
     _check_keys(config)
+    _check_own_arguments(config)
     _check_combinations(config)
     _check_replay_options(config)
     check_population(config)
