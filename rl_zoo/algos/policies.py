@@ -1,6 +1,7 @@
 """The policy adapter: how each kind of SB3 policy gives its actions, its values and its networks."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,19 @@ def mask_argument(masks: Any) -> dict[str, Any]:
 def mask_values(values: Tensor, masks: Tensor | None) -> Tensor:
     """Action values with minus infinity for each action that is not allowed."""
     return values if masks is None else values.masked_fill(~allowed_or_all(masks), -torch.inf)
+
+
+@contextlib.contextmanager
+def logits_masked(policy: Any, masks: Callable[[], Any]) -> Iterator[None]:
+    """Let an actor-critic policy that knows nothing of masks honour those that `masks` gives, if it gives any."""
+
+    def mask(module: Any, inputs: Any, logits: Tensor) -> Tensor:
+        if (allowed := masks()) is None:
+            return logits
+        return torch.where(torch.as_tensor(allowed, device=logits.device).reshape(logits.shape) != 0, logits, -1e8)
+
+    with policy.action_net.register_forward_hook(mask):
+        yield
 
 
 class PolicyAdapter:
@@ -72,7 +86,8 @@ class RecurrentAdapter(ActorCriticAdapter):
 
     def best_actions(self, observations: Any, masks: Tensor | None, memory: Memory) -> tuple[Tensor, Memory]:
         no_restart = torch.zeros_like(memory[0][0, :, 0])
-        return self.policy._predict(observations, memory, no_restart, deterministic=True)
+        with logits_masked(self.policy, lambda: masks):
+            return self.policy._predict(observations, memory, no_restart, deterministic=True)
 
     def values(self, observations: Any, actions: np.ndarray, starts: np.ndarray) -> Tensor:
         from sb3_contrib.common.recurrent.type_aliases import RNNStates

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-from stable_baselines3 import DDPG, SAC, TD3
+from stable_baselines3 import DDPG, TD3
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+
+from rl_zoo.algos.delayed import DelayedSAC
 
 
 def anneal_beta(model: Any) -> None:
@@ -20,9 +22,6 @@ class _WeightedCritics(OffPolicyAlgorithm):
     critic: Any
     # SB3's loss for each critic is this times the mean squared error.
     loss_scale = 1.0
-
-    def extend(self, settings: Mapping[str, Any]) -> None:
-        """The replay buffer holds all the settings."""
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         buffer = self.replay_buffer
@@ -47,13 +46,14 @@ class _WeightedCritics(OffPolicyAlgorithm):
             super().train(gradient_steps, batch_size)
 
 
-class PrioritizedSAC(_WeightedCritics, SAC):
+class PrioritizedSAC(_WeightedCritics, DelayedSAC):
     loss_scale = 0.5
 
 
 class PrioritizedTD3(_WeightedCritics, TD3):
-    pass
+    def extend(self, settings: Mapping[str, Any]) -> None:
+        """The replay buffer holds all the settings."""
 
 
-class PrioritizedDDPG(_WeightedCritics, DDPG):
+class PrioritizedDDPG(PrioritizedTD3, DDPG):
     pass

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import re
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -21,6 +22,7 @@ _SMALLEST_CNN_SIDE = 36
 # The harness sets these itself.
 _RESERVED = ("env", "seed", "device", "verbose", "tensorboard_log", "_init_setup_model", "action_noise", "self")
 _PRIORITIES = ("prioritized_replay",)
+_DELAY_KEYS = ("policy_delay", "qf_learning_rate")
 _Q_KEYS = (*_PRIORITIES, "action_masks")
 _DQN_KEYS = (*_Q_KEYS, "double_q", "dueling", "loss", "clip_reward", "max_grad_value", "exploration", "temperature")
 
@@ -56,6 +58,8 @@ class AlgoSpec:
     single_env: bool = False
     # The default policies for vector, image and Dict observations.
     policies: tuple[str, str, str] = ("MlpPolicy", "CnnPolicy", "MultiInputPolicy")
+    # Policies beyond those of its class, by name.
+    more_policies: Mapping[str, str] = dataclasses.field(default_factory=dict)
     # A user's subclass of `stock`.
     subclass: type | None = None
 
@@ -105,7 +109,12 @@ ALGORITHMS = {
     "ppo": AlgoSpec("stable_baselines3.PPO", _ANY, compiled="rl_zoo.algos.compiled.on_policy.CompiledPPO"),
     "trpo": AlgoSpec("sb3_contrib.TRPO", _ANY),
     "ppo_lstm": AlgoSpec(
-        "sb3_contrib.RecurrentPPO", _ANY, policies=("MlpLstmPolicy", "CnnLstmPolicy", "MultiInputLstmPolicy")
+        "sb3_contrib.RecurrentPPO",
+        _ANY,
+        compiled="rl_zoo.algos.compiled.recurrent_ppo.CompiledRecurrentPPO",
+        extra_keys=("action_masks",),
+        extended="rl_zoo.algos.masked_recurrent.MaskedRecurrentPPO",
+        policies=("MlpLstmPolicy", "CnnLstmPolicy", "MultiInputLstmPolicy"),
     ),
     "maskable_ppo": AlgoSpec(
         "sb3_contrib.MaskablePPO",
@@ -150,12 +159,27 @@ ALGORITHMS = {
         "stable_baselines3.SAC",
         _CONTINUOUS,
         compiled="rl_zoo.algos.compiled.sac.CompiledSAC",
-        extra_keys=_PRIORITIES,
+        extra_keys=(*_PRIORITIES, *_DELAY_KEYS),
         extended="rl_zoo.algos.prioritized.PrioritizedSAC",
+        more_policies={"DroQPolicy": "rl_zoo.policies.DroQPolicy", "SimbaPolicy": "rl_zoo.policies.SimbaPolicy"},
         replays=True,
     ),
-    "tqc": AlgoSpec("sb3_contrib.TQC", _CONTINUOUS, compiled="rl_zoo.algos.compiled.tqc.CompiledTQC", replays=True),
-    "crossq": AlgoSpec("sb3_contrib.CrossQ", _CONTINUOUS, replays=True, policies=("MlpPolicy",) * 3),
+    "tqc": AlgoSpec(
+        "sb3_contrib.TQC",
+        _CONTINUOUS,
+        compiled="rl_zoo.algos.compiled.tqc.CompiledTQC",
+        extra_keys=_DELAY_KEYS,
+        extended="rl_zoo.algos.delayed_tqc.DelayedTQC",
+        more_policies={"DroQPolicy": "rl_zoo.policies.DroQTQCPolicy", "SimbaPolicy": "rl_zoo.policies.SimbaTQCPolicy"},
+        replays=True,
+    ),
+    "crossq": AlgoSpec(
+        "sb3_contrib.CrossQ",
+        _CONTINUOUS,
+        compiled="rl_zoo.algos.compiled.crossq.CompiledCrossQ",
+        replays=True,
+        policies=("MlpPolicy",) * 3,
+    ),
 }
 
 

@@ -140,6 +140,8 @@ _POLICY_FIELDS: dict[str, Reader] = {
     **dict.fromkeys(("n_critics", "n_quantiles", "lstm_hidden_size", "n_lstm_layers"), integer(1)),
     **dict.fromkeys(("ortho_init", "full_std", "use_expln", "squash_output", "normalize_images", "with_bias"), boolean),
     **dict.fromkeys(("share_features_extractor", "shared_lstm", "enable_critic_lstm", "batch_norm"), boolean),
+    "layer_norm": boolean,
+    "dropout_rate": optional(number(0, 1)),
 }
 _NORMALIZE_FIELDS: dict[str, Reader] = {
     **dict.fromkeys(("norm_obs", "norm_reward", "training"), boolean),
@@ -307,6 +309,7 @@ READERS: dict[str, Reader] = {
     # QR-DQN clips no gradients by default, and says so with None.
     "max_grad_norm": optional(number(0, infinite=True)),
     "n_top": optional(integer(1)),
+    "qf_learning_rate": optional(number(0)),
     "alive_bonus_offset": number(),
     "replay_buffer_kwargs": lambda value: read_fields(value, _BUFFER_FIELDS),
     "monitor_kwargs": lambda value: read_fields(value, {"info_keywords": lambda keys: list(values.words(keys))}),

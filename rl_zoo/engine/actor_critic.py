@@ -5,11 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_zoo.engine import optimizers
-from rl_zoo.engine.jit import F, kernel
+from rl_zoo.engine.jit import (
+    DoubleMatrix,
+    Doubles,
+    F,
+    Flags,
+    Indices,
+    Matrix,
+    Table,
+    Vector,
+    inner_kernel,
+    kernel,
+)
 from rl_zoo.engine.nn.distributions import Distribution, Head, choose, distribution, distribution_backward, evaluate
-from rl_zoo.engine.nn.mlp import Mlp, backward, forward, layer_input
-from rl_zoo.engine.optimizers import Optimizer
+from rl_zoo.engine.nn.network import run
+from rl_zoo.engine.optimizers import Optimizer, step
 
 # The columns of an update's statistics.
 POLICY_LOSS, VALUE_LOSS, ENTROPY_LOSS, LOSS, APPROX_KL, CLIP_FRACTION = range(6)
@@ -21,12 +31,12 @@ _FORBIDDEN = F(-1e8)
 class Rollout(NamedTuple):
     """Samples as float32 arrays, one row each."""
 
-    actions: np.ndarray
-    masks: np.ndarray  # 1 for each allowed action. Without masks it has no columns.
-    values: np.ndarray
-    log_probs: np.ndarray
-    advantages: np.ndarray
-    returns: np.ndarray
+    actions: Matrix
+    masks: Matrix  # 1 for each allowed action. Without masks it has no columns.
+    values: Vector
+    log_probs: Vector
+    advantages: Vector
+    returns: Vector
 
 
 class Objective(NamedTuple):
@@ -42,42 +52,42 @@ class Objective(NamedTuple):
     max_kl: float = math.inf
 
 
-@kernel
-def _policy(actor: Mlp, head: Head, observations: np.ndarray, masks: np.ndarray) -> Distribution:
-    outputs = forward(actor, observations)
-    for i in range(masks.shape[0]):
-        for j in range(masks.shape[1]):
-            outputs[i, j] = outputs[i, j] if masks[i, j] else _FORBIDDEN
-    return distribution(head, outputs, layer_input(actor, len(actor.layers) - 1, observations))
+class Passes(NamedTuple):
+    """A network's tables, and the arrays that they work on. It gives the actor's outputs, `latent` and the values."""
+
+    forward: Table
+    backward: Table
+    inputs: Matrix
+    outputs: Matrix
+    latent: Matrix
+    values: Matrix
+    grad_outputs: Matrix
+    grad_values: Matrix
 
 
-@kernel
-def estimate_values(critic: Mlp, observations: np.ndarray, values: np.ndarray) -> None:
-    outputs = forward(critic, observations)
-    for i in range(len(values)):
-        values[i] = outputs[i, 0]
+@inner_kernel
+def _policy(head: Head, outputs: Matrix, latent: Matrix, masks: Matrix) -> Distribution:
+    allowed = np.empty(outputs.shape, F)
+    for i in range(outputs.shape[0]):
+        for j in range(outputs.shape[1]):
+            allowed[i, j] = outputs[i, j] if masks.size == 0 or masks[i, j] else _FORBIDDEN
+    return distribution(head, allowed, latent)
 
 
 @kernel
 def act(
-    actor: Mlp,
-    head: Head,
-    observations: np.ndarray,
-    masks: np.ndarray,
-    noise: np.ndarray,
-    deterministic: bool,
-    actions: np.ndarray,
-    log_probs: np.ndarray,
+    head: Head, outputs: Matrix, latent: Matrix, masks: Matrix, noise: Matrix, actions: Matrix, log_probs: Vector
 ) -> None:
-    batch = _policy(actor, head, observations, masks)
-    choose(head, batch, noise, deterministic, actions)
+    """Without `noise`, it takes the modes."""
+    batch = _policy(head, outputs, latent, masks)
+    choose(head, batch, noise, noise.size == 0, actions)
     evaluate(head, batch, actions, log_probs, np.empty(len(log_probs), F))
 
 
 @kernel
 def estimate_advantages(
-    rewards: np.ndarray, values: np.ndarray, starts: np.ndarray, last_values: np.ndarray, last_dones: np.ndarray,
-    gamma: float, gae_lambda: float, advantages: np.ndarray,
+    rewards: Matrix, values: Matrix, starts: Matrix, last_values: Vector, last_dones: Flags,
+    gamma: float, gae_lambda: float, advantages: Matrix,
 ) -> None:  # fmt: skip
     """Generalised advantage estimation (Schulman et al. 2016) over (steps, envs) arrays."""
     for env in range(rewards.shape[1]):
@@ -88,16 +98,16 @@ def estimate_advantages(
             next_value, goes_on = float(values[t, env]), 1.0 - starts[t, env]
 
 
-@kernel
-def _gather(source: np.ndarray, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
+@inner_kernel
+def _gather(source: Matrix, rows: Indices, out: Matrix) -> Matrix:
     for i in range(len(rows)):
         for j in range(source.shape[1]):
             out[i, j] = source[rows[i], j]
     return out[: len(rows)]
 
 
-@kernel
-def _mean_and_scale(advantages: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
+@inner_kernel
+def _mean_and_scale(advantages: Vector, rows: Indices) -> tuple[float, float]:
     mean, squares = 0.0, 0.0
     for row in rows:
         mean += advantages[row]
@@ -108,26 +118,18 @@ def _mean_and_scale(advantages: np.ndarray, rows: np.ndarray) -> tuple[float, fl
 
 
 @kernel
-def set_gradients(
-    actor: Mlp,
-    critic: Mlp,
-    head: Head,
-    objective: Objective,
-    data: Rollout,
-    rows: np.ndarray,
-    observations: np.ndarray,
-    to_inputs: bool,
-    statistics: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The loss of one minibatch and its gradients: PPO's (Schulman et al. 2017) or A2C's (Mnih et al. 2016).
+def loss_gradients(
+    network: Passes, head: Head, objective: Objective, data: Rollout, rows: Indices, statistics: Doubles
+) -> None:
+    """PPO's loss (Schulman et al. 2017) or A2C's (Mnih et al. 2016) for a minibatch that the network has just seen.
 
-    With `to_inputs`, returns the gradients at `observations`, through the actor and through the critic.
+    Sets the loss's gradient at the network's outputs, and at the head's own parameters.
     """
-    n = len(rows)
+    n, values, delta = len(rows), network.values, network.grad_outputs
     masks = _gather(data.masks, rows, np.empty((n, data.masks.shape[1]), F))
     actions = _gather(data.actions, rows, np.empty((n, data.actions.shape[1]), F))
     log_probs, entropies, grad_log_prob = np.empty(n, F), np.empty(n, F), np.empty(n, F)
-    batch = _policy(actor, head, observations, masks)
+    batch = _policy(head, network.outputs[:n], network.latent[:n], masks)
     evaluate(head, batch, actions, log_probs, entropies)
     centre, scale = _mean_and_scale(data.advantages, rows) if objective.normalize_advantage and n > 1 else (0.0, 1.0)
 
@@ -147,13 +149,11 @@ def set_gradients(
         grad_log_prob[i] = 0 if is_flat else -advantage * ratio / n
         kl += ratio - 1 - log_ratio
         clipped += bounded != ratio
-    delta = distribution_backward(head, batch, actions, grad_log_prob, F(-objective.ent_coef / n))
+    distribution_backward(head, batch, actions, grad_log_prob, F(-objective.ent_coef / n), delta)
     for i in range(n):
         for j in range(masks.shape[1]):
             delta[i, j] *= masks[i, j]
-    grad_via_actor = backward(actor, observations, delta, np.bool_(True), to_inputs)
 
-    values = forward(critic, observations)
     value_loss = 0.0
     for i in range(n):
         move = values[i, 0] - data.values[rows[i]]
@@ -161,8 +161,7 @@ def set_gradients(
         value = data.values[rows[i]] + math.copysign(objective.clip_range_vf, move) if is_flat else values[i, 0]
         error = value - data.returns[rows[i]]
         value_loss += error * error
-        values[i, 0] = 0 if is_flat else 2 * objective.vf_coef * error / n
-    grad_via_critic = backward(critic, observations, values, np.bool_(True), to_inputs)
+        network.grad_values[i, 0] = 0 if is_flat else 2 * objective.vf_coef * error / n
 
     statistics[POLICY_LOSS] = policy_loss / n
     statistics[VALUE_LOSS] = value_loss / n
@@ -170,24 +169,24 @@ def set_gradients(
     statistics[LOSS] = (policy_loss - objective.ent_coef * entropy + objective.vf_coef * value_loss) / n
     statistics[APPROX_KL] = kl / n
     statistics[CLIP_FRACTION] = clipped / n
-    return grad_via_actor, grad_via_critic
 
 
 @kernel
 def train_epoch(
-    actor: Mlp, critic: Mlp, head: Head, optimizer: Optimizer, objective: Objective, data: Rollout, order: np.ndarray,
-    features: np.ndarray, scratch: np.ndarray, statistics: np.ndarray,
+    network: Passes, head: Head, optimizer: Optimizer, objective: Objective, data: Rollout, inputs: Matrix,
+    order: Indices, size: int, statistics: DoubleMatrix,
 ) -> int:  # fmt: skip
-    """One pass over `order`, in minibatches the size of `scratch`, with a row of `statistics` for each.
+    """One pass over `order`, in minibatches of `size`, with a row of `statistics` for each.
 
     Returns the number of steps taken, which is short if the KL divergence passed its limit.
     """
-    size = scratch.shape[0]
     for index in range(len(statistics)):
         rows = order[index * size : (index + 1) * size]
-        observations = _gather(features, rows, scratch)
-        set_gradients(actor, critic, head, objective, data, rows, observations, np.bool_(False), statistics[index])
+        _gather(inputs, rows, network.inputs)
+        run(network.forward, len(rows))
+        loss_gradients(network, head, objective, data, rows, statistics[index])
         if statistics[index, APPROX_KL] > objective.max_kl:
             return index
-        optimizers.step(optimizer, objective.max_grad_norm)
+        run(network.backward, len(rows))
+        step(optimizer, objective.max_grad_norm)
     return len(statistics)

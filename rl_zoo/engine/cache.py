@@ -19,7 +19,6 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
-from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
@@ -33,39 +32,41 @@ def _digest(value: object) -> str:
 
 @cache
 def _version() -> str:
-    """Of all the kernels together, since each holds the code of those that it calls."""
+    """Of all the kernels together, since each relies on those that it calls."""
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
     return _digest((sources, sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__))
 
 
-class KernelCache(NullCache):
+class KernelCache:
     """One kernel's cache. Whatever goes wrong with it costs a recompile at most."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
-        self.source_folder = Path(inspect.getfile(function)).parent
+    def __init__(self, function: Callable[..., Any], signature: Any, context: Any) -> None:
+        self.name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}-{_digest(signature)}.gz"
+        self.source_folder, self.context = Path(inspect.getfile(function)).parent, context
 
-    def _paths(self, signature: Any, codegen: Any) -> Iterator[Path]:
+    def _paths(self) -> Iterator[Path]:
         """In the user's cache folder, and then beside the source, for a home that can't be written."""
-        cpu = _digest(codegen.magic_tuple())
-        name = Path("rl_zoo", _version(), cpu, f"{self.name}-{_digest(signature)}.gz")
+        name = Path("rl_zoo", _version(), _digest(self.context.codegen().magic_tuple()), self.name)
         with contextlib.suppress(RuntimeError):  # The user has no home.
             home = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
             yield home / name
         yield self.source_folder / "__pycache__" / name
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def exists(self) -> bool:
+        return any(map(os.path.exists, self._paths()))
+
+    def load(self) -> Any:
         # numba would first import all of its compiler, and SciPy, which ready machine code does not need.
-        rtsys.initialize(context)
-        for path in self._paths(signature, context.codegen()):
+        rtsys.initialize(self.context)
+        for path in self._paths():
             with contextlib.suppress(Exception):  # A damaged file fails in many ways, at the latest by gzip's checksum.
-                return CompileResult._rebuild(context, *pickle.loads(gzip.decompress(path.read_bytes())))
+                return CompileResult._rebuild(self.context, *pickle.loads(gzip.decompress(path.read_bytes())))
         return None
 
-    def save_overload(self, signature: Any, result: Any) -> None:
-        if result.library.has_dynamic_globals:
+    def save(self, code: Any) -> None:
+        if code.library.has_dynamic_globals:
             return  # The code holds addresses of this process.
-        content = gzip.compress(dumps(result._reduce()), compresslevel=0)
-        for path in self._paths(signature, result.codegen):
+        content = gzip.compress(dumps(code._reduce()), compresslevel=0)
+        for path in self._paths():
             with contextlib.suppress(OSError):
                 return files.write_bytes(path, content)

@@ -1,26 +1,162 @@
-"""How kernels are compiled, and the arrays that they work on."""
+"""How kernels are compiled, and the arrays that they work on.
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+numba would copy the code of each function into all of its callers, and optimise it again there. Here a kernel calls
+another through a pointer. So each is compiled once, in any order and in any process.
+"""
+
+import ctypes
+import typing
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Annotated, Any, Generic, ParamSpec, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.typing.templates import make_concrete_template
+from numba.extending import lower_builtin
 
 from rl_zoo.engine.cache import KernelCache
 
 # Kernels cast their constants with this, or numba would compute in double precision.
 F = np.float32
+# A kernel is compiled for the types that it is annotated with. All arrays are in C order.
+Vector = Annotated[np.ndarray, types.float32[::1]]
+Matrix = Annotated[np.ndarray, types.float32[:, ::1]]
+Indices = Annotated[np.ndarray, types.int64[::1]]
+Table = Annotated[np.ndarray, types.int64[:, ::1]]
+Doubles = Annotated[np.ndarray, types.float64[::1]]
+DoubleMatrix = Annotated[np.ndarray, types.float64[:, ::1]]
+Flags = Annotated[np.ndarray, types.boolean[::1]]
+
 Function = TypeVar("Function", bound=Callable[..., Any])
+Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
 
+_SCALARS = {int: types.int64, float: types.float64, F: types.float32, bool: types.boolean, type(None): types.none}
 # Enough freedom to vectorise, but NaN and infinity keep their meaning, so that a diverged run is noticed.
-_FAST_MATH = {"contract", "reassoc", "arcp", "nsz"}
+_OPTIONS: dict[str, Any] = {
+    "fastmath": {"contract", "reassoc", "arcp", "nsz"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 
-def kernel(function: Function) -> Function:
-    """Compile `function` on first use, and keep the machine code for later runs."""
-    compiled: Any = numba.njit(fastmath=_FAST_MATH, error_model="numpy", nogil=True)(function)
-    compiled._cache = KernelCache(function)
-    return cast(Function, compiled)
+def _numba_type(annotation: Any) -> Any:
+    if typing.get_origin(annotation) is Annotated:
+        return annotation.__metadata__[0]
+    if typing.get_origin(annotation) is tuple:
+        return types.BaseTuple.from_types(list(map(_numba_type, typing.get_args(annotation))))
+    if annotation in _SCALARS:
+        return _SCALARS[annotation]
+    return types.BaseTuple.from_types(list(map(_numba_type, annotation.__annotations__.values())), annotation)
+
+
+def call_address(context: Any, builder: Any, address: Any, signature: Any, values: Sequence[Any]) -> Any:
+    """Write a call of the kernel at `address`, which passes its exceptions on."""
+    convention = context.call_conv
+    callee = builder.inttoptr(address, convention.get_function_type(signature.return_type, signature.args).as_pointer())
+    status, result = convention.call_function(builder, callee, signature.return_type, signature.args, values)
+    with cgutils.if_unlikely(builder, status.is_error):
+        convention.return_status_propagate(builder, status)
+    return result
+
+
+class Kernel(Generic[Arguments, Result]):
+    """A function that is compiled on first use, and whose machine code is kept for later runs.
+
+    :param for_python: whether Python may call it too, which takes longer to compile
+    """
+
+    def __init__(self, function: Callable[Arguments, Result], for_python: bool = True) -> None:
+        self.function, self.for_python = function, for_python
+        self.name = f"{function.__module__}.{function.__name__}"
+        self._address = ctypes.c_int64()
+        self._call: Any = self._load_and_call
+        binding.add_symbol(self.name, ctypes.addressof(self._address))
+
+    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return self._call(*args)  # type: ignore[no-any-return]
+
+    def _load_and_call(self, *args: Any) -> Any:
+        assert self.for_python
+        self.load()
+        return self._call(*args)
+
+    @cached_property
+    def signature(self) -> Any:
+        *arguments, result = map(_numba_type, typing.get_type_hints(self.function, include_extras=True).values())
+        return result(*arguments)
+
+    @cached_property
+    def _dispatcher(self) -> Any:
+        return numba.njit(**_OPTIONS, nogil=True, no_cpython_wrapper=not self.for_python)(self.function)
+
+    @cached_property
+    def cache(self) -> KernelCache:
+        return KernelCache(self.function, self.signature, self._dispatcher.targetctx)
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        """What numba makes of this object where another kernel names it."""
+
+        @lower_builtin(self, *self.signature.args)
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            address = builder.load(context.get_c_value(builder, ir.IntType(64), self.name))
+            return call_address(context, builder, address, signature, values)
+
+        return types.Function(make_concrete_template(self.name, self, [self.signature]))
+
+    def with_callees(self) -> Iterator["Kernel[..., Any]"]:
+        for name in self.function.__code__.co_names:
+            if isinstance(callee := self.function.__globals__.get(name), Kernel):
+                yield from callee.with_callees()
+        yield self
+
+    @property
+    def is_built(self) -> bool:
+        return bool(self._address.value)
+
+    @global_compiler_lock
+    def build(self, may_compile: bool = True) -> None:
+        """Take this kernel's own code from the cache, or else compile it."""
+        if self.is_built:
+            return
+        dispatcher = self._dispatcher
+        if (code := self.cache.load()) is None:
+            if not may_compile:
+                return
+            dispatcher.compile(self.signature)
+            code = dispatcher.overloads[self.signature.args]
+            self.cache.save(code)
+        else:
+            dispatcher.add_overload(code)
+        dispatcher.disable_compile()
+        self._address.value = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
+
+    def load(self) -> int:
+        """Get ready to be called. Returns the address of the code."""
+        if self._call is not self._dispatcher:
+            for part in self.with_callees():
+                part.build()
+            self._call = self._dispatcher
+        return self._address.value
+
+
+def kernel(function: Callable[Arguments, Result]) -> Kernel[Arguments, Result]:
+    return Kernel(function)
+
+
+def inner_kernel(function: Callable[Arguments, Result]) -> Kernel[Arguments, Result]:
+    """One that only other kernels call."""
+    return Kernel(function, for_python=False)
+
+
+def inline(function: Function) -> Function:
+    """A small function that becomes part of each kernel that calls it. It may call no kernel itself."""
+    return cast(Function, numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function))
 
 
 def aligned_zeros(*shape: int) -> np.ndarray:

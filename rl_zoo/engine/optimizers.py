@@ -5,7 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_zoo.engine.jit import F, kernel
+from rl_zoo.engine.jit import (
+    Doubles,
+    F,
+    Indices,
+    Table,
+    Vector,
+    inner_kernel,
+    kernel,
+)
+from rl_zoo.engine.pointers import floats
 
 ADAM, ADAMW, RMSPROP, RMSPROP_TF = range(4)
 
@@ -15,17 +24,17 @@ _NEGLIGIBLE = 1e-30
 
 class Optimizer(NamedTuple):
     kind: int
-    weights: np.ndarray
-    gradients: np.ndarray
-    mean: np.ndarray  # Adam's first moment.
-    square: np.ndarray  # The running mean of the squared gradient.
-    steps: np.ndarray  # One count per tensor, as torch keeps them.
-    ends: np.ndarray  # Where each tensor ends in the flat arrays.
-    settings: np.ndarray  # Learning rate, decay of `mean`, decay of `square`, epsilon, weight decay.
+    weights: Vector
+    gradients: Vector
+    mean: Vector  # Adam's first moment.
+    square: Vector  # The running mean of the squared gradient.
+    steps: Vector  # One count per tensor, as torch keeps them.
+    ends: Indices  # Where each tensor ends in the flat arrays.
+    settings: Doubles  # Learning rate, decay of `mean`, decay of `square`, epsilon, weight decay.
 
 
 @kernel
-def squared_norm(gradients: np.ndarray) -> float:
+def squared_norm(gradients: Vector) -> float:
     total = F(0)
     for k in range(len(gradients)):
         total += gradients[k] * gradients[k]
@@ -39,7 +48,7 @@ def clipping_scale(squared: float, max_norm: float) -> float:
     return 1.0 if scale >= 1 else scale
 
 
-@kernel
+@inner_kernel
 def _apply_at_count(optimizer: Optimizer, scale: float, start: int, stop: int, count: float) -> None:
     kind, settings, factor = optimizer.kind, optimizer.settings, F(scale)
     weights, gradients = optimizer.weights[start:stop], optimizer.gradients[start:stop]
@@ -49,7 +58,7 @@ def _apply_at_count(optimizer: Optimizer, scale: float, start: int, stop: int, c
     shrink = F(1 - rate * settings[4] if kind == ADAMW else 1)
     new1, new2 = F(1 - beta1), F(1 - beta2)
     size, correction = F(rate), F(1)
-    if kind in (ADAM, ADAMW):
+    if kind <= ADAMW:
         # Kingma and Ba (2015), algorithm 1.
         size = F(rate / (1 - beta1 ** float(count)))
         correction = F(1 / math.sqrt(1 - beta2 ** float(count)))
@@ -83,12 +92,17 @@ def step(optimizer: Optimizer, max_norm: float) -> None:
     for k in range(len(optimizer.steps)):
         optimizer.steps[k] += 1
     scale = clipping_scale(squared_norm(optimizer.gradients), max_norm) if max_norm < math.inf else 1.0
-    apply_gradients(optimizer, scale, np.int64(0), len(optimizer.weights))
+    apply_gradients(optimizer, scale, 0, len(optimizer.weights))
 
 
 @kernel
-def polyak_update(target: np.ndarray, weights: np.ndarray, tau: float) -> None:
-    """target = (1 - tau) * target + tau * weights."""
+def polyak_update(pairs: Table, tau: float) -> None:
+    """target = (1 - tau) * target + tau * weights.
+
+    :param pairs: for each tensor, the address of the target, that of the weights, and their size
+    """
     keep, take = F(1 - tau), F(tau)
-    for k in range(len(target)):
-        target[k] = keep * target[k] + take * weights[k]
+    for index in range(len(pairs)):
+        target, weights = floats(pairs[index, 0]), floats(pairs[index, 1])
+        for k in range(pairs[index, 2]):
+            target[k] = keep * target[k] + take * weights[k]

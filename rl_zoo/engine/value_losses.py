@@ -1,13 +1,11 @@
 """The losses of value functions. Each overwrites the network's outputs with the loss's gradient at them."""
 
-import numpy as np
-
-from rl_zoo.engine.jit import F, kernel
+from rl_zoo.engine.jit import F, Indices, Matrix, Vector, kernel
 
 
 @kernel
 def chosen_action_loss(
-    q: np.ndarray, actions: np.ndarray, targets: np.ndarray, weights: np.ndarray, is_huber: bool, errors: np.ndarray
+    q: Matrix, actions: Indices, targets: Vector, weights: Vector, is_huber: bool, errors: Vector
 ) -> float:
     """The weighted mean Huber or squared error of each row's action (Mnih et al. 2015). Fills the absolute `errors`."""
     n, loss = len(q), 0.0
@@ -23,7 +21,7 @@ def chosen_action_loss(
 
 
 @kernel
-def quantile_loss(quantiles: np.ndarray, targets: np.ndarray, scales: np.ndarray, losses: np.ndarray) -> None:
+def quantile_loss(quantiles: Matrix, targets: Matrix, scales: Vector, losses: Vector) -> None:
     """The quantile Huber loss (Dabney et al. 2018), summed over all of a row's pairs, into `losses`.
 
     The gradient is that of the sum of `losses * scales`.

@@ -1,10 +1,20 @@
 """What every compiled algorithm has in common."""
 
+from collections.abc import Callable
 from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.torch_layers import NatureCNN
 
+from rl_zoo.algos.compiled.networks import cnn
+from rl_zoo.algos.compiled.tracing.builder import Unreadable
 from rl_zoo.algos.compiled.watch import Snapshot, Watch
+from rl_zoo.core.console import note
+from rl_zoo.engine import optimizers
+from rl_zoo.engine.jit import Kernel
+from rl_zoo.engine.nn.layers.linear import LINEAR
+from rl_zoo.engine.nn.network import LAYERS, run
+from rl_zoo.engine.warm_up import warm_up
 
 
 class Compiled(BaseAlgorithm):
@@ -12,10 +22,11 @@ class Compiled(BaseAlgorithm):
 
     Which of the two runs depends on the model's state, and not on its past, so a resumed run chooses alike.
 
-    `_compiled` is the kernels' view of the model. It holds no state, and has `capacity`, `is_bound_to(model)` and
-    `trained`, the parameters of each optimiser.
+    `_compiled` is the kernels' view of the model. It is a BoundNetworks, and holds no state.
     """
 
+    # Those that its learner calls, beside the layers'.
+    kernels: tuple[Kernel[..., Any], ...] = ()
     _compiled: Any = None
     _watch: Watch | None = None
 
@@ -53,9 +64,25 @@ class Compiled(BaseAlgorithm):
         """A view that takes batches of at least `rows`, and those that training needs."""
         raise NotImplementedError
 
-    def compile(self) -> None:
-        """Compile or load the kernels now, changing no weight, so that a failure shows before the run starts."""
-        raise NotImplementedError
+    def compile(self, say: Callable[[str], None] = note) -> str | None:
+        """Compile or load the kernels, and check the traced networks against torch's. No weight changes.
+
+        Returns why the engine can't be used after all, if it can't.
+        """
+        has_cnn = any(type(module) is NatureCNN for module in self.policy.modules())
+        needed = [*self.kernels, *(cnn.KERNELS if has_cnn else ()), run, optimizers.step, *LINEAR.kernels()]
+        threaded = [optimizers.apply_gradients] if has_cnn else []
+        warm_up([*needed, *threaded], [part for layer in LAYERS for part in layer.kernels()], say)
+        try:
+            compiled = self._compiled = self._make_compiled(self.n_envs)
+        except Unreadable as reason:
+            return str(reason)
+        self.watch.snapshot = Snapshot(self)
+        if not all(network.agrees_with_torch() for network in compiled.networks):
+            return "the traced network gives other results than torch on a trial batch"
+        if names := compiled.left_to_torch():
+            say(f"Engine: compiled, but torch runs {', '.join(names)}.")
+        return None
 
     def _is_watched(self) -> bool:
         return self.num_timesteps >= self.watch.idle_until
@@ -70,13 +97,17 @@ class Compiled(BaseAlgorithm):
             watch.is_due = False
             if self.why_not_compiled() or compiled is None:
                 return False
-        return watch.snapshot is not None and watch.snapshot.is_current()
+        is_current = watch.snapshot is not None and watch.snapshot.is_current()
+        return is_current and (compiled is None or compiled.has_same_settings())
 
     def _bind(self, rows: int = 1) -> Any:
         """The kernels' view of the model as it is now, or None if torch must do the work."""
         if not self._is_as_bound(rows):
-            reason = self.why_not_compiled()
-            self._compiled = None if reason else self._make_compiled(max(rows, self.n_envs))
+            reason, self._compiled = self.why_not_compiled(), None
+            try:
+                self._compiled = None if reason else self._make_compiled(max(rows, self.n_envs))
+            except Unreadable as error:
+                reason = str(error)
             self.watch.snapshot = Snapshot(self)
             if reason:
                 self.watch.report(self.num_timesteps, reason)

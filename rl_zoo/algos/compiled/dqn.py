@@ -10,9 +10,9 @@ from rl_zoo.algos.compiled.networks.batches import Batch, batches
 from rl_zoo.algos.compiled.networks.binding import (
     BoundNetworks,
     FlatParameters,
-    FlatWeights,
+    Target,
     clip_and_step,
-    why_not_layers,
+    in_mode,
     why_not_optimizer,
 )
 from rl_zoo.algos.compiled.networks.cnn import make_features
@@ -20,36 +20,44 @@ from rl_zoo.algos.compiled.networks.features import batch_length, why_not_featur
 from rl_zoo.algos.dqn.learner import ExtendedDQN, QLearner, QOptions
 from rl_zoo.algos.policies import adapt, allowed_or_all
 from rl_zoo.engine import optimizers
-from rl_zoo.engine.nn import mlp
 from rl_zoo.engine.value_losses import chosen_action_loss
 from rl_zoo.replay.extended import ExtendedReplayBuffer
 
 
 class QNetwork:
-    def __init__(self, network: Any, layers: Any, parameters: FlatWeights, capacity: int) -> None:
-        self.parameters = parameters
-        self.features = make_features(network, parameters, capacity)
-        self.layers = parameters.mlp(layers, capacity)
+    """One Q-network in its present mode. With `parameters`, it learns."""
+
+    def __init__(self, bound: BoundNetworks, module: Any, features: Any, parameters: FlatParameters | None) -> None:
+        self.features, layers = features, adapt(bound.policy).layers(module)
+        self.network = bound.trace(
+            module,
+            lambda rows: [layers(features.extract(module.features_extractor, rows))],
+            features.examples(),
+            bound.capacity,
+            parameters and parameters.gradient_of,
+        )
 
     def __call__(self, observations: Any) -> np.ndarray:
-        self.inputs = self.features(observations)
-        return mlp.forward(self.layers, self.inputs)
+        return self.network(self.features(observations))[0]
 
     def backward(self, delta: np.ndarray) -> None:
-        grad_inputs = mlp.backward(self.layers, self.inputs, delta, True, self.features.has_weights)
+        grad_inputs = self.network.backward(delta, to_inputs=self.features.has_weights)
         if self.features.has_weights:
             self.features.backward(grad_inputs)
 
 
 class QNetworks(BoundNetworks):
     def __init__(self, model: QLearner, capacity: int) -> None:
-        adapter = adapt(model.policy)
-        online, target = adapter.networks(model)
-        self.capacity = capacity
-        self.trained = [FlatParameters(optimizer) for optimizer in model._optimizers()]
-        self.targets = [FlatWeights(target.parameters())]
-        self.online = QNetwork(online, adapter.layers(online), self.trained[0], capacity)
-        self.target = QNetwork(target, adapter.layers(target), self.targets[0], capacity)
+        super().__init__(model, capacity)
+        (online, target), parameters = adapt(model.policy).networks(model), self.trained[0]
+        features, target_features = (make_features(part, parameters, capacity) for part in (online, target))
+        with in_mode(model.policy, training=False):
+            self.acting = QNetwork(self, online, features, None)
+        with in_mode(model.policy, training=True):
+            self.online = QNetwork(self, online, features, parameters)
+            self.target = QNetwork(self, target, target_features, None)
+        self.follower = Target(target, online)
+        self.finish()
 
 
 def best_actions(values: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
@@ -64,10 +72,8 @@ class CompiledQLearner(Compiled, QLearner):
         online, target = adapter.networks(self)
         if [online, target] != list(self.policy.children()):
             return "the model's Q-networks are not its policy's"
-        return (
-            why_not_features(online, supports_cnn=True)
-            or why_not_layers(adapter.layers(online))
-            or why_not_optimizer(self.policy.optimizer, online.parameters())
+        return why_not_features(online, supports_cnn=True) or why_not_optimizer(
+            self.policy.optimizer, online.parameters()
         )
 
     def _make_compiled(self, rows: int) -> QNetworks:
@@ -76,12 +82,6 @@ class CompiledQLearner(Compiled, QLearner):
     def _set_gradients(self, networks: QNetworks, batch: Batch, weights: np.ndarray) -> tuple[float, np.ndarray]:
         """Returns the loss, and the errors that set priorities."""
         raise NotImplementedError
-
-    def compile(self) -> None:
-        networks, zero = self._bind(), np.zeros((1, 1), np.float32)
-        observations = networks.online.features.blank()
-        self._set_gradients(networks, Batch(observations, zero, observations, zero, zero, None, None), zero[0])
-        networks.trained[0].compile()
 
     def _is_plain(self) -> bool:
         """Whether there is no option to honour, so that SB3's very own methods can take over."""
@@ -108,15 +108,13 @@ class CompiledQLearner(Compiled, QLearner):
         n = batch_length(observation, self.observation_space)
         if not n or (networks := self._bind(n)) is None:
             return None
-        values, n_actions = networks.online(observation), int(self.action_space.n)  # type: ignore[attr-defined]
+        values, n_actions = networks.acting(observation), int(self.action_space.n)  # type: ignore[attr-defined]
         return np.asarray(values if values.shape[1] == n_actions else values.reshape(n, -1, n_actions).mean(axis=1))
 
     def _update_target(self) -> None:
         if (networks := self._bind()) is None:
             return super()._update_target()
-        optimizers.polyak_update(
-            networks.target.parameters.weights, networks.online.parameters.weights, float(self.tau)
-        )
+        networks.follower.update(self.tau)
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         if (networks := self._bind_to_train(batch_size)) is None:
@@ -143,13 +141,15 @@ class CompiledQLearner(Compiled, QLearner):
 
 
 class CompiledDQN(CompiledQLearner, ExtendedDQN):
+    kernels = (chosen_action_loss, optimizers.polyak_update)
+
     def _set_gradients(self, networks: QNetworks, batch: Batch, weights: np.ndarray) -> tuple[float, np.ndarray]:
         next_values = networks.target(batch.next_observations)
         chooser = networks.online(batch.next_observations) if self.options.double_q else next_values
         best = next_values[np.arange(len(weights)), best_actions(chooser, batch.next_masks)]
         targets = batch.rewards[:, 0] + batch.discounts[:, 0] * best
 
-        values, errors = networks.online(batch.observations), np.empty_like(targets)
+        values, errors = networks.online(batch.observations).copy(), np.empty_like(targets)
         actions, is_huber = batch.actions[:, 0].astype(np.int64), self.options.loss == "huber"
         loss = chosen_action_loss(values, actions, targets, weights, is_huber, errors)
         networks.online.backward(values)

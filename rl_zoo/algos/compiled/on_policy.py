@@ -2,20 +2,19 @@
 
 import math
 import sys
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import torch
 from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
-from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
-from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.algos.compiled.base import Compiled
-from rl_zoo.algos.compiled.networks.actor_critic import CompiledPolicy, TorchPolicy, bounded, why_not_policy
+from rl_zoo.algos.compiled.networks.actor_critic import CompiledPolicy, why_not_policy
 from rl_zoo.algos.compiled.networks.binding import clip_and_step
 from rl_zoo.algos.compiled.networks.features import batch_length
+from rl_zoo.algos.rollouts import OwnRollouts, TorchActor, bounded
 from rl_zoo.core.spaces import map_parts
 from rl_zoo.engine import actor_critic as kernels
 from rl_zoo.engine.actor_critic import Objective, Rollout
@@ -35,9 +34,10 @@ def _losses(statistics: np.ndarray, policy_name: str) -> dict[str, float]:
     return {name: statistics[column] for name, column in columns.items()}
 
 
-class CompiledOnPolicy(Compiled, OnPolicyAlgorithm):
+class CompiledOnPolicy(Compiled, OwnRollouts):
     """Acting and advantages."""
 
+    kernels = (kernels.train_epoch, kernels.act, kernels.estimate_advantages)
     buffer_classes: tuple[type, ...] = (RolloutBuffer, DictRolloutBuffer)
 
     def _why_not_covered(self) -> str | None:
@@ -52,81 +52,23 @@ class CompiledOnPolicy(Compiled, OnPolicyAlgorithm):
         return self.rollout_buffer.buffer_size * self.n_envs
 
     def _make_compiled(self, rows: int) -> CompiledPolicy:
-        return CompiledPolicy(self.policy, max(rows, self._minibatch_size()))
+        return CompiledPolicy(self, max(rows, self._minibatch_size()))
 
-    def compile(self) -> None:
-        compiled, one, table = self._bind(), np.zeros(1, np.float32), np.zeros((1, 1), np.float32)
-        features = compiled.features(compiled.features.blank())
-        compiled.act(features, None)
-        compiled.values(features)
-        kernels.estimate_advantages(table, table, table, one, np.zeros(1, bool), 1.0, 1.0, table)
-        if compiled.features.has_weights:
-            compiled.features.backward(features)
-        data = Rollout(table, table, one, one, one, one)
-        self._train_epoch(compiled, Objective(False, False, 0.0, 0.0, 0.0), data, table, np.zeros(0, np.int64))
+    def _has_own_rollouts(self) -> bool:
+        return self._bind() is not None
 
-    def _action_masks(self, env: VecEnv, *args: Any) -> np.ndarray | None:
-        return None
+    def _actor(self) -> Any:
+        return self._bind() or super()._actor()
 
-    def _noise_matrix(self) -> Any:
-        """The kernels draw their own noise for gSDE. This tells when a callback has asked for new noise."""
-        return getattr(self.policy.action_dist, "exploration_mat", None)
-
-    def collect_rollouts(
-        self, env: VecEnv, callback: BaseCallback, rollout_buffer: Any, n_rollout_steps: int, *args: Any
-    ) -> bool:
-        # Callbacks read these variables by SB3's names and types.
-        if self._bind() is None or n_rollout_steps != rollout_buffer.buffer_size:
-            return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps, *args)
-        rollout_buffer.reset()
-        callback.on_rollout_start()
-        actor = self._bind() or TorchPolicy(self)
-        reads_tensors, is_watched = getattr(callback, "reads_tensors", True), self._is_watched()
-        noise_matrix = self._noise_matrix()
-        for n_steps in range(n_rollout_steps):
-            observations: Any = self._last_obs
-            if not self.use_sde or n_steps == 0 or (self.sde_sample_freq > 0 and n_steps % self.sde_sample_freq == 0):
-                noise = actor.draw_noise(env.num_envs)
-            features, action_masks = actor.features(observations), self._action_masks(env, *args)
-            actions, step_log_probs, step_values = actor.step(features, noise, action_masks)
-            clipped_actions = bounded(self.policy, actions)
-            new_obs, rewards, dones, infos = env.step(clipped_actions)
-            self.num_timesteps += env.num_envs
-
-            if reads_tensors:
-                obs_tensor = map_parts(torch.from_numpy, observations)
-                values, log_probs = torch.from_numpy(step_values[:, None]), torch.from_numpy(step_log_probs)
-            callback.update_locals(locals())
-            if not callback.on_step():
-                return False
-            if is_watched and not isinstance(actor, TorchPolicy):
-                actor = self._bind() or TorchPolicy(self)
-                if self.use_sde and noise_matrix is not self._noise_matrix() and self._compiled:
-                    noise, noise_matrix = actor.draw_noise(env.num_envs), self._noise_matrix()
-
-            self._update_info_buffer(infos, dones)
-            for info_index, info in enumerate(infos):
-                # A time limit is not a terminal state: keep bootstrapping from the last observation.
-                is_cut = dones[info_index] and info.get("TimeLimit.truncated")
-                if is_cut and info.get("terminal_observation") is not None:
-                    last = actor.features(map_parts(lambda part: np.array([part]), info["terminal_observation"]))
-                    rewards[info_index] += self.gamma * actor.values(last)[0]
-            transition = (self._last_obs, actions.reshape(env.num_envs, -1), rewards, self._last_episode_starts)
-            actor.store(rollout_buffer, transition, step_values, step_log_probs, action_masks)
-            self._last_obs, self._last_episode_starts = new_obs, dones  # type: ignore[assignment]
-
-        last_values = actor.values(actor.features(new_obs))
-        actor.finish_rollout(rollout_buffer, last_values, dones)
-        callback.update_locals({"values": torch.from_numpy(last_values[:, None]), "n_steps": n_rollout_steps})
-        callback.on_rollout_end()
-        return True
+    def _actor_after_step(self, actor: Any) -> Any:
+        return self._actor() if self._is_watched() and not isinstance(actor, TorchActor) else actor
 
     def _compiled_actions(self, observation: Any, deterministic: bool, masks: Any = None) -> np.ndarray | None:
         n = batch_length(observation, self.observation_space)
         if not n or (compiled := self._bind(n)) is None:
             return None
         noise = None if deterministic else compiled.draw_noise(n)
-        return bounded(self.policy, compiled.act(compiled.features(observation), noise, masks)[0])
+        return bounded(self.policy, compiled.choose(*compiled.actor(compiled.features(observation)), noise, masks)[0])
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: np.ndarray | None = None, deterministic: bool = False
@@ -136,39 +78,57 @@ class CompiledOnPolicy(Compiled, OnPolicyAlgorithm):
             return super().predict(observation, state, episode_start, deterministic)
         return actions, state
 
-    def _samples(self, compiled: CompiledPolicy) -> tuple[Rollout, np.ndarray]:
-        """The rollout in SB3's order, and its images or features. This leaves the buffer as its `get` would."""
+    def _flatten_buffer(self, buffer: Any) -> None:
+        for name in vars(buffer).keys() & {"observations", "actions", "action_masks", *_COLUMNS}:
+            setattr(buffer, name, map_parts(buffer.swap_and_flatten, getattr(buffer, name)))
+        buffer.generator_ready = True
+
+    def _samples(self, compiled: CompiledPolicy) -> tuple[Rollout, np.ndarray | None]:
+        """The rollout in SB3's order and, unless a CNN makes them, the inputs. It leaves the buffer as `get` does."""
         buffer: Any = self.rollout_buffer
         assert buffer.full, "n_steps is not the size of the rollout buffer"
         if not buffer.generator_ready:
-            for name in vars(buffer).keys() & {"observations", "actions", "action_masks", *_COLUMNS}:
-                setattr(buffer, name, map_parts(buffer.swap_and_flatten, getattr(buffer, name)))
-            buffer.generator_ready = True
-        n, inputs = len(buffer.actions), buffer.observations
+            self._flatten_buffer(buffer)
+        n = len(buffer.actions)
         tables = (buffer.actions, getattr(buffer, "action_masks", np.zeros((n, 0))))
         columns = (getattr(buffer, name).ravel() for name in _COLUMNS)
-        if not compiled.features.has_weights:
-            inputs = compiled.features(inputs, np.empty((n, compiled.features.n_inputs), np.float32))
-        return Rollout(*(np.ascontiguousarray(part, np.float32) for part in (*tables, *columns))), inputs
+        data = Rollout(*(np.ascontiguousarray(part, np.float32) for part in (*tables, *columns)))
+        return data, None if compiled.features.has_weights else self._inputs(compiled, slice(None))
+
+    def _inputs(self, compiled: CompiledPolicy, rows: Any) -> np.ndarray:
+        """The network's inputs for these rows of the flattened buffer."""
+        features, observations = compiled.features, map_parts(itemgetter(rows), self.rollout_buffer.observations)
+        if features.has_weights:
+            return features(observations)  # type: ignore[no-any-return]
+        size = (len(self.rollout_buffer.actions[rows]), features.n_inputs)
+        return features(observations, np.empty(size, np.float32))  # type: ignore[no-any-return]
 
     def _train_epoch(
-        self, compiled: CompiledPolicy, objective: Objective, data: Rollout, inputs: np.ndarray, order: np.ndarray
+        self,
+        compiled: CompiledPolicy,
+        objective: Objective,
+        data: Rollout,
+        inputs: np.ndarray | None,
+        order: np.ndarray,
     ) -> tuple[np.ndarray, bool]:
         """The statistics of each minibatch, and whether the KL limit ended the epoch."""
-        size, features = self._minibatch_size(), compiled.features
+        size, network, passes, head = self._minibatch_size(), compiled.learning, compiled.passes, compiled.head
         statistics = np.empty((-(-len(order) // size), kernels.N_STATISTICS))
-        networks = (compiled.actor, compiled.critic, compiled.head)
-        if not features.has_weights:
-            optimizer, scratch = compiled.parameters.optimizer(), features.rows[:size]
-            steps = kernels.train_epoch(*networks, optimizer, objective, data, order, inputs, scratch, statistics)
+        if inputs is not None:
+            optimizer = compiled.parameters.optimizer()
+            network.draw_dropout()
+            with network.raising_torchs_errors():
+                steps = kernels.train_epoch(passes, head, optimizer, objective, data, inputs, order, size, statistics)
             return statistics[: steps + 1], steps < len(statistics)
         for index, row in enumerate(statistics):
             rows = order[index * size : (index + 1) * size]
-            grad_features = kernels.set_gradients(*networks, objective, data, rows, features(inputs[rows]), True, row)
+            network(self._inputs(compiled, rows))
+            kernels.loss_gradients(passes, head, objective, data, rows, row)
             if row[kernels.APPROX_KL] > objective.max_kl:
                 return statistics[: index + 1], True
-            features.backward(np.add(*grad_features))
-            clip_and_step([compiled.parameters], objective.max_grad_norm, features.pool)
+            network.execute(passes.backward, len(rows))
+            compiled.features.backward(compiled.grad_inputs[: len(rows), : len(compiled.features.bias)])
+            clip_and_step([compiled.parameters], objective.max_grad_norm, compiled.features.pool)
         return statistics, False
 
     def _record_update(self, compiled: CompiledPolicy, data: Rollout, **metrics: float) -> None:
@@ -196,6 +156,10 @@ class CompiledClipping(CompiledOnPolicy):
     def _minibatch_size(self) -> int:
         return min(self.batch_size or sys.maxsize, super()._minibatch_size())
 
+    def _draw_order(self, n: int) -> np.ndarray:
+        # The order within a minibatch changes nothing but the rounding.
+        return np.random.permutation(n) if n > self._minibatch_size() else np.arange(n)
+
     def train(self) -> None:
         if (compiled := self._bind_to_train(self._minibatch_size())) is None:
             return super().train()
@@ -212,10 +176,8 @@ class CompiledClipping(CompiledOnPolicy):
         n, epochs = len(data.returns), list[np.ndarray]()
         # Short epochs of whole minibatches are laid end to end, as each call of a kernel has a fixed cost.
         can_join = self.target_kl is None and n % self._minibatch_size() == 0 and n * self.n_epochs <= _JOINED_SAMPLES
-        # The order within a minibatch changes nothing but the rounding.
-        order_of: Any = np.random.permutation if n > self._minibatch_size() else np.arange
         for count in [self.n_epochs] if can_join else [1] * self.n_epochs:
-            order = np.concatenate([order_of(n) for _ in range(count)])
+            order = np.concatenate([self._draw_order(n) for _ in range(count)])
             statistics, is_cut = self._train_epoch(compiled, objective, data, inputs, order)
             epochs.extend(statistics.reshape(count, -1, kernels.N_STATISTICS))
             self._n_updates += count

@@ -7,31 +7,43 @@ import torch
 from stable_baselines3 import DDPG
 
 from rl_zoo.algos.compiled.networks.batches import batches
-from rl_zoo.algos.compiled.networks.binding import FlatParameters, FlatWeights, clip_and_step
-from rl_zoo.algos.compiled.networks.critics import CompiledActorCritic
+from rl_zoo.algos.compiled.networks.binding import Target, clip_and_step, in_mode
+from rl_zoo.algos.compiled.networks.critics import ActorAndCritics, CompiledActorCritic, Critics
 from rl_zoo.algos.prioritized import PrioritizedTD3, anneal_beta
 from rl_zoo.engine import optimizers
-from rl_zoo.engine.nn import mlp
 
 
 class DeterministicActor:
-    def __init__(self, model: Any, capacity: int) -> None:
-        self.parameters = FlatParameters(model.actor.optimizer)
-        self.target_parameters = FlatWeights(model.actor_target.parameters())
-        self.trained, self.targets = [self.parameters], [self.target_parameters]
-        # The last module is the tanh that bounds the action.
-        self.network = self.parameters.mlp(model.actor.mu[:-1], capacity)
-        self.target = self.target_parameters.mlp(model.actor_target.mu[:-1], capacity)
+    """An actor in its present mode."""
+
+    def __init__(self, bound: ActorAndCritics, module: Any, *, learns: bool = False) -> None:
+        def forward(rows: torch.Tensor) -> list[torch.Tensor]:
+            return [module.mu(bound.features.extract(module.features_extractor, rows))]
+
+        gradient_of = bound.actor_parameters.gradient_of if learns else None
+        self.network = bound.trace(module, forward, bound.examples, bound.capacity, gradient_of)
 
     def act(self, features: np.ndarray, deterministic: bool = True) -> np.ndarray:
-        return np.asarray(np.tanh(mlp.forward(self.network, features)))
+        return self.network(features)[0]
 
-    def compile(self, features: np.ndarray) -> None:
-        self.act(features)
+
+class DeterministicNetworks(ActorAndCritics):
+    def __init__(self, model: Any, capacity: int) -> None:
+        super().__init__(model, capacity)
+        with in_mode(model.policy, training=False):
+            self.acting = DeterministicActor(self, model.actor)
+        with in_mode(model.policy, training=True):
+            self.actor = DeterministicActor(self, model.actor, learns=True)
+            self.next_actor = DeterministicActor(self, model.actor_target)
+            self.critics = Critics(self, model.critic, self.critic_parameters, capacity)
+            self.targets = Critics(self, model.critic_target, None, capacity)
+        self.followers = [Target(model.critic_target, model.critic), Target(model.actor_target, model.actor)]
+        self.finish()
 
 
 class CompiledTD3(CompiledActorCritic, PrioritizedTD3):
-    actor_class = DeterministicActor
+    networks_class = DeterministicNetworks
+    kernels = (optimizers.polyak_update,)
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         if (compiled := self._bind_to_train(batch_size)) is None:
@@ -46,21 +58,20 @@ class CompiledTD3(CompiledActorCritic, PrioritizedTD3):
             next_features = compiled.next_features(batch.next_observations)
             noise = torch.randn(batch.actions.shape).numpy() * np.float32(self.target_policy_noise)
             noise = noise.clip(-self.target_noise_clip, self.target_noise_clip)
-            next_actions = (np.tanh(mlp.forward(actor.target, next_features)) + noise).clip(-1, 1)
-            next_values = critics.values(critics.targets, next_features, next_actions).min(axis=0)
+            next_actions = (compiled.next_actor.act(next_features) + noise).clip(-1, 1)
+            next_values = compiled.targets.values(next_features, next_actions).min(axis=0)
             targets = batch.rewards + batch.discounts * next_values
             critic_losses.append(self._regress_critics(critics, features, batch, targets, self.loss_scale))
             if self._n_updates % self.policy_delay:
                 continue
 
             actions = actor.act(features)
-            values = critics.values(critics.networks[:1], features, actions)
+            values = critics.values(features, actions, count=1)
             actor_losses.append(-float(values.mean()))
-            grad_actions = critics.action_gradient(np.full_like(values, -1 / batch_size))
-            mlp.backward(actor.network, features, np.ascontiguousarray(grad_actions * (1 - actions**2)), True, False)
-            clip_and_step([actor.parameters])
-            critics.update_targets(self.tau)
-            optimizers.polyak_update(actor.target_parameters.weights, actor.parameters.weights, float(self.tau))
+            actor.network.backward(critics.action_gradient(np.full_like(values, -1 / batch_size)))
+            clip_and_step([compiled.actor_parameters])
+            for follower in compiled.followers:
+                follower.update(self.tau)
         self._record_means(actor_loss=actor_losses, critic_loss=critic_losses)
 
 

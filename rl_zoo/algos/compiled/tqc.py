@@ -1,19 +1,16 @@
 """TQC (Kuznetsov et al. 2020) on the compiled engine."""
 
 import numpy as np
-from sb3_contrib import TQC
 
 from rl_zoo.algos.compiled.networks.batches import Batch
 from rl_zoo.algos.compiled.networks.critics import Critics
-from rl_zoo.algos.compiled.sac import CompiledSoftLearner
+from rl_zoo.algos.compiled.sac import CompiledWithTargets
+from rl_zoo.algos.delayed_tqc import DelayedTQC
 from rl_zoo.engine.value_losses import quantile_loss
 
 
-class CompiledTQC(CompiledSoftLearner, TQC):
-    def compile(self) -> None:
-        super().compile()
-        table = np.zeros((1, 1), np.float32)
-        quantile_loss(table, table, table[0], table[0])
+class CompiledTQC(CompiledWithTargets, DelayedTQC):
+    kernels = (*CompiledWithTargets.kernels, quantile_loss)
 
     def _next_values(self, values: np.ndarray) -> np.ndarray:
         # Dropping the highest of the pooled quantiles is what curbs overestimation.
@@ -24,10 +21,10 @@ class CompiledTQC(CompiledSoftLearner, TQC):
         scale = 1 / (targets.size * self.critic.quantiles_total)
         scales, targets = np.full(len(targets), scale, np.float32), np.ascontiguousarray(targets)
 
-        def loss(quantiles: np.ndarray) -> np.ndarray:
-            losses = np.empty_like(scales)
-            quantile_loss(quantiles, targets, scales, losses)
-            return losses
+        def loss(quantiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            losses, gradient = np.empty_like(scales), quantiles.copy()
+            quantile_loss(gradient, targets, scales, losses)
+            return losses, gradient
 
         return scale * float(critics.fit(features, batch.actions, loss).sum())
 

@@ -31,7 +31,7 @@ _TENSOR_FLAGS = attrgetter("requires_grad", *_TENSOR_HOOKS)
 _SETTINGS = ("normalize_images", "use_sde", "use_expln", "_squash_output", "clip_mean", "epsilon", "learn_features")
 _LIBRARIES = ("stable_baselines3.", "sb3_contrib.", "torch.")
 # The methods of algorithms, policies, distributions, optimisers and rollout buffers that the kernels stand in for.
-_REPLACED = {
+REPLACED = {
     "train", "collect_rollouts", "predict", "_predict", "forward", "evaluate_actions", "predict_values",
     "extract_features", "get_distribution", "_get_action_dist_from_latent", "get_action_dist_params", "action_log_prob",
     "q1_forward", "proba_distribution", "log_prob", "entropy", "sample", "mode", "step", "add", "get", "_get_samples",
@@ -52,7 +52,7 @@ def shadowed_methods(target: object) -> set[str]:
 def _patched_methods(kind: type) -> Iterator[str]:
     """The methods that the kernels stand in for, where another's function has been put in the library's class."""
     for base in kind.__mro__:
-        for name in _REPLACED & vars(base).keys() if base.__module__.startswith(_LIBRARIES) else ():
+        for name in REPLACED & vars(base).keys() if base.__module__.startswith(_LIBRARIES) else ():
             if not getattr(vars(base)[name], "__globals__", {}).get("__name__", "").startswith(_LIBRARIES):
                 yield f"{base.__name__}.{name}"
 

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
-from rl_zoo.engine.jit import kernel
+from rl_zoo.engine.jit import Matrix, kernel
 
 
 def portable_sgemm() -> int:
@@ -54,9 +54,7 @@ def _call_fortran(typing_context: Any, address: Any, arguments: Any) -> Any:
 
 
 @kernel
-def blas_matmul(
-    sgemm: int, a: np.ndarray, transpose_a: bool, b: np.ndarray, transpose_b: bool, out: np.ndarray
-) -> None:
+def blas_matmul(sgemm: int, a: Matrix, transpose_a: bool, b: Matrix, transpose_b: bool, out: Matrix) -> None:
     """out = a @ b, each transposed if asked. All three are C-ordered float32 matrices."""
     inner = a.shape[0] if transpose_a else a.shape[1]
     # Fortran sees each matrix transposed, so ask it for b' a'. 84 and 78 are the letters T and N.

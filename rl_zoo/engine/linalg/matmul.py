@@ -7,10 +7,28 @@ to use tiles.
 
 import numpy as np
 
-from rl_zoo.engine.jit import F, kernel
-from rl_zoo.engine.linalg.blas import blas_matmul
+from rl_zoo.engine.jit import (
+    F,
+    Indices,
+    Matrix,
+    Vector,
+    inner_kernel,
+    kernel,
+)
+from rl_zoo.engine.linalg.blas import blas_matmul, sgemm_address
 from rl_zoo.engine.linalg.sparse import sparse_linear
-from rl_zoo.engine.linalg.tiles import ADD, ADD_BIAS, ROWS, STORE, WIDTH, copy_panel_row, multiply_panel, transpose
+from rl_zoo.engine.linalg.tiles import (
+    ADD,
+    ADD_BIAS,
+    ROWS,
+    STORE,
+    TILES_ARE_FAST,
+    WIDTH,
+    copy_panel_row,
+    multiply_panel,
+    transpose,
+)
+from rl_zoo.engine.pointers import flat, indices, vector
 
 NO_FLOOR = F(-np.inf)
 ALL_LIVE = np.empty(0, np.int64)
@@ -21,8 +39,12 @@ _MAX_DEPTH = 400
 _NARROW = 4
 
 
-@kernel
-def _offsets(chosen: np.ndarray, count: int, step: int) -> np.ndarray:
+def preferred_sgemm() -> int:
+    return 0 if TILES_ARE_FAST else sgemm_address()
+
+
+@inner_kernel
+def _offsets(chosen: Indices, count: int, step: int) -> Indices:
     """`step` times each of `chosen`, or if that is empty, times each number below `count`."""
     table = np.empty(len(chosen) or count, np.int64)
     for i in range(len(table)):
@@ -30,10 +52,10 @@ def _offsets(chosen: np.ndarray, count: int, step: int) -> np.ndarray:
     return table
 
 
-@kernel
+@inner_kernel
 def _tiled(
-    a: np.ndarray, transpose_a: bool, b: np.ndarray, transpose_b: bool, out: np.ndarray, bias: np.ndarray,
-    floor: np.float32, only_rows: np.ndarray, only_terms: np.ndarray,
+    a: Matrix, transpose_a: bool, b: Matrix, transpose_b: bool, out: Matrix, bias: Vector,
+    floor: np.float32, only_rows: Indices, only_terms: Indices,
 ) -> None:  # fmt: skip
     """
     :param only_rows: unless empty, the rows of `out` to write
@@ -41,7 +63,7 @@ def _tiled(
     """
     n_rows, n_columns = out.shape
     n_inner = a.size // n_rows
-    a_flat, b_flat, out_flat = a.reshape(a.size), b.reshape(b.size), out.reshape(out.size)
+    a_flat, b_flat, out_flat = flat(a), flat(b), flat(out)
     rows, out_rows = _offsets(only_rows, n_rows, 1 if transpose_a else n_inner), _offsets(only_rows, n_rows, n_columns)
     inner = _offsets(only_terms, n_inner, n_rows if transpose_a else 1)
     b_rows = _offsets(only_terms, n_inner, n_columns)
@@ -54,7 +76,7 @@ def _tiled(
         depth = min(block, n_inner - start)
         mode = ADD if start else ADD_BIAS if len(bias) else STORE
         for column in range(0, n_columns, WIDTH):
-            width, right, step = min(WIDTH, n_columns - column), panel, np.int64(WIDTH)
+            width, right, step = min(WIDTH, n_columns - column), panel, WIDTH
             for k in range(depth * WIDTH if width < WIDTH else 0):
                 panel[k] = 0
             if transpose_b:
@@ -74,8 +96,8 @@ def _tiled(
             )  # fmt: skip
 
 
-@kernel
-def _dots(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+@inner_kernel
+def _dots(a: Matrix, b: Matrix, out: Matrix) -> None:
     for j in range(b.shape[0]):
         for i in range(a.shape[0]):
             total = F(0)
@@ -84,23 +106,21 @@ def _dots(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
             out[i, j] = total
 
 
-@kernel
-def _transposed(source: np.ndarray, out: np.ndarray) -> np.ndarray:
+@inner_kernel
+def _transposed(source: Matrix, out: Matrix) -> Matrix:
     n_rows, n_columns = source.shape
-    transpose(source.reshape(source.size), n_columns, n_rows, n_columns, out.reshape(out.size), n_rows)
+    transpose(flat(source), n_columns, n_rows, n_columns, flat(out), n_rows)
     return out
 
 
 @kernel
-def matmul(
-    sgemm: int, a: np.ndarray, transpose_a: bool, b: np.ndarray, transpose_b: bool, out: np.ndarray, live: np.ndarray
-) -> None:
+def matmul(sgemm: int, a: Matrix, transpose_a: bool, b: Matrix, transpose_b: bool, out: Matrix, live: Indices) -> None:
     """out = a @ b, each transposed if asked.
 
     :param live: unless empty, the columns of `a`, as given, outside which it is all zero
     """
     n_rows, n_columns = out.shape
-    no_bias, every = np.empty(0, F), live[:0]
+    no_bias, every = vector(0, 0), indices(0, 0)
     if sgemm:
         blas_matmul(sgemm, a, transpose_a, b, transpose_b, out)
     elif not transpose_a and (n_columns <= _NARROW or (transpose_b and n_rows <= _NARROW)):
@@ -113,9 +133,9 @@ def matmul(
         _tiled(b, not transpose_b, a, not transpose_a, flipped, no_bias, NO_FLOOR, every, every)
         _transposed(flipped, out)
     else:
-        flat = out.reshape(out.size)
+        out_flat = flat(out)
         for k in range(out.size if len(live) else 0):
-            flat[k] = 0
+            out_flat[k] = 0
         # Read down their columns, long rows would push each other out of the cache.
         is_wide = min(n_rows, n_columns) > 64
         left = _transposed(a, np.empty((n_rows, len(a)), F)) if is_wide else a
@@ -123,16 +143,14 @@ def matmul(
 
 
 @kernel
-def linear(
-    sgemm: int, x: np.ndarray, weights: np.ndarray, bias: np.ndarray, floor: np.float32, out: np.ndarray
-) -> None:
+def linear(sgemm: int, x: Matrix, weights: Matrix, bias: Vector, floor: np.float32, out: Matrix) -> None:
     """out = max(x @ weights.T + bias, floor)."""
-    every = np.empty(0, np.int64)
+    every = indices(0, 0)
     if not sgemm and min(out.shape[0], out.shape[1]) > _NARROW:
         if not sparse_linear(x, weights, bias, floor, out):
-            _tiled(x, np.bool_(False), weights, np.bool_(True), out, bias, floor, every, every)
+            _tiled(x, False, weights, True, out, bias, floor, every, every)
         return
-    matmul(sgemm, x, np.bool_(False), weights, np.bool_(True), out, every)
+    matmul(sgemm, x, False, weights, True, out, every)
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
             value = out[i, j] + bias[j]

@@ -12,8 +12,14 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from rl_zoo.engine.jit import F, kernel
+from rl_zoo.engine.jit import (
+    F,
+    Matrix,
+    Vector,
+    kernel,
+)
 from rl_zoo.engine.linalg.tiles import broadcast, transpose, vector_at
+from rl_zoo.engine.pointers import flat
 
 # The bits of a mask, and the side of a block of weights, which fits the first-level cache.
 BLOCK = 64
@@ -75,7 +81,7 @@ def _add_rows(typing_context: Any, x: Any, block: Any, sums: Any, start: Any, fi
 
 
 @kernel
-def sparse_linear(x: np.ndarray, weights: np.ndarray, bias: np.ndarray, floor: np.float32, out: np.ndarray) -> bool:
+def sparse_linear(x: Matrix, weights: Matrix, bias: Vector, floor: np.float32, out: Matrix) -> bool:
     """out = max(x @ weights.T + bias, floor), if `x` has enough zeros for that to be quicker than by tiles.
 
     Returns whether it wrote `out`.
@@ -83,7 +89,7 @@ def sparse_linear(x: np.ndarray, weights: np.ndarray, bias: np.ndarray, floor: n
     (n_rows, n_in), n_out = x.shape, len(weights)
     if n_in < BLOCK:
         return False
-    x_flat, weights_flat = x.reshape(x.size), weights.reshape(weights.size)
+    x_flat, weights_flat = flat(x), flat(weights)
     masks, n_terms = np.empty((-(-n_in // BLOCK), n_rows), np.uint64), 0
     for i in range(n_rows):
         for index in range(len(masks)):
@@ -105,7 +111,7 @@ def sparse_linear(x: np.ndarray, weights: np.ndarray, bias: np.ndarray, floor: n
             sums[k] = 0
         for index in range(len(masks)):
             start, depth = index * BLOCK, min(BLOCK, n_in - index * BLOCK)
-            transpose(weights_flat[column * n_in + start :], n_in, width, depth, block, np.int64(BLOCK))
+            transpose(weights_flat[column * n_in + start :], n_in, width, depth, block, BLOCK)
             for i in range(n_rows):
                 if masks[index, i]:
                     _add_rows(x_flat, block, sums, i * n_in + start, i * BLOCK, masks[index, i])

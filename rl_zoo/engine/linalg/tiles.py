@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from rl_zoo.engine.jit import kernel
+from rl_zoo.engine.jit import Indices, Vector, inner_kernel
 
 _FEATURES = numba.config.CPU_FEATURES or ("" if numba.config.CPU_NAME else binding.get_host_cpu_features().flatten())  # type: ignore[attr-defined]
 # Tiles are correct on any processor, but sized for x86's registers. Elsewhere BLAS is the safer bet.
@@ -135,10 +135,10 @@ def _tile(
     return types.void(a, rows, inner, b, out, out_rows, bias, sizes, floor), generate
 
 
-@kernel
+@inner_kernel
 def multiply_panel(
-    a: np.ndarray, rows: np.ndarray, inner: np.ndarray, b: np.ndarray, b_step: int, out: np.ndarray,
-    out_rows: np.ndarray, width: int, mode: int, bias: np.ndarray, floor: np.float32,
+    a: Vector, rows: Indices, inner: Indices, b: Vector, b_step: int, out: Vector,
+    out_rows: Indices, width: int, mode: int, bias: Vector, floor: np.float32,
 ) -> None:  # fmt: skip
     """For j below `width`, sum a[rows[i] + inner[k]] * b[k * b_step + j] over k into out[out_rows[i] + j].
 
@@ -185,8 +185,8 @@ def _transpose_eight(typing_context: Any, source: Any, out: Any, layout: Any) ->
     return types.void(source, out, layout), generate
 
 
-@kernel
-def transpose(source: np.ndarray, step: int, n_rows: int, n_columns: int, out: np.ndarray, out_step: int) -> None:
+@inner_kernel
+def transpose(source: Vector, step: int, n_rows: int, n_columns: int, out: Vector, out_step: int) -> None:
     """out[j * out_step + i] = source[i * step + j], on flat arrays."""
     whole_rows, whole_columns = n_rows - n_rows % 8, n_columns - n_columns % 8
     for i in range(0, whole_rows, 8):

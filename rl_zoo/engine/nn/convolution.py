@@ -1,15 +1,25 @@
-"""A stack of convolutions, each followed by ReLU, over byte images: forward and backward.
+"""Three convolutions, each followed by ReLU, over byte images: forward and backward.
 
 Images go through one at a time, so that their activations stay in the cache. Activations are (height, width, channels),
 and a patch is never copied out: tables of offsets lead the tiles to it.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from numba import types
 
-from rl_zoo.engine.jit import F, aligned_zeros, kernel, padded
+from rl_zoo.engine.jit import (
+    F,
+    Indices,
+    Matrix,
+    Vector,
+    aligned_zeros,
+    inner_kernel,
+    kernel,
+    padded,
+)
 from rl_zoo.engine.linalg.matmul import NO_FLOOR
 from rl_zoo.engine.linalg.tiles import ADD, ADD_BIAS, WIDTH, multiply_panel, transpose
 
@@ -17,17 +27,22 @@ from rl_zoo.engine.linalg.tiles import ADD, ADD_BIAS, WIDTH, multiply_panel, tra
 class Convolution(NamedTuple):
     """One layer. A patch's entries are in the order in which they lie in the layer's input."""
 
-    patches: np.ndarray  # Where each output position's patch starts in the input.
-    entries: np.ndarray  # Where each of a patch's entries lies, from that start.
-    position_rows: np.ndarray  # Multiples of the number of filters, one per position,
-    entry_rows: np.ndarray  # and one per entry.
-    filters: np.ndarray  # 0, 1, 2...
-    filter_panels: np.ndarray  # The weights as panels of WIDTH filters,
-    entry_panels: np.ndarray  # and as panels of WIDTH entries.
-    bias: np.ndarray
+    patches: Indices  # Where each output position's patch starts in the input.
+    entries: Indices  # Where each of a patch's entries lies, from that start.
+    position_rows: Indices  # Multiples of the number of filters, one per position,
+    entry_rows: Indices  # and one per entry.
+    filters: Indices  # 0, 1, 2...
+    filter_panels: Vector  # The weights as panels of WIDTH filters,
+    entry_panels: Vector  # and as panels of WIDTH entries.
+    bias: Vector
     start: int  # Where its input begins in an image's row of activations,
     end: int  # and where that ends and its output begins.
     gradient_start: int  # Where its (entries, filters) gradient begins, which its bias's follows.
+
+
+Convolutions = tuple[Convolution, Convolution, Convolution]
+Image = Annotated[np.ndarray, types.uint8[::1]]
+Images = Annotated[np.ndarray, types.uint8[:, ::1]]
 
 
 def make_layers(
@@ -80,16 +95,14 @@ def unpack_gradients(
         ordered[:], bias[:] = rows[:-1].T.reshape(ordered.shape), rows[-1]
 
 
-@kernel
-def _to_floats(image: np.ndarray, pixels: np.ndarray) -> None:
+@inner_kernel
+def _to_floats(image: Image, pixels: Vector) -> None:
     for k in range(len(image)):
         pixels[k] = F(image[k]) * F(1 / 255)
 
 
 @kernel
-def forward(
-    layers: tuple[Convolution, ...], images: np.ndarray, pixels: np.ndarray, activations: np.ndarray, out: np.ndarray
-) -> None:
+def forward(layers: Convolutions, images: Images, pixels: Vector, activations: Matrix, out: Matrix) -> None:
     """Fill a row of `activations` and of `out`, in the order of torch's Flatten, for each flat image."""
     for i in range(len(images)):
         _to_floats(images[i], pixels)
@@ -98,8 +111,8 @@ def forward(
             y, depth = activations[i, layer.end :], len(layer.entries)
             for column in range(0, len(layer.filters), WIDTH):
                 multiply_panel(
-                    x, layer.patches, layer.entries, layer.filter_panels[column * depth :], np.int64(WIDTH), y[column:],
-                    layer.position_rows, np.int64(WIDTH), np.int64(ADD_BIAS), layer.bias[column:], F(0),
+                    x, layer.patches, layer.entries, layer.filter_panels[column * depth :], WIDTH, y[column:],
+                    layer.position_rows, WIDTH, ADD_BIAS, layer.bias[column:], F(0),
                 )  # fmt: skip
             x = y
         n_positions, n_filters = len(layers[-1].patches), len(layers[-1].filters)
@@ -108,14 +121,13 @@ def forward(
 
 @kernel
 def backward(
-    layers: tuple[Convolution, ...], images: np.ndarray, pixels: np.ndarray, activations: np.ndarray,
-    grad_out: np.ndarray, deltas: np.ndarray, gradients: np.ndarray,
+    layers: Convolutions, images: Images, pixels: Vector, activations: Matrix,
+    grad_out: Matrix, deltas: Vector, gradients: Vector,
 ) -> None:  # fmt: skip
     """Set `gradients` from `grad_out`, the loss's gradient at the last `forward`'s `out`.
 
     :param deltas: room the size of a row of `activations`
     """
-    width, add = np.int64(WIDTH), np.int64(ADD)
     for k in range(len(gradients)):
         gradients[k] = 0
     for i in range(len(images)):
@@ -133,18 +145,18 @@ def backward(
             for k in range(len(layer.patches) * n_filters):
                 delta[k] *= F(y[k] > 0)
             grad_bias = grad_weights[depth * n_filters :]
-            matrix = delta[: len(layer.patches) * n_filters].reshape(-1, n_filters)
-            for position in range(len(matrix)):
+            for position in range(len(layer.patches)):
+                of_position = delta[position * n_filters :]
                 for j in range(n_filters):
-                    grad_bias[j] += matrix[position, j]
+                    grad_bias[j] += of_position[j]
             for column in range(0, n_filters, WIDTH):
                 multiply_panel(
                     x, layer.entries, layer.patches, delta[column:], n_filters, grad_weights[column:], layer.entry_rows,
-                    width, add, layer.bias, NO_FLOOR,
+                    WIDTH, ADD, layer.bias, NO_FLOOR,
                 )  # fmt: skip
             # Each run of WIDTH entries lies within one pixel's channels.
             for entry in range(0, depth if index else 0, WIDTH):
                 multiply_panel(
-                    delta, layer.position_rows, layer.filters, layer.entry_panels[entry * n_filters :], width,
-                    deltas[layer.start + layer.entries[entry] :], layer.patches, width, add, layer.bias, NO_FLOOR,
+                    delta, layer.position_rows, layer.filters, layer.entry_panels[entry * n_filters :], WIDTH,
+                    deltas[layer.start + layer.entries[entry] :], layer.patches, WIDTH, ADD, layer.bias, NO_FLOOR,
                 )  # fmt: skip

@@ -8,7 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl_zoo.engine.jit import F, kernel
+from rl_zoo.engine.jit import (
+    F,
+    Indices,
+    Matrix,
+    Vector,
+    inline,
+    inner_kernel,
+    kernel,
+)
 
 CATEGORICAL, GAUSSIAN, STATE_DEPENDENT = range(3)
 
@@ -21,15 +29,15 @@ class Head(NamedTuple):
     """The kind of action distribution, and its parameters."""
 
     kind: int
-    sizes: np.ndarray  # Categorical: the number of choices in each action dimension.
-    log_std: np.ndarray  # (1, actions); with gSDE (latent, actions) or (latent, 1).
-    log_std_gradient: np.ndarray
+    sizes: Indices  # Categorical: the number of choices in each action dimension.
+    log_std: Matrix  # (1, actions); with gSDE (latent, actions) or (latent, 1).
+    log_std_gradient: Matrix
     use_expln: bool
     squash: bool
 
 
 @kernel
-def noise_scales(head: Head, n_actions: int) -> np.ndarray:
+def noise_scales(head: Head, n_actions: int) -> Matrix:
     """The (actions, rows of log_std) standard deviations."""
     rows, columns = head.log_std.shape
     std = np.empty((n_actions, rows), F)
@@ -41,7 +49,7 @@ def noise_scales(head: Head, n_actions: int) -> np.ndarray:
 
 
 @kernel
-def set_log_std_gradient(head: Head, std: np.ndarray, grad_std: np.ndarray) -> None:
+def set_log_std_gradient(head: Head, std: Matrix, grad_std: Matrix) -> None:
     """From the loss's gradient at the result of `noise_scales`."""
     rows, columns = head.log_std.shape
     for h in range(rows):
@@ -53,8 +61,8 @@ def set_log_std_gradient(head: Head, std: np.ndarray, grad_std: np.ndarray) -> N
             head.log_std_gradient[h, d % columns] += grad_std[d, h] * slope
 
 
-@kernel
-def _variances(head: Head, latent: np.ndarray, std: np.ndarray) -> np.ndarray:
+@inner_kernel
+def _variances(head: Head, latent: Matrix, std: Matrix) -> Matrix:
     variance = np.empty((latent.shape[0], std.shape[0]), F)
     for i in range(latent.shape[0]):
         for d in range(std.shape[0]):
@@ -70,7 +78,7 @@ def _variances(head: Head, latent: np.ndarray, std: np.ndarray) -> np.ndarray:
     return variance
 
 
-@kernel
+@inline
 def _unsquashed(action: np.float32) -> np.float32:
     return F(math.atanh(min(max(action, -BELOW_ONE), BELOW_ONE)))
 
@@ -78,14 +86,14 @@ def _unsquashed(action: np.float32) -> np.float32:
 class Distribution(NamedTuple):
     """The distributions of a batch."""
 
-    centre: np.ndarray  # Categorical: log-probabilities. Gaussian: means.
-    spread: np.ndarray  # Categorical: probabilities. Gaussian: variances.
-    latent: np.ndarray
-    std: np.ndarray
+    centre: Matrix  # Categorical: log-probabilities. Gaussian: means.
+    spread: Matrix  # Categorical: probabilities. Gaussian: variances.
+    latent: Matrix
+    std: Matrix
 
 
-@kernel
-def distribution(head: Head, outputs: np.ndarray, latent: np.ndarray) -> Distribution:
+@inner_kernel
+def distribution(head: Head, outputs: Matrix, latent: Matrix) -> Distribution:
     """Read the actor's outputs, which it overwrites."""
     if head.kind != CATEGORICAL:
         std = noise_scales(head, outputs.shape[1])
@@ -109,8 +117,8 @@ def distribution(head: Head, outputs: np.ndarray, latent: np.ndarray) -> Distrib
     return Distribution(outputs, probabilities, latent, head.log_std)
 
 
-@kernel
-def choose(head: Head, batch: Distribution, noise: np.ndarray, deterministic: bool, actions: np.ndarray) -> None:
+@inner_kernel
+def choose(head: Head, batch: Distribution, noise: Matrix, deterministic: bool, actions: Matrix) -> None:
     """Fill `actions` with the modes, or with samples.
 
     :param noise: a row per sample: a uniform number per categorical dimension, a standard normal one per Gaussian
@@ -140,10 +148,8 @@ def choose(head: Head, batch: Distribution, noise: np.ndarray, deterministic: bo
             actions[i, d] = math.tanh(action) if head.squash else action
 
 
-@kernel
-def evaluate(
-    head: Head, batch: Distribution, actions: np.ndarray, log_probs: np.ndarray, entropies: np.ndarray
-) -> None:
+@inner_kernel
+def evaluate(head: Head, batch: Distribution, actions: Matrix, log_probs: Vector, entropies: Vector) -> None:
     """Fill `log_probs` and `entropies`. A squashed Gaussian has no formula for entropy, so SB3 takes -log_prob."""
     centre, spread = batch.centre, batch.spread
     for i in range(actions.shape[0]):
@@ -165,13 +171,12 @@ def evaluate(
         entropies[i] = -log_prob if head.squash else entropy
 
 
-@kernel
+@inner_kernel
 def distribution_backward(
-    head: Head, batch: Distribution, actions: np.ndarray, grad_log_prob: np.ndarray, grad_entropy: np.float32
-) -> np.ndarray:
-    """From the loss's gradient at each log-probability and entropy, set log_std's and return the actor's delta."""
+    head: Head, batch: Distribution, actions: Matrix, grad_log_prob: Vector, grad_entropy: F, delta: Matrix
+) -> None:
+    """From the loss's gradient at each log-probability and entropy, set log_std's, and `delta`, that at `outputs`."""
     centre, spread, latent, std = batch
-    delta = np.empty(centre.shape, F)
     if head.kind == CATEGORICAL:
         for i in range(actions.shape[0]):
             start = 0
@@ -183,9 +188,12 @@ def distribution_backward(
                     delta[i, j] = -spread[i, j] * (grad_log_prob[i] + grad_entropy * (centre[i, j] + entropy))
                 delta[i, start + int(actions[i, d])] += grad_log_prob[i]
                 start += head.sizes[d]
-        return delta
+        return
 
-    grad_std_squared = np.zeros(std.shape, F)
+    grad_std_squared = np.empty(std.shape, F)
+    for d in range(std.shape[0]):
+        for h in range(std.shape[1]):
+            grad_std_squared[d, h] = 0
     for i in range(actions.shape[0]):
         weight, entropy_weight = (
             (grad_log_prob[i] - grad_entropy, F(0)) if head.squash else (grad_log_prob[i], grad_entropy)
@@ -204,4 +212,3 @@ def distribution_backward(
         for h in range(std.shape[1]):
             grad_std_squared[d, h] *= 2 * std[d, h]
     set_log_std_gradient(head, std, grad_std_squared)
-    return delta

@@ -1,14 +1,10 @@
 """gSDE as SAC uses it (Raffin et al. 2021): the gradient flows through the noise, and into the features."""
 
-import numpy as np
-
-from rl_zoo.engine.jit import F, kernel
+from rl_zoo.engine.jit import F, Matrix, kernel
 
 
 @kernel
-def noise_and_variance(
-    latent: np.ndarray, std: np.ndarray, draws: np.ndarray, noise: np.ndarray, variance: np.ndarray
-) -> None:
+def noise_and_variance(latent: Matrix, std: Matrix, draws: Matrix, noise: Matrix, variance: Matrix) -> None:
     """Fill the (batch, actions) results. `std` and the standard normal `draws` are (actions, features)."""
     for i in range(len(latent)):
         for d in range(len(std)):
@@ -22,8 +18,8 @@ def noise_and_variance(
 
 @kernel
 def noise_backward(
-    latent: np.ndarray, std: np.ndarray, draws: np.ndarray, grad_noise: np.ndarray, grad_variance: np.ndarray,
-    grad_latent: np.ndarray, grad_std: np.ndarray,
+    latent: Matrix, std: Matrix, draws: Matrix, grad_noise: Matrix, grad_variance: Matrix,
+    grad_latent: Matrix, grad_std: Matrix,
 ) -> None:  # fmt: skip
     """From the loss's gradients at those results, add to `grad_latent` and `grad_std`."""
     for i in range(len(latent)):

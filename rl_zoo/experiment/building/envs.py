@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -123,7 +124,8 @@ def check_env(config: RunConfig, env: VecEnv) -> None:
         raise ConfigError(f"{config.algo} can't choose the {kind} actions of {config.env_name}. {advice}")
     check_spaces(config, env)
     policy = str(config.hyperparams.get("policy", "")).lower()
-    if "." not in policy and isinstance(observations, spaces.Dict) != policy.startswith("multiinput"):
+    fits_any = "." in policy or policy in map(str.lower, spec.more_policies)
+    if not fits_any and isinstance(observations, spaces.Dict) != policy.startswith("multiinput"):
         fitting_policy = spec.default_policy(observations)
         advice = (
             f"Use {fitting_policy}, or remove the key."
@@ -153,16 +155,21 @@ def offers_unused_masks(config: RunConfig, env: VecEnv) -> bool:
     """Whether an env that was just reset has masks that the algorithm could use, and the config is silent on them."""
     keys = config.hyperparams.keys()
     rivals = any(config.hyperparams.get(key) for key in ("replay_buffer_class", "optimize_memory_usage"))
-    if "action_masks" not in algorithm_of(config).extra_keys or "action_masks" in keys or rivals:
+    spec = algorithm_of(config)
+    if not (spec.replays and "action_masks" in spec.extra_keys) or "action_masks" in keys or rivals:
         return False
     return np.shape(_first_mask(env)) == (env.action_space.n,)  # type: ignore[attr-defined]
 
 
 def check_masks(config: RunConfig, env: VecEnv) -> None:
     """Of an env that was just reset."""
-    if not (uses_masks(config) and algorithm_of(config).replays):
+    if not (uses_masks(config) and "action_masks" in algorithm_of(config).extra_keys):
         return
-    if (shape := np.shape(_first_mask(env))) != (env.action_space.n,):  # type: ignore[attr-defined]
+    if not isinstance(env.action_space, spaces.Discrete | spaces.MultiDiscrete):
+        raise config.error(
+            "action_masks", f"action_masks: {config.env_name} has no discrete actions to mask. Remove it."
+        )
+    if math.prod(shape := np.shape(_first_mask(env))) != spaces.flatdim(env.action_space):
         raise config.error(
             "action_masks",
             f"action_masks: the mask has shape {shape}, and needs one entry for each of {env.action_space}.",

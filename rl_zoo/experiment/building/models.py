@@ -40,11 +40,17 @@ _ACTING_KEYS = ("policy", "policy_kwargs", "use_sde", "action_masks", "explorati
 
 def policy_class(config: RunConfig) -> Any:
     name, aliases = config.hyperparams["policy"], algorithm_of(config).stock_class().policy_aliases
+    aliases = {**algorithm_of(config).more_policies, **aliases}
+    # As in SBX, these arguments are enough to ask for DroQ's critics.
+    is_droq = config.hyperparams.get("policy_kwargs", {}).keys() & {"dropout_rate", "layer_norm"}
+    if is_droq and name.lower() in ("mlppolicy", "multiinputpolicy") and "DroQPolicy" in aliases:
+        name = "DroQPolicy"
     by_lower = {alias.lower(): policy for alias, policy in aliases.items()}
     with as_config_error(config, "policy"):
         if "." not in name and name.lower() not in by_lower:
             raise BadValue(f"{config.algo} has no policy '{name}'. Use {', '.join(aliases)}, or a dotted path.")
-        return by_lower.get(name.lower()) or import_object(name)
+        found = by_lower.get(name.lower(), name)
+        return import_object(found) if isinstance(found, str) else found
 
 
 def _arguments(config: RunConfig, env: VecEnv) -> dict[str, Any]:
@@ -152,7 +158,7 @@ def _compiler_may_fail() -> Iterator[None]:
         raise _NotCovered(f"compiling failed ({describe(error)[:160]})") from None
 
 
-def _compiled_model(config: RunConfig, build: Callable[[], Any]) -> Any:
+def _compiled_model(config: RunConfig, build: Callable[[], Any], leads: bool) -> Any:
     spec = algorithm_of(config)
     if spec.compiled is None:
         raise _NotCovered(f"{config.algo} has no compiled version")
@@ -163,8 +169,7 @@ def _compiled_model(config: RunConfig, build: Callable[[], Any]) -> Any:
     # Only a built model can tell whether the kernels cover it.
     model = build()
     with _compiler_may_fail():
-        if (reason := model.why_not_compiled()) is None:
-            model.compile()
+        if (reason := model.why_not_compiled() or model.compile(config.say if leads else lambda _: None)) is None:
             return model
     raise _NotCovered(reason)
 
@@ -198,7 +203,7 @@ def make_model(
 
     if config.engine != "sb3":
         try:
-            return _compiled_model(config, lambda: build(is_compiled=True))
+            return _compiled_model(config, lambda: build(is_compiled=True), leads)
         except _NotCovered as reason:
             if config.engine == "compiled":
                 raise ConfigError(f"--engine compiled can't be used: {reason}. Use --engine auto.") from None

@@ -3,8 +3,9 @@
 The model stays an ordinary SB3 model: torch reads and saves the very memory that the kernels write.
 """
 
+import contextlib
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,11 @@ from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
+from rl_zoo.algos.compiled.tracing.builder import Unreadable, array_of
+from rl_zoo.algos.compiled.tracing.network import TracedNetwork
+from rl_zoo.algos.compiled.tracing.torch_layer import in_modes, modes_of
 from rl_zoo.engine import optimizers
 from rl_zoo.engine.jit import aligned_zeros, padded
-from rl_zoo.engine.nn import mlp
 from rl_zoo.engine.thread_pool import SINGLE_THREAD, ThreadPool
 
 _KINDS: dict[type, int] = {
@@ -24,7 +27,6 @@ _KINDS: dict[type, int] = {
     torch.optim.RMSprop: optimizers.RMSPROP,
     RMSpropTFLike: optimizers.RMSPROP_TF,
 }
-_ACTIVATIONS: dict[type, int] = {nn.Tanh: mlp.TANH, nn.ReLU: mlp.RELU}
 # The flat weights that each first parameter was last put in.
 _FLAT_WEIGHTS: Any = WeakIdKeyDictionary()
 
@@ -45,11 +47,12 @@ def why_not_optimizer(optimizer: torch.optim.Optimizer, parameters: Iterable[tor
     return None
 
 
-def why_not_layers(modules: Iterable[nn.Module]) -> str | None:
-    for module in modules:
-        if type(module) is not nn.Linear and type(module) not in _ACTIVATIONS:
-            return f"the activation {type(module).__name__} is not tanh or ReLU"
-    return None
+@contextlib.contextmanager
+def in_mode(policy: Any, *, training: bool) -> Iterator[None]:
+    """As SB3 has the policy for an update, or for acting."""
+    with in_modes(modes_of(policy)):
+        policy.set_training_mode(training)
+        yield
 
 
 def _adopt(view: np.ndarray, value: Any) -> torch.Tensor:
@@ -58,31 +61,24 @@ def _adopt(view: np.ndarray, value: Any) -> torch.Tensor:
     return torch.from_numpy(view)
 
 
-class FlatWeights:
-    """Parameters that nothing trains, such as a target network's. The same shapes get the same layout."""
+class FlatParameters:
+    """The parameters of one optimiser, with their gradients and moments."""
 
-    def __init__(self, parameters: Iterable[torch.Tensor]) -> None:
-        self.parameters = list(parameters)
+    def __init__(self, optimizer: torch.optim.Optimizer) -> None:
+        self.parameters = list(optimizer.param_groups[0]["params"])
         starts = np.cumsum([0, *(padded(parameter.numel()) for parameter in self.parameters)])
         self.offsets = {parameter: int(start) for parameter, start in zip(self.parameters, starts, strict=False)}
-        self.ends, self.gradients = starts[1:].astype(np.int64), aligned_zeros(0)
+        self.ends = starts[1:].astype(np.int64)
         # Weights that are in place stay there, as a user's code may hold views of them, such as a `state_dict`.
         self.weights = _FLAT_WEIGHTS.get(self.parameters[0], aligned_zeros(0))
         if len(self.weights) != starts[-1] or not all(map(self._is_in_place, self.parameters)):
             self.weights = _FLAT_WEIGHTS[self.parameters[0]] = aligned_zeros(int(starts[-1]))
             for parameter in self.parameters:
                 parameter.data = _adopt(self.view(self.weights, parameter), parameter.data)
-        self._addresses = self._current_addresses()
+        self._adopt_state(optimizer)
 
     def _is_in_place(self, parameter: torch.Tensor) -> bool:
         return parameter.is_contiguous() and parameter.data_ptr() == self.view(self.weights, parameter).ctypes.data
-
-    def _current_addresses(self) -> list[int]:
-        return [parameter.requires_grad and parameter.data_ptr() for parameter in self.parameters]
-
-    def is_bound(self) -> bool:
-        """False once loading, or a user's callback, has replaced or frozen something."""
-        return self._current_addresses() == self._addresses
 
     def view(self, flat: np.ndarray, parameter: torch.Tensor) -> np.ndarray:
         start = self.offsets[parameter]
@@ -91,22 +87,12 @@ class FlatWeights:
     def with_gradient(self, parameter: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
         return np.atleast_2d(self.view(self.weights, parameter), self.view(self.gradients, parameter))
 
-    def mlp(self, modules: Iterable[nn.Module], capacity: int) -> mlp.Mlp:
-        modules = list(modules)
-        layers = [
-            (module.in_features, module.out_features, self.offsets[module.weight], self.offsets[module.bias])
-            for module in modules
-            if isinstance(module, nn.Linear)
-        ]
-        activation = _ACTIVATIONS[type(modules[1])] if len(modules) > 1 else mlp.TANH
-        return mlp.make_mlp(self.weights, self.gradients, layers, activation, len(modules) - len(layers), capacity)
+    def gradient_of(self, weights: np.ndarray) -> np.ndarray | None:
+        """Flat, and None if those are not among these weights."""
+        start = (weights.ctypes.data - self.weights.ctypes.data) // 4
+        return self.gradients[start : start + weights.size] if 0 <= start < len(self.weights) else None
 
-
-class FlatParameters(FlatWeights):
-    """The parameters of one optimiser, with their gradients and moments."""
-
-    def __init__(self, optimizer: torch.optim.Optimizer) -> None:
-        super().__init__(optimizer.param_groups[0]["params"])
+    def _adopt_state(self, optimizer: torch.optim.Optimizer) -> None:
         self.torch_optimizer = optimizer
         self.gradients, mean, square = (aligned_zeros(len(self.weights)) for _ in range(3))
         kind = _KINDS[type(optimizer)]
@@ -146,7 +132,7 @@ class FlatParameters(FlatWeights):
         self._is_shared = True
 
     def is_bound_to(self, optimizer: torch.optim.Optimizer) -> bool:
-        return optimizer is self.torch_optimizer and optimizer.state is self._state and self.is_bound()
+        return optimizer is self.torch_optimizer and optimizer.state is self._state
 
     def optimizer(self) -> optimizers.Optimizer:
         """The kernels' optimiser, with the settings that torch's has now."""
@@ -155,25 +141,67 @@ class FlatParameters(FlatWeights):
         self._optimizer.settings[:] = (group["lr"], *decays, group["eps"], group["weight_decay"])
         return self._optimizer
 
-    def compile(self) -> None:
-        """Compile or load the kernels that change weights, and change none."""
-        none = self.weights[:0]
-        idle = self.optimizer()._replace(weights=none, gradients=none, steps=np.zeros(1, np.float32))
-        optimizers.step(idle, 1.0)
-        optimizers.polyak_update(none, none, 1.0)
+
+class Target:
+    """A target network, which follows another."""
+
+    def __init__(self, target: nn.Module, online: nn.Module) -> None:
+        self.weights = self._pairs(target.parameters(), online.parameters())
+        # SB3 knows the running statistics by their names, and copies them.
+        running = ([part for name, part in net.named_buffers() if "running_" in name] for net in (target, online))
+        self.statistics = self._pairs(*running)
+
+    @staticmethod
+    def _pairs(targets: Iterable[torch.Tensor], sources: Iterable[torch.Tensor]) -> np.ndarray:
+        rows = []
+        for target, source in zip(targets, sources, strict=True):
+            if target.shape != source.shape or target.dtype != torch.float32:
+                raise Unreadable("a target network differs from the one that it follows")
+            rows.append((array_of(target).ctypes.data, array_of(source).ctypes.data, target.numel()))
+        return np.array(rows, np.int64).reshape(-1, 3)
+
+    def update(self, tau: float) -> None:
+        optimizers.polyak_update(self.weights, float(tau))
+        if len(self.statistics):
+            optimizers.polyak_update(self.statistics, 1.0)
 
 
 class BoundNetworks:
     """A model's networks as the kernels see them, for batches of up to `capacity` rows."""
 
-    capacity: int
-    # In the order of the model's `_optimizers()`.
-    trained: list[FlatParameters]
-    targets: Sequence[FlatWeights] = ()
+    def __init__(self, model: Any, capacity: int) -> None:
+        self.policy, self.capacity = model.policy, capacity
+        self.trained = [FlatParameters(optimizer) for optimizer in model._optimizers()]
+        self.networks: list[TracedNetwork] = []
+        own = [parameter for part in self.trained for parameter in part.parameters]
+        self._tensors = list({id(part): part for part in (*model.policy.parameters(), *own)}.values())
+        self._addresses = self._current_addresses()
+
+    def trace(self, *arguments: Any, **options: Any) -> TracedNetwork:
+        self.networks.append(TracedNetwork(*arguments, **options))
+        return self.networks[-1]
+
+    def finish(self) -> None:
+        """Once all the networks are traced."""
+        self._probes = [probe for network in self.networks for probe in network.probes]
+        self._settings = [probe() for probe in self._probes]
+
+    def _current_addresses(self) -> list[int]:
+        return [parameter.requires_grad and parameter.data_ptr() for parameter in self._tensors]
 
     def is_bound_to(self, model: Any) -> bool:
+        """False once loading has replaced or frozen something."""
         is_trained = all(map(FlatParameters.is_bound_to, self.trained, model._optimizers()))
-        return is_trained and all(map(FlatWeights.is_bound, self.targets))
+        return is_trained and self._current_addresses() == self._addresses
+
+    def has_same_settings(self) -> bool:
+        """Whether the Python values that the traces took for constants are still the same."""
+        return [probe() for probe in self._probes] == self._settings
+
+    def left_to_torch(self) -> list[str]:
+        """The names of the modules that torch runs."""
+        modules = {layer.module for network in self.networks for layer in network.torch_layers}
+        return [name for name, module in self.policy.named_modules() if module in modules]
 
 
 def clip_and_step(

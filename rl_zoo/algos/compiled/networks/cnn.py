@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 import torch
 from stable_baselines3.common.torch_layers import NatureCNN
+from torch import Tensor, nn
 
-from rl_zoo.algos.compiled.networks.binding import FlatWeights
+from rl_zoo.algos.compiled.networks.binding import FlatParameters
 from rl_zoo.algos.compiled.networks.features import VectorFeatures
+from rl_zoo.algos.compiled.tracing.builder import array_of
+from rl_zoo.algos.compiled.tracing.network import N_EXAMPLES
 from rl_zoo.engine.jit import aligned_zeros
 from rl_zoo.engine.linalg.matmul import ALL_LIVE, matmul
 from rl_zoo.engine.nn import convolution
@@ -15,18 +18,21 @@ from rl_zoo.engine.thread_pool import ThreadPool
 
 # Waking a thread takes about as long as one image does.
 _IMAGES_PER_THREAD = 2
+KERNELS = (convolution.forward, convolution.backward, matmul)
 
 
 class CnnFeatures:
+    """Runs before the traced network, whose inputs are the CNN's features."""
+
     has_weights = True
 
-    def __init__(self, network: Any, parameters: FlatWeights, capacity: int) -> None:
+    def __init__(self, network: Any, parameters: FlatParameters, capacity: int) -> None:
         extractor, shape = network.features_extractor, network.observation_space.shape
         self.shape, self.n_inputs = shape, int(np.prod(shape))
         self.pool = ThreadPool(torch.get_num_threads())
         self.parameters = parameters
         self.convolutions, self.linear = list(extractor.cnn[:-1:2]), extractor.linear[0]
-        weights = [self._views(parameters.weights, module) for module in (*self.convolutions, self.linear)]
+        weights = [(array_of(module.weight), array_of(module.bias)) for module in (*self.convolutions, self.linear)]
         self.matrix, self.bias = weights.pop()
         self.filters = [filters for filters, _ in weights]
         self.packed = [np.full_like(filters, np.nan) for filters in self.filters]
@@ -43,9 +49,11 @@ class CnnFeatures:
     def _views(self, flat: np.ndarray, module: Any) -> tuple[np.ndarray, np.ndarray]:
         return self.parameters.view(flat, module.weight), self.parameters.view(flat, module.bias)
 
-    def blank(self) -> np.ndarray:
-        """A batch of one observation."""
-        return np.zeros((1, *self.shape), np.uint8)
+    def examples(self) -> np.ndarray:
+        return np.random.default_rng(0).random((N_EXAMPLES, len(self.bias)), np.float32)
+
+    def extract(self, extractor: nn.Module, rows: Tensor) -> Tensor:
+        return rows
 
     def _repack_if_changed(self) -> None:
         # A callback or a load may write to the weights at any time, and comparing is far quicker than packing.
@@ -102,7 +110,7 @@ class CnnFeatures:
         convolution.unpack_gradients(self.layers, self.sums[: len(self.batch_slices)].sum(axis=0), targets)
 
 
-def make_features(network: Any, parameters: FlatWeights, capacity: int) -> Any:
+def make_features(network: Any, parameters: FlatParameters, capacity: int) -> Any:
     """A CnnFeatures or VectorFeatures, whichever does the work of the network's features extractor."""
     is_cnn = type(network.features_extractor) is NatureCNN
     return CnnFeatures(network, parameters, capacity) if is_cnn else VectorFeatures(network, capacity)

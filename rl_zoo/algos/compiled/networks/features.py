@@ -1,24 +1,35 @@
 """Observations as the float32 rows that a policy's networks take."""
 
+import copy
+import math
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3.common.policies import BaseModel
 from stable_baselines3.common.preprocessing import get_flattened_obs_dim, is_image_space
-from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, NatureCNN
-from torch import nn
+from stable_baselines3.common.torch_layers import NatureCNN
+from torch import Tensor, nn
 
-from rl_zoo.core.spaces import map_parts
+from rl_zoo.algos.compiled.tracing.network import N_EXAMPLES
+from rl_zoo.algos.compiled.watch import REPLACED
+from rl_zoo.core.libraries import is_library
+from rl_zoo.core.spaces import map_parts, parts_of
 from rl_zoo.engine.jit import aligned_zeros
 from rl_zoo.engine.linalg.tiles import TILES_ARE_FAST
 from rl_zoo.engine.thread_pool import SINGLE_THREAD
+
+# Beyond this many numbers, torch's convolutions take most of the time whatever runs the rest.
+_SMALL_IMAGE = 1024
 
 
 def why_not_own_policy(model: Any) -> str | None:
     if model.device.type != "cpu":
         return f"the device is {model.device.type}"
-    if type(model.policy) not in model.policy_aliases.values():
-        return f"the policy is {type(model.policy).__name__}, not one of SB3's own"
+    for network in [part for part in model.policy.modules() if isinstance(part, BaseModel)]:
+        for kind in type(network).__mro__:
+            if not is_library(kind.__module__) and (own := vars(kind).keys() & {*REPLACED, "_process_sequence"}):
+                return f"{kind.__name__} has its own {min(own)}"
     return None
 
 
@@ -27,14 +38,25 @@ def why_not_features(network: Any, *, supports_cnn: bool) -> str | None:
     extractor = network.features_extractor
     if type(extractor) is NatureCNN:
         if not supports_cnn:
-            return "only a2c, ppo, maskable_ppo, dqn and qrdqn have a compiled CNN"
+            return "only the PPOs, a2c, dqn and qrdqn have a compiled CNN"
         if not (network.normalize_images and is_image_space(network.observation_space)):
             return "the CNN's images are not bytes"
         return None if TILES_ARE_FAST else "the compiled CNN needs a processor with AVX2"
-    if type(extractor) is CombinedExtractor:
-        is_flat = all(type(part) is nn.Flatten for part in extractor.extractors.values())
-        return None if is_flat else "the Dict observations hold an image"
-    return None if type(extractor) is FlattenExtractor else "the policy has its own features extractor"
+    parts = parts_of(network.observation_space)
+    has_image = any(len(part.shape) > 2 and math.prod(part.shape) > _SMALL_IMAGE for part in parts.values())
+    if not has_image or not list(extractor.parameters()):
+        return None
+    return (
+        "the images have a features extractor of their own" if None in parts else "the Dict observations hold an image"
+    )
+
+
+def _examples(space: Any) -> np.ndarray:
+    if np.issubdtype(space.dtype, np.floating):
+        return np.asarray(np.random.default_rng(0).normal(size=(N_EXAMPLES, *space.shape)).clip(space.low, space.high))
+    space = copy.deepcopy(space)
+    space.seed(0)
+    return np.array([space.sample() for _ in range(N_EXAMPLES)])
 
 
 def batch_length(observations: Any, space: spaces.Space[Any]) -> int:
@@ -47,7 +69,7 @@ def batch_length(observations: Any, space: spaces.Space[Any]) -> int:
 
 
 class VectorFeatures:
-    """What FlattenExtractor and CombinedExtractor do: vectors are flattened, and categories become one-hot."""
+    """SB3's preprocessing, with all the parts side by side: categories become one-hot, and images are scaled."""
 
     has_weights = False
     pool = SINGLE_THREAD
@@ -66,9 +88,17 @@ class VectorFeatures:
             start += size
         self.n_inputs, self.rows = start, aligned_zeros(capacity, start)
 
-    def blank(self) -> Any:
-        """A batch of one observation."""
-        return map_parts(lambda part: np.zeros((1, *part.shape), part.dtype), self.space)
+    def examples(self) -> np.ndarray:
+        return self(map_parts(_examples, self.space), aligned_zeros(N_EXAMPLES, self.n_inputs))
+
+    def extract(self, extractor: nn.Module, rows: Tensor) -> Tensor:
+        """In a trace: give the extractor these rows in the shapes that SB3 would."""
+        parts, declared = {}, parts_of(self.space)
+        for key, columns, _, _ in self.parts:
+            space = declared[key]
+            shape = (-1,) if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) else space.shape
+            parts[key] = rows[:, columns].reshape(len(rows), *shape)
+        return extractor(parts.get(None, parts))  # type: ignore[no-any-return]
 
     def __call__(self, observations: Any, out: np.ndarray | None = None) -> np.ndarray:
         """Without `out`, the result lives here, until the next call."""

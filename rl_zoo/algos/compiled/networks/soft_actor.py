@@ -1,14 +1,14 @@
-"""The actor of SAC and TQC on the compiled engine: a Gaussian squashed by tanh, with plain noise or gSDE."""
+"""The actor of SAC, TQC and CrossQ on the compiled engine: a Gaussian squashed by tanh, with plain noise or gSDE."""
 
-import math
 from typing import Any
 
 import numpy as np
 import torch
 from stable_baselines3.sac.policies import LOG_STD_MAX, LOG_STD_MIN
+from torch import Tensor
 
-from rl_zoo.algos.compiled.networks.binding import FlatParameters
-from rl_zoo.engine.nn import distributions, mlp
+from rl_zoo.algos.compiled.networks.critics import ActorAndCritics
+from rl_zoo.engine.nn import distributions
 from rl_zoo.engine.nn.distributions import BELOW_ONE, EPSILON, LOG_2PI, STATE_DEPENDENT, Head
 from rl_zoo.engine.nn.state_noise import noise_and_variance, noise_backward
 
@@ -20,25 +20,28 @@ def _squashing(actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class SoftActor:
-    """`draw_noise` takes from torch's generator what SB3 would, so both engines follow one stream."""
+    """The actor in its present mode. It takes from torch's generator what SB3 would, so both engines follow one stream.
 
-    targets = ()
+    :param learns: whether it has a backward pass
+    """
 
-    def __init__(self, model: Any, capacity: int) -> None:
-        self.module = actor = model.actor
-        self.parameters = FlatParameters(actor.optimizer)
-        self.temperature = model.ent_coef_optimizer and FlatParameters(model.ent_coef_optimizer)
-        self.trained = [self.parameters, *([self.temperature] if self.temperature else [])]
-        self.trunk = self.parameters.mlp(actor.latent_pi, capacity)
-        mean_layer = actor.mu[0] if isinstance(actor.mu, torch.nn.Sequential) else actor.mu
-        self.mean = self.parameters.mlp([mean_layer], capacity)
-        self.n_actions = int(self.mean.layers[0, 1])
+    def __init__(self, bound: ActorAndCritics, module: Any, *, learns: bool) -> None:
+        def forward(rows: Tensor) -> tuple[Tensor, Tensor]:
+            return self._heads(module.latent_pi(bound.features.extract(module.features_extractor, rows)))
 
-    def _unbounded_means(self, features: np.ndarray) -> np.ndarray:
-        self.features, self.latent = features, mlp.forward(self.trunk, features)
-        return mlp.forward(self.mean, self.latent)
+        self.module, gradient_of = module, bound.actor_parameters.gradient_of if learns else None
+        self.network = bound.trace(module, forward, bound.examples, bound.capacity, gradient_of)
+        self.n_actions = self.network.graph.outputs[0].width
 
-    def sample(self, features: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _heads(self, latent: Tensor) -> tuple[Tensor, Tensor]:
+        """The means, and what their noise is made from."""
+        raise NotImplementedError
+
+    def draw_noise(self) -> Any:
+        """What all the samples of one update share."""
+        return None
+
+    def sample(self, features: np.ndarray, noise: Any) -> tuple[np.ndarray, np.ndarray]:
         """Actions, and a column of their log-probabilities."""
         raise NotImplementedError
 
@@ -48,67 +51,54 @@ class SoftActor:
 
 
 class GaussianActor(SoftActor):
-    def __init__(self, model: Any, capacity: int) -> None:
-        super().__init__(model, capacity)
-        self.log_std = self.parameters.mlp([model.actor.log_std], capacity)
-
-    def draw_noise(self, n: int) -> tuple[np.ndarray, np.ndarray]:
-        """For the observations of a batch, and for its next observations."""
-        return torch.randn(n, self.n_actions).numpy(), torch.randn(n, self.n_actions).numpy()
+    def _heads(self, latent: Tensor) -> tuple[Tensor, Tensor]:
+        return self.module.mu(latent), self.module.log_std(latent)
 
     def act(self, features: np.ndarray, deterministic: bool) -> np.ndarray:
-        if deterministic:
-            return np.asarray(np.tanh(self._unbounded_means(features)))
-        return self.sample(features, torch.randn(len(features), self.n_actions).numpy())[0]
+        return np.asarray(np.tanh(self.network(features)[0])) if deterministic else self.sample(features, None)[0]
 
-    def sample(self, features: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        means, unbounded = self._unbounded_means(features), mlp.forward(self.log_std, self.latent)
+    def sample(self, features: np.ndarray, noise: None) -> tuple[np.ndarray, np.ndarray]:
+        means, unbounded = self.network(features)
+        draws = torch.randn(means.shape).numpy()
         log_std = np.minimum(np.maximum(unbounded, LOG_STD_MIN), LOG_STD_MAX)
-        self.is_inside, self.offsets = log_std == unbounded, np.exp(log_std) * noise
+        self.is_inside, self.offsets = log_std == unbounded, np.exp(log_std) * draws
         self.actions = np.tanh(means + self.offsets)
         squashing, self.squashing_slope = _squashing(self.actions)
-        return self.actions, (squashing - 0.5 * noise * noise - log_std - LOG_2PI / 2).sum(axis=1, keepdims=True)
+        return self.actions, (squashing - 0.5 * draws * draws - log_std - LOG_2PI / 2).sum(axis=1, keepdims=True)
 
     def backward(self, grad_actions: np.ndarray, grad_log_prob: float) -> None:
-        grad_means = np.ascontiguousarray(grad_actions * (1 - self.actions**2) + grad_log_prob * self.squashing_slope)
-        grad_log_std = (grad_means * self.offsets - grad_log_prob) * self.is_inside
-        grad_latent = mlp.backward(self.mean, self.latent, grad_means, True, True)
-        grad_latent += mlp.backward(self.log_std, self.latent, grad_log_std, True, True)
-        mlp.backward(self.trunk, self.features, grad_latent, True, False)
-
-    def compile(self, features: np.ndarray) -> None:
-        self.act(features, True)
+        grad_means = grad_actions * (1 - self.actions**2) + grad_log_prob * self.squashing_slope
+        self.network.backward(grad_means, (grad_means * self.offsets - grad_log_prob) * self.is_inside)
 
 
 class StateNoiseActor(SoftActor):
-    def __init__(self, model: Any, capacity: int) -> None:
-        super().__init__(model, capacity)
-        log_std = self.parameters.with_gradient(model.actor.log_std)
-        self.head = Head(STATE_DEPENDENT, np.zeros(0, np.int64), *log_std, bool(model.actor.use_expln), True)
-        self.bound = model.actor.clip_mean if model.actor.clip_mean > 0 else math.inf
+    kernels = (noise_and_variance, noise_backward, distributions.noise_scales, distributions.set_log_std_gradient)
 
-    def draw_noise(self, n: int) -> tuple[np.ndarray, np.ndarray]:
+    def __init__(self, bound: ActorAndCritics, module: Any, *, learns: bool) -> None:
+        super().__init__(bound, module, learns=learns)
+        log_std = bound.actor_parameters.with_gradient(module.log_std)
+        self.head = Head(STATE_DEPENDENT, np.zeros(0, np.int64), *log_std, bool(module.use_expln), True)
+
+    def _heads(self, latent: Tensor) -> tuple[Tensor, Tensor]:
+        return self.module.mu(latent), latent
+
+    def draw_noise(self) -> np.ndarray:
         # SB3 draws two matrices, and a whole update uses the first.
         draws, _ = (torch.randn(len(self.head.log_std), self.n_actions).numpy() for _ in range(2))
-        return (np.ascontiguousarray(draws.T),) * 2
+        return np.ascontiguousarray(draws.T)
 
     def act(self, features: np.ndarray, deterministic: bool) -> np.ndarray:
-        means = np.minimum(np.maximum(self._unbounded_means(features), -self.bound), self.bound)
+        means, latent = self.network(features)
         if not deterministic:
             noise = self.module.action_dist
             is_per_env = len(features) == len(noise.exploration_matrices) > 1
             matrices = (noise.exploration_matrices if is_per_env else noise.exploration_mat).detach().numpy()
-            means += (self.latent[:, :, None] * matrices).sum(axis=1)
+            means = means + (latent[:, :, None] * matrices).sum(axis=1)
         return np.asarray(np.tanh(means))
 
     def sample(self, features: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        unbounded = self._unbounded_means(features)
-        means = np.minimum(np.maximum(unbounded, -self.bound), self.bound)
-        self.is_inside, self.draws, self.std = (
-            means == unbounded,
-            noise,
-            distributions.noise_scales(self.head, self.n_actions),
-        )
+        means, self.latent = self.network(features)
+        self.draws, self.std = noise, distributions.noise_scales(self.head, self.n_actions)
         offsets, self.variances = np.empty_like(means), np.empty_like(means)
         noise_and_variance(self.latent, self.std, noise, offsets, self.variances)
         self.variances += EPSILON
@@ -125,15 +115,11 @@ class StateNoiseActor(SoftActor):
         through_log_prob = grad_log_prob * (self.squashing_slope - pull) * (self.recoverable == self.actions)
         grad_offsets = np.ascontiguousarray(grad_actions * (1 - self.actions**2) + through_log_prob)
         grad_variances = 0.5 * grad_log_prob * (pull * pull - 1 / self.variances)
-        grad_means = (grad_offsets + grad_log_prob * pull) * self.is_inside
-        grad_latent, grad_std = mlp.backward(self.mean, self.latent, grad_means, True, True), np.zeros_like(self.std)
+        grad_latent, grad_std = np.zeros_like(self.latent), np.zeros_like(self.std)
         noise_backward(self.latent, self.std, self.draws, grad_offsets, grad_variances, grad_latent, grad_std)
         distributions.set_log_std_gradient(self.head, self.std, grad_std)
-        mlp.backward(self.trunk, self.features, grad_latent, True, False)
-
-    def compile(self, features: np.ndarray) -> None:
-        self.backward(self.sample(features, np.zeros((self.n_actions, len(self.head.log_std)), np.float32))[0], 0.0)
+        self.network.backward(grad_offsets + grad_log_prob * pull, grad_latent)
 
 
-def make_soft_actor(model: Any, capacity: int) -> SoftActor:
-    return (StateNoiseActor if model.use_sde else GaussianActor)(model, capacity)
+def make_soft_actor(bound: ActorAndCritics, module: Any, *, learns: bool = False) -> SoftActor:
+    return (StateNoiseActor if module.use_sde else GaussianActor)(bound, module, learns=learns)

@@ -1,0 +1,1 @@
+"""The layers, each in a file of its own, which fulfil the contract in `base.py`."""
