@@ -65,7 +65,7 @@ class AdversarySeat(VecEnvWrapper, ListedState, state="agent_observations choice
 
 
 class Adversary(Addon):
-    """The adversary takes its turns in envs of its own, for as many steps as the agent has taken."""
+    """Trains a second PPO to disturb the agent, in envs of its own, for as many steps as the agent has taken."""
 
     readers = {  # noqa: RUF012
         "target": choice("action", "observation", "force"),

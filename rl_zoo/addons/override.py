@@ -52,7 +52,7 @@ class _TakeOver(VecEnvWrapper, ListedState, rebuilt="addon action"):
 
 
 class _StoreExecuted(BaseCallback, ListedState, state="overrides"):
-    """SB3 calls this between the env's step and the storing of it."""
+    """Puts the person's action in the replay buffer. SB3 calls this between the env's step and the storing of it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -72,7 +72,7 @@ class _StoreExecuted(BaseCallback, ListedState, state="overrides"):
 
 
 class Override(Addon, ListedState, rebuilt="context keys fps controls window is_full_speed is_taken_over next_redraw"):
-    """None of it is saved: the window and the keys that are down belong to this process.
+    """Lets a person choose the actions. None of it is saved: the window and the held keys belong to this process.
 
     :param keys: the action of each key, in place of the env's usual ones
     :param fps: steps a second, in place of the env's own

@@ -56,7 +56,7 @@ def fill(model: Any, dataset: Dataset) -> int:
 
 
 class _FillFirst(BaseCallback, ListedState, rebuilt="addon"):
-    """The start of training comes before a new run's first resume point."""
+    """Fills a new run's buffer at the start of training, so that its first resume point holds the steps."""
 
     def __init__(self, addon: "Prefill") -> None:
         super().__init__()

@@ -26,11 +26,11 @@ def run(args: argparse.Namespace) -> None:
     if path.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise ConfigError(f"-o {path}: the file's name must end in .png, .pdf or .svg.")
     runs = chosen_runs(args)
-    from rl_zoo.report.comparability import source_remarks
+    from rl_zoo.report.comparability import source_warnings
     from rl_zoo.report.plots.metric import plot_runs
 
-    for remark in source_remarks(runs):
-        note(remark)
+    for warning in source_warnings(runs):
+        note(warning)
     with chosen_style(args):
         plot_runs(runs, args.metric, args.x_axis or "steps", args.window, read_selection(args), path)
     print(f"Saved {path}")

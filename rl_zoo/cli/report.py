@@ -10,7 +10,7 @@ from rl_zoo.config.values import choice
 from rl_zoo.core.console import note, print_table
 from rl_zoo.core.errors import ZooError
 
-_MAX_REMARKS = 10
+_MAX_NOTES = 10
 # The arrays of evaluations.npz, and our names for them.
 _QUANTITIES = {"results": "return", "successes": "success", "ep_lengths": "length"}
 
@@ -43,20 +43,20 @@ def run(args: argparse.Namespace) -> None:
     from rl_zoo.report.page import write_report
 
     selection = read_selection(args)
-    groups, remarks = read_groups(runs, selection, args.ignore_changes)
+    groups, notes = read_groups(runs, selection, args.ignore_changes)
     if not groups:
-        raise ZooError(f"No run can be reported. {remarks[-1]} `rl-zoo plot` shows unfinished runs.")
+        raise ZooError(f"No run can be reported. {notes[-1]} `rl-zoo plot` shows unfinished runs.")
     ranges = read_ranges(Path(args.score_ranges), [group.env for group in groups]) if args.score_ranges else None
     comparison = Comparison(groups, args.score, ranges, args.key or "return", args.median)
     ending = [f"Scores and curves end at step {selection.max_steps:,}."] if selection.max_steps else []
-    remarks = ending + remarks + comparison.remarks
+    notes = ending + notes + comparison.notes
     page = output if output.suffix.lower() == ".html" else output / "index.html"
     with chosen_style(args):
-        write_report(comparison, remarks, page)
-    for remark in remarks[:_MAX_REMARKS]:
-        note(remark)
-    if remarks[_MAX_REMARKS:]:
-        note(f"The page lists {len(remarks) - _MAX_REMARKS} more such remarks.")
+        write_report(comparison, notes, page)
+    for message in notes[:_MAX_NOTES]:
+        note(message)
+    if notes[_MAX_NOTES:]:
+        note(f"The page lists {len(notes) - _MAX_NOTES} more such remarks.")
     table = comparison.final_scores()
     print_table(table.header, table.rows)
     print(f"{table.note}\nSaved {page}")

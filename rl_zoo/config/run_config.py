@@ -18,6 +18,11 @@ from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
 from rl_zoo.core.renames import with_public_paths
 
 DEFAULT_EPISODE_CAP = 100_000
+# Runs that differ in one of these options are different experiments.
+_EXPERIMENT_OPTIONS = (
+    "algo", "env", "trained_agent", "eval_env", "eval_env_kwargs",
+    "stop_reward", "stop_patience", "max_updates", "max_time", "label",
+)  # fmt: skip
 
 
 def _device(value: Any) -> str:
@@ -27,12 +32,9 @@ def _device(value: Any) -> str:
     return name
 
 
-def _option(default: Any, read: Reader, help: str, *flags: str, shapes: bool = False) -> Any:
-    """A run option: a flag, a YAML key and a Python argument of one name.
-
-    :param shapes: whether runs that differ in it are different experiments
-    """
-    metadata = {"read": read, "help": help, "flags": flags, "shapes": shapes}
+def _option(default: Any, read: Reader, help: str, *flags: str) -> Any:
+    """A run option: a flag, a YAML key and a Python argument of one name."""
+    metadata = {"read": read, "help": help, "flags": flags}
     if isinstance(default, dict):
         return field(default_factory=dict, metadata=metadata)
     return field(default=default, metadata=metadata)
@@ -42,12 +44,12 @@ def _option(default: Any, read: Reader, help: str, *flags: str, shapes: bool = F
 class RunConfig:
     """A fully resolved run. `hyperparams` is its YAML section; the other fields are its options."""
 
-    algo: str = _option("ppo", text, "an algorithm, such as ppo, sac or dqn, or path/to/file.py:Class", shapes=True)
-    env: str = _option("CartPole-v1", text, "an env id, module:Id-v0, path/to/file.py:Class or game.yml", shapes=True)
+    algo: str = _option("ppo", text, "an algorithm, such as ppo, sac or dqn, or path/to/file.py:Class")
+    env: str = _option("CartPole-v1", text, "an env id, module:Id-v0, path/to/file.py:Class or game.yml")
     hyperparams: Settings = field(default_factory=dict)
     seed: int = _option(-1, integer(-1, 2**32 - 1), "the random seed; -1 draws one")
     gym_packages: tuple[str, ...] = _option((), words, "modules to import, which register envs")
-    trained_agent: str = _option("", text, "fine-tune this model zip in a new run", "-i", shapes=True)
+    trained_agent: str = _option("", text, "fine-tune this model zip in a new run", "-i")
     truncate_last_trajectory: bool = _option(True, boolean, "with -i and HER, end the saved buffer's open episode")
     trust: bool = _option(False, boolean, "with -i, allow pickled code in the zip to run")
 
@@ -66,26 +68,20 @@ class RunConfig:
     eval_freq: int = _option(25_000, integer(), "evaluate every N steps; 0 only at the end; negative never")
     eval_episodes: int = _option(5, integer(1), "episodes per evaluation")
     n_eval_envs: int = _option(1, integer(1, 2**16), "envs used for evaluation")
-    eval_env: str = _option("", text, "evaluate on this env instead", shapes=True)
-    eval_env_kwargs: Settings = _option({}, mapping, "key:value arguments of the evaluation env", shapes=True)
+    eval_env: str = _option("", text, "evaluate on this env instead")
+    eval_env_kwargs: Settings = _option({}, mapping, "key:value arguments of the evaluation env")
     max_episode_steps: int = _option(DEFAULT_EPISODE_CAP, integer(1), "cut an evaluation episode after N steps")
     best_by: str = _option(
         "eval", choice("eval", "train"), "keep the best model by evaluation (eval) or training return (train)"
     )
 
-    stop_reward: float | None = _option(
-        None, optional(number()), "stop once an evaluation reaches this return", shapes=True
-    )
-    stop_patience: int | None = _option(
-        None, optional(integer(1)), "stop after N evaluations with no new best", shapes=True
-    )
-    max_updates: int | None = _option(None, optional(integer(1)), "stop after N updates (train/n_updates)", shapes=True)
-    max_time: float | None = _option(
-        None, optional(duration), "stop after this much training: 90s, 30m, 2h", shapes=True
-    )
+    stop_reward: float | None = _option(None, optional(number()), "stop once an evaluation reaches this return")
+    stop_patience: int | None = _option(None, optional(integer(1)), "stop after N evaluations with no new best")
+    max_updates: int | None = _option(None, optional(integer(1)), "stop after N updates (train/n_updates)")
+    max_time: float | None = _option(None, optional(duration), "stop after this much training: 90s, 30m, 2h")
 
     log_folder: str = _option("logs", text, "where run folders go", "-f")
-    label: str = _option("", text, "a name for these settings in reports", shapes=True)
+    label: str = _option("", text, "a name for these settings in reports")
     uuid: bool = _option(False, boolean, "add a unique id to the run folder's name", "-uuid")
     save_freq: int = _option(-1, integer(), "save a checkpoint every N steps; negative never")
     keep_checkpoints: int | None = _option(None, optional(integer(1)), "keep only the last N checkpoints")
@@ -161,7 +157,7 @@ class RunConfig:
 
     def experiment(self) -> Settings:
         """What sets this experiment apart. Runs that agree on it are seeds of one group."""
-        chosen = {name: getattr(self, name) for name, option in OPTIONS.items() if option.metadata["shapes"]}
+        chosen = {name: getattr(self, name) for name in _EXPERIMENT_OPTIONS}
         return {**chosen, **({"algo_class": self.algo_class} if self.algo_class else {}), **self.hyperparams}
 
     def identity(self) -> str:

@@ -19,7 +19,8 @@ class Section:
     name: str
     entries: dict[str, Any]
     places: dict[str, str] = field(default_factory=dict)
-    remark: str = ""
+    # What to tell the user, if this is not the env's own section.
+    note: str = ""
 
 
 def shipped_config(algo: str) -> Path:
@@ -98,10 +99,10 @@ def find_section(document: Document, env: str, family: str | None = None, *, any
     entries = document.data[name]
     if not isinstance(entries, dict):
         raise ConfigError(f"{document.place(name)}: section '{name}' needs 'key: value' lines, indented below it.")
-    remark = ""
+    note = ""
     if without_version(env_folder_name(str(name)).lower()) != without_version(env_folder_name(env).lower()):
         near = "" if any_version else did_you_mean(env, [str(key) for key in document.data if key != name])
-        remark = f"{document.name} has no section for {env}: using '{name}'.{near}" if name != family else ""
+        note = f"{document.name} has no section for {env}: using '{name}'.{near}" if name != family else ""
     elif env_folder_name(str(name)).lower() != env_folder_name(env).lower():
-        remark = f"Using the settings of {name} for {env}."
-    return Section(str(name), dict(entries), {key: document.place(name, key) for key in entries}, remark)
+        note = f"Using the settings of {name} for {env}."
+    return Section(str(name), dict(entries), {key: document.place(name, key) for key in entries}, note)

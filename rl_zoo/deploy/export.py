@@ -30,7 +30,7 @@ TOLERANCE = 1e-3
 MAX_TIPPED_SHARE = 0.005
 
 
-class _Tap(VecEnvWrapper):
+class _LastObservation(VecEnvWrapper):
     """Keeps the last observation that passed."""
 
     def reset(self) -> Any:
@@ -71,9 +71,9 @@ def _check(model: onnx.ModelProto, graph: PolicyGraph, agent: Agent, env: VecEnv
     """Let the live agent play, and give the file the same observations."""
     session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
     if graph.layers:
-        tap = graph.layers[0].venv = _Tap(graph.layers[0].venv)
+        tap = graph.layers[0].venv = _LastObservation(graph.layers[0].venv)
     else:
-        tap = env = _Tap(env)
+        tap = env = _LastObservation(env)
     state = {name: zeros.repeat(env.num_envs, axis=0) for name, zeros in graph.states.items()}
     steps, ours, theirs = agent.play(env, deterministic=True), [], []
     for _ in range(CHECK_STEPS):

@@ -84,7 +84,7 @@ def _upgraded(episode: Any) -> Episode:
 
 
 class EpisodeRecorder(Wrapper):
-    """Sits directly on an env that pickling can't be trusted with. Attributes are read and set through it."""
+    """Records the open episode of an env that pickling may not restore. Attributes are read and set through it."""
 
     _open_episode: Episode | None = None
     # Whether the last replay arrived where it should, until the env moves on.

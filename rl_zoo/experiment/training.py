@@ -96,13 +96,13 @@ class Training:
                 model.watch.on_fallback = self._record_fallback
             for addon in live.addons:
                 addon.context.run = live.run
-            cleanup.enter_context(self._salvaging())
-            attended = family_of(config.env).attend(live, lambda: self.save_point(mid_rollout=True))
-            self.env_callbacks = cleanup.enter_context(attended)
+            cleanup.enter_context(self._saving_on_error())
+            env_context = family_of(config.env).during_training(live, lambda: self.save_point(mid_rollout=True))
+            self.env_callbacks = cleanup.enter_context(env_context)
             yield self
 
     @contextlib.contextmanager
-    def _salvaging(self) -> Iterator[None]:
+    def _saving_on_error(self) -> Iterator[None]:
         live, run = self.live, self.live.run
         try:
             yield

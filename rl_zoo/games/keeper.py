@@ -13,7 +13,7 @@ from rl_zoo.games.sources.base import GameError
 
 
 class GameKeeper(BaseCallback):
-    """Pauses the game for each update, and takes it back after a loan. It goes after the callbacks that borrow."""
+    """Pauses the game for each update, and resets it after an evaluation or a video. It runs after their callbacks."""
 
     def __init__(self, live: Any) -> None:
         super().__init__()
@@ -29,7 +29,7 @@ class GameKeeper(BaseCallback):
 
     def _on_step(self) -> bool:
         if not self.env.has_game and "new_obs" in self.locals and self.locals["dones"][0]:
-            # The episode that began as the last one ended was the borrower's. Start another in its place.
+            # The episode that began as the last one ended was used by another env. Start another in its place.
             observation, stale = self.live.env.reset(), self.locals["new_obs"]
             if isinstance(observation, dict):
                 stale.update(observation)
@@ -45,8 +45,8 @@ class GameKeeper(BaseCallback):
         self.env.game.pause()
 
     @contextlib.contextmanager
-    def attending(self, save_point: Callable[[], None]) -> Iterator[list[BaseCallback]]:
-        """A game stops in the middle of a rollout, and its steps are too dear to lose."""
+    def saving_on_stop(self, save_point: Callable[[], None]) -> Iterator[list[BaseCallback]]:
+        """Write a resume point if the game stops in the middle of a rollout, as its steps are slow to collect."""
         try:
             yield [self]
         except (GameError, Interrupted):

@@ -12,7 +12,7 @@ from rl_zoo.datasets.transitions import Batch
 
 
 class OfflineLearner(ABC):
-    """It has its own optimisers, so that a later fine-tuning starts with fresh ones."""
+    """Trains a model on recorded batches, with its own optimisers, so that fine-tuning starts with fresh ones."""
 
     # Whether it reads rewards and next observations. If not, its dev loss is a fair sign of when to stop.
     bootstraps: ClassVar[bool]

@@ -59,7 +59,7 @@ def _copy_model(source: RunDir, run: RunDir, target: Path) -> None:
 
 
 class Evolution:
-    """Takes ExperimentManager's arguments. `on_evaluation` is never called, as no single learner is evaluated."""
+    """The manager of a PBT run. It never calls `on_evaluation`, as no single learner is evaluated."""
 
     def __init__(
         self,

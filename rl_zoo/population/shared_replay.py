@@ -50,7 +50,7 @@ def _copy_learner(source: Any, target: Any) -> None:
 
 
 class _Delegating(BaseAlgorithm):
-    """Goes before the class of the run's model."""
+    """A mixin for the run's model, which hands acting and learning to the members."""
 
     population: "SharedReplay"
 

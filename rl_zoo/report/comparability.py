@@ -11,22 +11,22 @@ from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir
 
 
-def source_remarks(runs: Iterable[RunDir]) -> list[str]:
-    """One for each file that changed between the runs on one env, or during one of them."""
+def source_warnings(runs: Iterable[RunDir]) -> list[str]:
+    """A warning for each file that changed between the runs on one env, or during one of them."""
     versions: dict[tuple[str, str], dict[str, list[RunDir]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
         with contextlib.suppress(ZooError):
             for name, digest in sources.recorded(run).items():
                 versions[run.env_name, name][digest].append(run)
-    remarks = []
+    warnings = []
     for (env, name), found in versions.items():
         if len(found) > 1 or sources.THEN in next(iter(found)):
             places = [
                 f"{digest} in {same[0].path}" + f" and {len(same) - 1} more" * (len(same) > 1)
                 for digest, same in found.items()
             ]
-            remarks.append(f"{name} changed among the runs on {env}: its digest is {'; '.join(places)}.")
-    return remarks
+            warnings.append(f"{name} changed among the runs on {env}: its digest is {'; '.join(places)}.")
+    return warnings
 
 
 def _evaluation_arguments(config: RunConfig) -> Settings:
@@ -34,17 +34,17 @@ def _evaluation_arguments(config: RunConfig) -> Settings:
     return {**inherited, **config.eval_env_kwargs}
 
 
-def evaluation_remarks(configs: Iterable[RunConfig]) -> list[str]:
-    """One for each env whose runs are evaluated with different arguments of the env."""
+def evaluation_warnings(configs: Iterable[RunConfig]) -> list[str]:
+    """A warning for each env whose runs are evaluated with different arguments of the env."""
     by_env = defaultdict(list)
     for config in configs:
         by_env[config.env_name].append(_evaluation_arguments(config))
-    remarks = []
+    warnings = []
     for env, (first, *others) in by_env.items():
         keys = sorted({key for other in others for key in {*first, *other} if first.get(key) != other.get(key)})
         if keys:
-            remarks.append(
+            warnings.append(
                 f"The scores on {env} do not come from one env, as they differ in its {', '.join(keys)}. "
                 f"To score all on the same env, add --eval-env-kwargs {' '.join(f'{key}:VALUE' for key in keys)}"
             )
-    return remarks
+    return warnings

@@ -50,7 +50,7 @@ class Comparison:
             self.by_env[group.env].append(group)
         self.methods = sorted({group.method for group in groups})
         self.sources = {env: self._source(env, score) for env in self.by_env}
-        self.remarks: list[str] = []
+        self.notes: list[str] = []
         self.scores: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
         for env, rivals in self.by_env.items():
             finals = {group.method: group.final(f"{self.sources[env]}/{quantity}") for group in rivals}
@@ -82,7 +82,7 @@ class Comparison:
         whole = [method for method in self.methods if set(self.envs) <= self.scores[method].keys()]
         for method in sorted(set(self.methods) - set(whole)):
             missing = ", ".join(sorted(set(self.envs) - self.scores[method].keys()))
-            self.remarks.append(f"{method} is left out of the aggregates: it has no run on {missing}.")
+            self.notes.append(f"{method} is left out of the aggregates: it has no run on {missing}.")
         return {method: [self.scores[method][env] for env in self.envs] for method in whole}
 
     def _means(self, name: str, title: str, quantity: str) -> Table:

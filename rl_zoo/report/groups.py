@@ -12,7 +12,7 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import Settings, flatten
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.renames import with_public_paths
-from rl_zoo.report.comparability import evaluation_remarks, source_remarks
+from rl_zoo.report.comparability import evaluation_warnings, source_warnings
 from rl_zoo.report.run_logs import Series, evaluations, training_episodes
 from rl_zoo.report.selection import Selection
 from rl_zoo.runs import sources
@@ -104,7 +104,7 @@ def _group_keys(configs: dict[RunDir, RunConfig], ignore_changes: bool) -> dict[
 def read_groups(
     runs: Iterable[RunDir], selection: Selection | None = None, ignore_changes: bool = False
 ) -> tuple[list[Group], list[str]]:
-    """The groups by env and method, and remarks on the runs that are unlike or left out.
+    """The groups by env and method, and notes on the runs that are unlike or left out.
 
     :param ignore_changes: whether to pool runs whose code or data differs
     """
@@ -132,14 +132,14 @@ def read_groups(
         seen[key, config.seed] = run
         method = f"{config.algo} {config.label}".strip()
         groups.setdefault(key, Group(config.env_name, method, {**_settings(config), **digests})).runs.append(summary)
-    remarks = source_remarks(seen.values())
+    notes = source_warnings(seen.values())
     if not ignore_changes and any(digests for _, digests in keys.values()):
-        remarks.append("Runs on other code or data are groups of their own. To pool them, add --ignore-changes.")
-    remarks += evaluation_remarks(configs[run] for run in seen.values())
-    remarks += [f"{run.path} is left out: {str(error).rstrip('.')}." for run, error in left_out.items()]
+        notes.append("Runs on other code or data are groups of their own. To pool them, add --ignore-changes.")
+    notes += evaluation_warnings(configs[run] for run in seen.values())
+    notes += [f"{run.path} is left out: {str(error).rstrip('.')}." for run, error in left_out.items()]
     namesakes = defaultdict(list)
     for group in groups.values():
         namesakes[group.env, group.method].append(group)
     for same in namesakes.values():
         _disambiguate(same)
-    return sorted(groups.values(), key=lambda group: (group.env, group.method)), remarks
+    return sorted(groups.values(), key=lambda group: (group.env, group.method)), notes

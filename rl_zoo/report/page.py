@@ -29,7 +29,7 @@ def _embedded(path: Path) -> str:
     return f"data:{_TYPES[path.suffix]};base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 
-def _videos(comparison: Comparison, remarks: list[str]) -> list[dict[str, Any]]:
+def _videos(comparison: Comparison, notes: list[str]) -> list[dict[str, Any]]:
     """The newest video of each group."""
     videos, room = [], MAX_ALL_VIDEOS_BYTES
     for group in comparison.groups:
@@ -38,7 +38,7 @@ def _videos(comparison: Comparison, remarks: list[str]) -> list[dict[str, Any]]:
             continue
         path = max(runs, key=lambda path: path.stat().st_mtime)
         if path.stat().st_size > min(MAX_VIDEO_BYTES, room):
-            remarks.append(f"{path} is too large to be part of the page.")
+            notes.append(f"{path} is too large to be part of the page.")
             continue
         room -= path.stat().st_size
         caption = f"{group.method} on {group.env}, seed {runs[path].seed}: {path.name}"
@@ -56,8 +56,8 @@ def _write_runs(comparison: Comparison, folder: Path) -> None:
     files.write_text(folder / "runs.csv", csv_text(["env", "method", "seed", quantity, "path"], rows))
 
 
-def write_report(comparison: Comparison, remarks: list[str], page: Path) -> None:
-    """:param remarks: shown at the top of the page; this adds to them"""
+def write_report(comparison: Comparison, notes: list[str], page: Path) -> None:
+    """:param notes: shown at the top of the page; this adds to them"""
     folder = page.parent
     if page.exists() and (folder / "runs.csv").exists():
         for path in folder.iterdir():
@@ -77,12 +77,12 @@ def write_report(comparison: Comparison, remarks: list[str], page: Path) -> None
         sections[chart.section]["charts"].append(shown)
         # A figure is full of cycles, and holds its whole canvas.
         gc.collect()
-    videos = _videos(comparison, remarks)
+    videos = _videos(comparison, notes)
     environment = jinja2.Environment(loader=jinja2.PackageLoader("rl_zoo.report", "."), autoescape=True)
     content = environment.get_template("page.html").render(
         groups=comparison.groups,
         n_runs=sum(len(group.runs) for group in comparison.groups),
-        remarks=remarks,
+        notes=notes,
         sections={title: part for title, part in sections.items() if part["table"] or part["charts"]},
         videos=videos,
     )

@@ -15,7 +15,7 @@ from rl_zoo.config.yaml_io import Document, read_yaml
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, errors_at
 from rl_zoo.experiment.resolution.resolve import Request, resolve
-from rl_zoo.report.comparability import evaluation_remarks
+from rl_zoo.report.comparability import evaluation_warnings
 from rl_zoo.search.space import pinned_keys
 
 DEFAULT_SEEDS = tuple(range(5))
@@ -101,7 +101,7 @@ def plan_sweep(flags: Request, file: str | None, given: dict[str, Any]) -> list[
     document = Document("", {}) if file is None else read_yaml(Path(file).expanduser())
     if not isinstance(document.data, dict):
         raise ConfigError(f"{file} needs lines such as 'algo: [ppo, a2c]', 'env: CartPole-v1' and 'seeds: 0-4'.")
-    axes, variants, remarks = _axes(document, given), _variants(document), dict[str, None]()
+    axes, variants, notes = _axes(document, given), _variants(document), dict[str, None]()
     _refuse_flags_that_hide(flags, variants)
     if len(variants) * math.prod(map(len, axes.values())) > MAX_VALUES:
         raise ConfigError(f"That is more than {MAX_VALUES:,} runs. Split the sweep.")
@@ -110,10 +110,10 @@ def plan_sweep(flags: Request, file: str | None, given: dict[str, Any]) -> list[
         task = {key: value for key, value in (("algo", algo), ("env", env)) if value is not None}
         options = {**task, **variant.options, **flags.options}
         request = Request(options, [*variant.overrides, *flags.overrides], variant.conf or flags.conf)
-        config = resolve(request, remarks.setdefault)
+        config = resolve(request, notes.setdefault)
         configs[config.identity()] = config
-    for remark in (*remarks, *evaluation_remarks(configs.values())):
-        note(remark)
+    for message in (*notes, *evaluation_warnings(configs.values())):
+        note(message)
     return [
         dataclasses.replace(part, seed=seed) for seed in axes.get("seed", DEFAULT_SEEDS) for part in configs.values()
     ]

@@ -71,8 +71,8 @@ class Dimension:
         if self.choices:
             return f"{self.key}: one of {', '.join(str(_label(value)) for value in self.choices)}"
         low, high = sorted(float(str(value).removeprefix("lin_")) for value in self.extremes())
-        remarks = [", log scale" * vars(self.distribution)["log"], ", decaying to 0" * self.decays]
-        return f"{self.key}: {low:g} to {high:g}{''.join(remarks)}"
+        suffixes = [", log scale" * vars(self.distribution)["log"], ", decaying to 0" * self.decays]
+        return f"{self.key}: {low:g} to {high:g}{''.join(suffixes)}"
 
 
 Space = list[Dimension]

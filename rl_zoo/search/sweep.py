@@ -16,7 +16,7 @@ from rl_zoo.jobs.base import Task
 from rl_zoo.jobs.job import Job, Outcome
 from rl_zoo.jobs.pool import open_pool
 from rl_zoo.jobs.runs import JOB_LOG, Progress, finish_run
-from rl_zoo.report.comparability import source_remarks
+from rl_zoo.report.comparability import source_warnings
 from rl_zoo.report.listing import recorded_score
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir, exclusive, find_runs
@@ -96,8 +96,8 @@ def run_sweep(
                 failed.append(run_name(config))
                 if not run.is_ours and JOB_LOG not in outcome.error:
                     shutil.rmtree(run.path, ignore_errors=True)
-    for remark in source_remarks(ended):
-        note(remark)
+    for warning in source_warnings(ended):
+        note(warning)
     if failed:
         names = "; ".join(failed[:5]) + "; ..." * (len(failed) > 5)
         raise ZooError(f"{len(failed)} of {len(configs)} runs failed ({names}). The same command tries them again.")

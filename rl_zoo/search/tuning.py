@@ -26,7 +26,7 @@ from rl_zoo.jobs.base import Pool, Task
 from rl_zoo.jobs.job import Job
 from rl_zoo.jobs.pool import open_pool
 from rl_zoo.jobs.runs import JOB_LOG, Progress
-from rl_zoo.report.comparability import evaluation_remarks
+from rl_zoo.report.comparability import evaluation_warnings
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir
 from rl_zoo.search import results
@@ -53,15 +53,15 @@ def _count_evaluations(config: RunConfig, request: Request, options: SearchOptio
 
 
 def _incomparable_scores(config: RunConfig, space: Space) -> list[str]:
-    """Remarks on the searched settings that change the env on which a trial is scored."""
+    """Warnings about the searched settings that change the env on which a trial is scored."""
     varied = [with_settings(config, {part.key: value}) for part in space for value in part.extremes()]
-    remarks = evaluation_remarks([config, *varied])
+    warnings = evaluation_warnings([config, *varied])
     if wrappers := [part.key for part in space if part.key.startswith(("env_wrapper", "vec_env_wrapper"))]:
-        remarks.append(
+        warnings.append(
             f"Each trial is evaluated with its own {', '.join(wrappers)}. The score is the env's own reward, so "
             "shaped rewards compare fairly. Pin with -params whatever changes the task itself, such as a time limit."
         )
-    return remarks
+    return warnings
 
 
 class Search:
@@ -74,9 +74,9 @@ class Search:
         with stdout_to_stderr():
             self.config, _ = manager_for(requested).dry_run()
         self.space = read_space(self.config, options.search_space, self.pins)
-        self.remarks = _incomparable_scores(self.config, self.space)
-        for remark in self.remarks:
-            note(remark)
+        self.warnings = _incomparable_scores(self.config, self.space)
+        for warning in self.warnings:
+            note(warning)
         # Without the seed: people give each machine that works on a study its own.
         identity, space = dataclasses.replace(requested, seed=-1).identity(), list(map(str, self.space))
         about = [
@@ -123,8 +123,8 @@ class Search:
                 results.write_tables(self.study, self.config)
             results.conclude(self.study, self.config, options)
             # Again, beside the winner that they put in doubt.
-            for remark in self.remarks:
-                note(remark)
+            for warning in self.warnings:
+                note(warning)
 
     def _check_sources(self, used: sources.Sources, *, remember: bool = False) -> None:
         """Only a run's own record is worth remembering, since it leaves out the files that the env writes."""
@@ -133,8 +133,8 @@ class Search:
         cause = f"{sources.describe(changed)} since the study {self.name} began, so its trials can't be compared."
         if not self.options.ignore_changes:
             raise ConfigError(f"{cause} Undo that, or start anew with another --study-name, or add --ignore-changes.")
-        if cause not in self.remarks:
-            self.remarks.append(cause)
+        if cause not in self.warnings:
+            self.warnings.append(cause)
             note(cause)
 
     def _discard_outdated(self, runs: Iterable[RunDir]) -> None:

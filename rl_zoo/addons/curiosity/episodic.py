@@ -103,7 +103,7 @@ class EpisodicCuriosity(Curiosity):
         assert episode_starts is not None
         # An untrained network's opinion is noise.
         is_ready = self.network.is_trained
-        bonus = self._walk(transitions, episode_starts) if is_ready else np.zeros(episode_starts.size)
+        bonus = self._rollout_bonuses(transitions, episode_starts) if is_ready else np.zeros(episode_starts.size)
         if self.train:
             self.history.append([episode_starts, *(part.cpu().numpy().copy() for part in transitions.observations)])
             steps = sum(len(rollout[0]) for rollout in self.history)
@@ -111,7 +111,7 @@ class EpisodicCuriosity(Curiosity):
                 self._train_on_history()
         return bonus
 
-    def _walk(self, transitions: Transitions, episode_starts: np.ndarray) -> np.ndarray:
+    def _rollout_bonuses(self, transitions: Transitions, episode_starts: np.ndarray) -> np.ndarray:
         """Go through a rollout step by step, comparing each next observation with the memory."""
 
         def embed(observations: Parts) -> np.ndarray:

@@ -18,7 +18,7 @@ from rl_zoo.envs.families.base import EnvFamily
 from rl_zoo.envs.wrappers.general import Env, Step
 
 # These pass a step's observation on without looking at it.
-_BLIND = (NoopResetEnv, StickyActionEnv, Monitor, gym.wrappers.OrderEnforcing, gym.wrappers.TimeLimit)
+_IGNORE_OBSERVATIONS = (NoopResetEnv, StickyActionEnv, Monitor, gym.wrappers.OrderEnforcing, gym.wrappers.TimeLimit)
 
 
 class _SkipWithoutDrawing(MaxAndSkipEnv):
@@ -58,7 +58,11 @@ class Atari(EnvFamily):
         for index, (outer, wrapper) in enumerate(itertools.pairwise(wrappers), 1):
             below = [type(layer) for layer in wrappers[index + 1 :]]
             # Gymnasium's checker looks at the first step alone, which is one of the no-ops of a reset.
-            harmless = (*_BLIND, gym.wrappers.PassiveEnvChecker) if NoopResetEnv in below else _BLIND
+            harmless = (
+                (*_IGNORE_OBSERVATIONS, gym.wrappers.PassiveEnvChecker)
+                if NoopResetEnv in below
+                else _IGNORE_OBSERVATIONS
+            )
             if type(wrapper) is MaxAndSkipEnv and all(kind in harmless for kind in below):
                 outer.env = _SkipWithoutDrawing(wrapper.env, wrapper._skip)
         return env

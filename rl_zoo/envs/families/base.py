@@ -80,7 +80,9 @@ class EnvFamily:
     def load_simulator_state(self, base: Any, state: Any) -> None:
         pass
 
-    def attend(self, live: Any, save_point: Callable[[], None]) -> contextlib.AbstractContextManager[list[Any]]:
+    def during_training(
+        self, live: Any, save_point: Callable[[], None]
+    ) -> contextlib.AbstractContextManager[list[Any]]:
         """A context around training. It gives the SB3 callbacks that the env needs, which go after all the others.
 
         :param live: the LiveRun

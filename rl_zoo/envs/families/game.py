@@ -27,5 +27,7 @@ class Game(EnvFamily):
     def has_own_window(self, env: str) -> bool:
         return bool(import_object("rl_zoo.games.game_file.read_game_file")(env).is_on_screen)
 
-    def attend(self, live: Any, save_point: Callable[[], None]) -> contextlib.AbstractContextManager[list[Any]]:
-        return import_object("rl_zoo.games.keeper.GameKeeper")(live).attending(save_point)
+    def during_training(
+        self, live: Any, save_point: Callable[[], None]
+    ) -> contextlib.AbstractContextManager[list[Any]]:
+        return import_object("rl_zoo.games.keeper.GameKeeper")(live).saving_on_stop(save_point)

@@ -42,7 +42,7 @@ def _shared_arrays(memory: SharedMemory | None, space: Any, n_envs: int) -> tupl
     return arrays, size
 
 
-class _Host(LocalVecEnv):
+class _WorkerEnv(LocalVecEnv):
     """One env on the worker's side. It writes its observations straight into the memory that the parent reads."""
 
     def __init__(self, factory: bytes, options: VecOptions) -> None:
@@ -84,25 +84,25 @@ class _Worker:
 
     def __init__(self, factories: dict[int, bytes], seed: int, options: VecOptions) -> None:
         self.factories, self.seed, self.options = factories, seed, options
-        self.hosts: dict[int, _Host] = {}
+        self.envs: dict[int, _WorkerEnv] = {}
         self.generators: dict[int, Any] = {}
         self.present: int | None = None
 
-    def _host(self, index: int) -> _Host:
+    def _env(self, index: int) -> _WorkerEnv:
         if index != self.present:
             if self.present is not None:
                 self.generators[self.present] = get_random_state()
             self.present = index
             if index in self.generators:
                 set_random_state(self.generators[index])
-        if index not in self.hosts:
+        if index not in self.envs:
             set_random_seed((self.seed + index) % 2**32)
-            self.hosts[index] = _Host(self.factories[index], self.options)
-        return self.hosts[index]
+            self.envs[index] = _WorkerEnv(self.factories[index], self.options)
+        return self.envs[index]
 
     def answer(self, method: str, calls: dict[int, tuple[Any, ...]], kwargs: dict[str, Any]) -> bytes:
         try:
-            results = {index: getattr(self._host(index), method)(*args, **kwargs) for index, args in calls.items()}
+            results = {index: getattr(self._env(index), method)(*args, **kwargs) for index, args in calls.items()}
             return bytes(cloudpickle.dumps((results, None)))
         except EnvFault as fault:
             return pickle.dumps(({}, EnvFault(fault.what, fault.advice, self.present or 0)))
@@ -120,8 +120,8 @@ def _serve(pipe: Connection, worker: _Worker, import_path: list[str], parent_pid
     with contextlib.suppress(EOFError, ConnectionError):
         while (request := pipe.recv()) is not None:
             pipe.send_bytes(worker.answer(*request))
-    for host in worker.hosts.values():
-        host.close()
+    for env in worker.envs.values():
+        env.close()
 
 
 class WorkerVecEnv(WatchedVecEnv):

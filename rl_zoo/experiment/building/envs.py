@@ -159,7 +159,7 @@ def offers_unused_masks(config: RunConfig, env: VecEnv) -> bool:
 
 
 def check_masks(config: RunConfig, env: VecEnv) -> None:
-    """Of an env that was just reset."""
+    """Check the shape of the action mask of an env that was just reset."""
     if not (uses_masks(config) and algorithm_of(config).replays):
         return
     if (shape := np.shape(_first_mask(env))) != (env.action_space.n,):  # type: ignore[attr-defined]

@@ -53,13 +53,13 @@ class Evaluator(BaseCallback):
         self.best_training = -math.inf
         self.since_best = 0
         self.episodes_at_last_check = 0
-        self._borrows = family_of(live.config.env).is_shared
+        self._shares_env = family_of(live.config.env).is_shared
         self._episodes_when_due: int | None = None
 
     def _is_due(self) -> bool:
         """Where there is one instance of the env, its evaluation waits for the end of the training episode."""
         live = self.live
-        if not self._borrows:
+        if not self._shares_env:
             return live.is_due(live.config.eval_freq)
         if self._episodes_when_due is None and live.is_due(live.config.eval_freq):
             self._episodes_when_due = live.episodes.count

@@ -29,7 +29,7 @@ def make_user_callbacks(config: RunConfig) -> list[BaseCallback]:
 
 
 class UserCallbacks(CallbackList):
-    """Remembers that one of them asked to stop, which ARS would otherwise ignore."""
+    """The user's callbacks. It remembers that one of them asked to stop, which ARS would otherwise ignore."""
 
     def __init__(self, live: LiveRun, callbacks: list[BaseCallback]) -> None:
         super().__init__(callbacks)

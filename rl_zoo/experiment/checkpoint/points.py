@@ -54,7 +54,7 @@ class _Point:
 
 
 class ResumePoints:
-    """Those of one run. Only the holder of the run's lock may make this."""
+    """The resume points of one run. Only the holder of the run's lock may make this."""
 
     def __init__(self, run: RunDir, interval: float | None = None) -> None:
         files.remove_partial_files(run.path)

@@ -56,8 +56,8 @@ class RunState:
         self.modules = ModuleState([*_with_children(callbacks).values(), *live.addons, self.model, self.model.policy])
         # Only the user's code can change the run as it starts.
         parts = [*_with_children(callbacks).values()]
-        is_foreign = any(not type(part).__module__.startswith("rl_zoo.") for part in parts)
-        self.has_user_code = is_foreign or algorithm_of(live.config).subclass is not None
+        has_user_callback = any(not type(part).__module__.startswith("rl_zoo.") for part in parts)
+        self.has_user_code = has_user_callback or algorithm_of(live.config).subclass is not None
         self._env_problems: list[str] = []
         self._must_restart = False
 

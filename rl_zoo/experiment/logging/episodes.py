@@ -27,7 +27,7 @@ def extra_columns(config: RunConfig, env: VecEnv, frames_per_step: int) -> list[
 
 
 class EpisodeLog:
-    """Written by the main process, so that a resume can cut all the files back to one moment."""
+    """A run's monitor files. The main process writes them all, so that a resume can cut them back to one moment."""
 
     def __init__(
         self, run: RunDir, n_envs: int, env_id: str, extra_keys: list[str], clock: Callable[[], float]

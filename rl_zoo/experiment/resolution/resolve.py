@@ -215,8 +215,8 @@ def resolve(request: Request, say: Say = note) -> RunConfig:
     if document is not None or (parent is None and tuned.exists()):
         heading = family.name if family.has_section else None
         section = find_section(document or load_config(tuned), config.env, heading, any_version=request.conf is None)
-        if section.remark:
-            say(section.remark.replace(str(tuned), f"hyperparams/{tuned.name}"))
+        if section.note:
+            say(section.note.replace(str(tuned), f"hyperparams/{tuned.name}"))
     config = _with_names_resolved(_apply_overrides(_apply_section(config, section, request), request), say)
     saved = parent
     if lone_zip is not None:

@@ -43,7 +43,7 @@ def _check_keys(config: RunConfig) -> None:
 
 
 def _check_own_arguments(config: RunConfig) -> None:
-    """Those that a user's algorithm adds."""
+    """Check the arguments that a user's algorithm adds to its base class's."""
     spec = algorithm_of(config)
     for key in spec.own_keys() & config.hyperparams.keys() & {*HARNESS_KEYS, "loss", "exploration", "clip_reward"}:
         raise config.error(

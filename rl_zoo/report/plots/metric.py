@@ -17,18 +17,18 @@ _MAX_LEGEND = 14
 
 def _metrics(runs: list[RunDir], selection: Selection) -> dict[RunDir, tuple[dict[str, Series], dict[str, Series]]]:
     """For each run, those with a value per training episode, and all the others."""
-    logs, remarks = {}, []
+    logs, notes = {}, []
     for run in runs:
         try:
             episodes = training_episodes(run)
             curves = selection.cut({**logged_metrics(run), **evaluations(run, episodes), **episodes})
             logs[run] = {name: curves.pop(name) for name in episodes if name in curves}, curves
         except ZooError as error:
-            remarks.append(f"{run.path} is left out: {str(error).rstrip('.')}.")
+            notes.append(f"{run.path} is left out: {str(error).rstrip('.')}.")
     if not logs:
-        raise ZooError(f"No run can be drawn. {remarks[0]}")
-    for remark in remarks:
-        note(remark)
+        raise ZooError(f"No run can be drawn. {notes[0]}")
+    for message in notes:
+        note(message)
     return logs
 
 
