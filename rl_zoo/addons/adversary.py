@@ -88,7 +88,7 @@ class Adversary(Addon):
         self.check_env(config)
 
     def check_env(self, config: RunConfig) -> None:
-        if self.target == "force" and family_of(config.env).name != "bullet":
+        if self.target == "force" and not family_of(config.env).has_pushable_robot:
             raise Refusal(f"a force needs a PyBullet robot, and {config.env_name} has none. Use target: action.")
 
     @property

@@ -95,7 +95,7 @@ class SelfPlay(Addon):
         self.win_rate: float | None = None
 
     def check(self, config: RunConfig, algorithm: type[BaseAlgorithm]) -> None:
-        if family_of(config.env).name != "pettingzoo":
+        if not family_of(config.env).is_two_player:
             raise Refusal(f"{config.env_name} is not a two-player game. Use one such as --env tictactoe_v3.")
         if issubclass(algorithm, RecurrentPPO | ARS):
             raise Refusal(f"it can't make an opponent of {config.algo}. Use maskable_ppo, or dqn.")

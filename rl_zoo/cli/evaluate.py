@@ -54,7 +54,7 @@ def _print_score(env: str, result: Any, as_json: bool) -> None:
 
     from rl_zoo.envs.registry import family_of
 
-    outcomes = _OUTCOMES if family_of(env).name == "pettingzoo" else {}
+    outcomes = _OUTCOMES if family_of(env).is_two_player else {}
     counts = {name: int((np.sign(result.returns) == sign).sum()) for name, sign in outcomes.items()}
     text = "".join(f", {name} {count}" for name, count in counts.items())
     print(json.dumps({**result.to_dict(), **counts}) if as_json else f"Mean {result}{text}")

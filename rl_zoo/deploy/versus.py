@@ -51,7 +51,7 @@ class Person(Opponent):
 
 def play_against(agent: Agent, games: int | None, seed: int, deterministic: bool | None) -> None:
     """Play a number of games, or until the person quits."""
-    if family_of(agent.config.env).name != "pettingzoo":
+    if not family_of(agent.config.env).is_two_player:
         raise ConfigError(f"--play needs a two-player game, and {agent.config.env_name} is not one. Leave it out.")
     with contextlib.closing(agent.make_env(1, seed)) as env:
         person = Person(int(env.action_space.n), games)  # type: ignore[attr-defined]

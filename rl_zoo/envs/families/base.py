@@ -37,6 +37,9 @@ class EnvFamily:
     counts_frames: bool = False
     # Whether there is one instance, which keeps its own time, and which training and evaluation must share.
     is_shared: bool = False
+    # Whether it has an opponent that `set_opponents` replaces, and a robot that `push_robot` can push.
+    is_two_player: bool = False
+    has_pushable_robot: bool = False
 
     def matches(self, module: str) -> bool:
         return bool(re.search(self.modules, module))

@@ -24,7 +24,13 @@ FAMILIES = (
         counts_frames=True,
     ),
     EnvFamily(
-        "bullet", "^pybullet_envs", provider="pybullet_envs_gymnasium", ids="bullet", extra="bullet", has_section=True
+        "bullet",
+        "^pybullet_envs",
+        provider="pybullet_envs_gymnasium",
+        ids="bullet",
+        extra="bullet",
+        has_section=True,
+        has_pushable_robot=True,
     ),
     MiniGrid(
         "minigrid",
@@ -44,6 +50,7 @@ FAMILIES = (
         includes_subclasses=True,
         provider="rl_zoo.envs.families.two_player",
         ids=r"^pettingzoo|_v\d+$",
+        is_two_player=True,
     ),
     Game("game", r"^rl_zoo\.games\.", has_section=True, plays_deterministically=False, is_shared=True),
 )
