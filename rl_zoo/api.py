@@ -11,7 +11,7 @@ from rl_zoo.algos.table import register_algorithm
 from rl_zoo.config import user_modules as user_code
 from rl_zoo.config.run_config import OPTIONS, read_option
 from rl_zoo.config.values import Reader
-from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
+from rl_zoo.core.errors import ConfigError, did_you_mean, errors_at
 from rl_zoo.experiment import launch
 from rl_zoo.experiment.agent import Agent
 from rl_zoo.experiment.resolution.resolve import Request
@@ -29,10 +29,8 @@ def _read(keywords: Mapping[str, Any], readers: Mapping[str, Reader]) -> dict[st
     """Those of the keywords that `readers` has."""
     values: dict[str, Any] = {}
     for name in readers:
-        try:
+        with errors_at(name):
             values |= {} if keywords.get(name) is None else {name: readers[name](keywords[name])}
-        except BadValue as error:
-            raise ConfigError(f"{name}: {error}") from None
     return values
 
 

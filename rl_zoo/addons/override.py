@@ -16,7 +16,7 @@ from rl_zoo.addons.base import Addon, Refusal
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.values import Reader, number
 from rl_zoo.core.console import note
-from rl_zoo.core.errors import BadValue
+from rl_zoo.core.errors import errors_at
 from rl_zoo.core.state.listed import ListedState
 from rl_zoo.datasets.recorder import EXECUTED_ACTION
 from rl_zoo.envs.builder import Role
@@ -110,10 +110,8 @@ class Override(Addon, ListedState, rebuilt="context keys fps controls window is_
     def wrap_vec(self, env: VecEnv, role: Role) -> VecEnv:
         if role != "train":
             return env
-        try:
+        with errors_at("keys", Refusal):
             self.controls = Controls(env, self.context.config.env, self.keys, self.fps)
-        except BadValue as error:
-            raise Refusal(f"keys: {error}") from None
         return _TakeOver(env, self)
 
     def start(self) -> None:

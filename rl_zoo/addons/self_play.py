@@ -102,8 +102,7 @@ class SelfPlay(Addon):
         if self.fixed == 1:
             raise Refusal("with fixed: 1, no game is against a past self. Lower it.")
         changers = [key for key in ("env_wrapper", "vec_env_wrapper", "frame_stack") if config.hyperparams.get(key)]
-        normalize = config.hyperparams.get("normalize")
-        changers += ["normalize"] * bool(normalize.get("norm_obs", True) if isinstance(normalize, dict) else normalize)
+        changers += ["normalize"] * config.normalizes_observations
         if changers:
             raise Refusal(f"past selves see the bare game, which {changers[0]} would change for the agent. Remove it.")
 

@@ -5,16 +5,16 @@ import hashlib
 import json
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rl_zoo.config.settings import Settings, mapping, portable, read_setting
+from rl_zoo.config.settings import Settings, mapping, override, portable, read_setting
 from rl_zoo.config.values import Reader, boolean, choice, duration, integer, number, optional, text, words
 from rl_zoo.config.yaml_io import dump_yaml
 from rl_zoo.core.console import note
-from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
+from rl_zoo.core.errors import BadValue, ConfigError, errors_at
 from rl_zoo.core.renames import with_public_paths
 
 DEFAULT_EPISODE_CAP = 100_000
@@ -132,12 +132,32 @@ class RunConfig:
     def uses_her(self) -> bool:
         return str(self.hyperparams.get("replay_buffer_class")).endswith("HerReplayBuffer")
 
+    @property
+    def normalizes_observations(self) -> bool:
+        setting = self.hyperparams.get("normalize")
+        return bool(setting.get("norm_obs", True) if isinstance(setting, dict) else setting)
+
     def error(self, key: str, problem: object) -> ConfigError:
         """An error about one setting, with the place where it was written."""
         return ConfigError(f"{self.places[key]}: {problem}" if key in self.places else str(problem))
 
     def with_hyperparams(self, **changes: Any) -> "RunConfig":
         return dataclasses.replace(self, hyperparams={**self.hyperparams, **changes})
+
+    def with_overrides(self, overrides: Iterable[tuple[str, Any, str]]) -> "RunConfig":
+        """:param overrides: a dotted key, its value, and the place where it was written, if any"""
+        hyperparams, places = dict(self.hyperparams), dict(self.places)
+        for key, value, place in overrides:
+            override(hyperparams, key, value, place)
+            if place:
+                places[key.partition(".")[0]] = place
+        return dataclasses.replace(self, hyperparams=hyperparams, places=places)
+
+    def for_evaluation(self) -> "RunConfig":
+        """The config of the evaluation env. It has the training env's arguments, unless it is another env."""
+        is_same = self.eval_env in ("", self.env)
+        arguments = {**(self.hyperparams.get("env_kwargs", {}) if is_same else {}), **self.eval_env_kwargs}
+        return dataclasses.replace(self.with_hyperparams(env_kwargs=arguments), env=self.eval_env or self.env)
 
     def with_seed(self) -> "RunConfig":
         """With a seed drawn, if it has none."""
@@ -198,14 +218,8 @@ OPTIONS = {option.name: option for option in dataclasses.fields(RunConfig) if "r
 
 
 def read_option(name: str, value: Any, place: str = "") -> Any:
-    if name not in OPTIONS:
-        raise ConfigError(
-            f"There is no option '{name}'.{did_you_mean(name, OPTIONS)} Hyperparameters go in `hyperparams`."
-        )
-    try:
+    with errors_at(f"{place}: {name}"):
         return OPTIONS[name].metadata["read"](value)
-    except BadValue as error:
-        raise ConfigError(f"{place}: {name}: {error}".removeprefix(": ")) from None
 
 
 def is_game_file(env: str) -> bool:

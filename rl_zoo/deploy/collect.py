@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 from rl_zoo.algos.table import uses_masks
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.console import note
-from rl_zoo.core.errors import BadValue, ConfigError, ZooError
+from rl_zoo.core.errors import ConfigError, ZooError, errors_at
 from rl_zoo.core.process.children import handling_stop_signals
 from rl_zoo.core.spaces import describe_spaces
 from rl_zoo.datasets.folder import writing
@@ -130,10 +130,8 @@ def collect_from_person(config: RunConfig, recording: Recording, keys: Bindings 
         check_spaces(config, env)
         # Nobody needs the policy's view, and a new normaliser has no statistics.
         env = below_view(env)
-        try:
+        with errors_at("--keys"):
             controls = Controls(env, config.env, keys, rate)
-        except BadValue as error:
-            raise ConfigError(f"--keys: {error}") from None
         player: Player
         if family_of(config.env).has_own_window(config.env):
             if keys or rate:

@@ -8,7 +8,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.addons.adversary import FILE, Adversary
-from rl_zoo.core.errors import BadValue, ConfigError, ZooError
+from rl_zoo.core.errors import ZooError, errors_at
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.physics import scale_parameter
 from rl_zoo.envs.registry import family_of
@@ -42,10 +42,8 @@ def _scale(factors: dict[str, float], env: VecEnv) -> None:
     # Simulators build their world at the first reset.
     env.reset()
     for base, (name, factor) in itertools.product(env.get_attr("unwrapped"), factors.items()):
-        try:
+        with errors_at(f"--grid: {name}"):
             scale_parameter(base, name, factor)
-        except BadValue as error:
-            raise ConfigError(f"--grid: {name}: {error}") from None
 
 
 def evaluate_grid(

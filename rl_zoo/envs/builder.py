@@ -189,8 +189,7 @@ def build_env(
         on_error.callback(env.close)
         env = _wrap(config, "vec_env_wrapper", env, VecEnv)
         env = wrap_vec(env) if wrap_vec else env
-        setting = config.hyperparams.get("normalize")
-        rewards_only = isinstance(setting, dict) and not setting.get("norm_obs", True)
+        rewards_only = config.hyperparams.get("normalize") and not config.normalizes_observations
         if replays and (rewards_only or config.hyperparams.get("frame_stack")):
             # A replay buffer stores what VecNormalize receives, so that must already have the policy's shape.
             env = _normalize(config, role, _stack_and_transpose(config, env))

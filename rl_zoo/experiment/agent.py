@@ -19,7 +19,7 @@ from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.normalization import set_statistics
 from rl_zoo.experiment.building.addon_context import make_addons
-from rl_zoo.experiment.building.envs import completed, evaluation_config, make_env
+from rl_zoo.experiment.building.envs import completed, make_env
 from rl_zoo.experiment.building.models import make_player
 from rl_zoo.experiment.evaluation import Evaluation, PlayedStep, evaluate, start_playing
 from rl_zoo.experiment.loading.archive import Archive
@@ -115,7 +115,7 @@ class Agent:
     def _evaluation_config(self) -> RunConfig:
         """The env of the run's own evaluations, under the arguments that the agent was opened with."""
         config = self.config if self._inherits_env_kwargs else self.config.with_hyperparams(env_kwargs={})
-        config = evaluation_config(config)
+        config = config.for_evaluation()
         return config.with_hyperparams(env_kwargs={**config.hyperparams["env_kwargs"], **self._env_kwargs})
 
     def make_env(

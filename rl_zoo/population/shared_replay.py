@@ -24,7 +24,7 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
-from rl_zoo.experiment.building.envs import evaluation_config, make_env
+from rl_zoo.experiment.building.envs import make_env
 from rl_zoo.experiment.building.models import make_model
 from rl_zoo.experiment.evaluation import evaluate
 from rl_zoo.experiment.loading.archive import check_weights
@@ -128,7 +128,7 @@ class SharedReplay(BaseCallback):
 
     def _score(self, member: Any) -> float:
         """Every member gets the same episodes, so that luck has less say in the ranking."""
-        config = evaluation_config(self.config)
+        config = self.config.for_evaluation()
         check_weights(member)
         seed = derived_seed(config.seed, self.model.num_timesteps, 0)
         with (

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from rl_zoo.config.run_config import RunConfig
-from rl_zoo.config.settings import Settings
 from rl_zoo.core.errors import ZooError
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir
@@ -29,16 +28,11 @@ def source_warnings(runs: Iterable[RunDir]) -> list[str]:
     return warnings
 
 
-def _evaluation_arguments(config: RunConfig) -> Settings:
-    inherited = config.hyperparams.get("env_kwargs", {}) if config.eval_env in ("", config.env) else {}
-    return {**inherited, **config.eval_env_kwargs}
-
-
 def evaluation_warnings(configs: Iterable[RunConfig]) -> list[str]:
     """A warning for each env whose runs are evaluated with different arguments of the env."""
     by_env = defaultdict(list)
     for config in configs:
-        by_env[config.env_name].append(_evaluation_arguments(config))
+        by_env[config.env_name].append(config.for_evaluation().hyperparams["env_kwargs"])
     warnings = []
     for env, (first, *others) in by_env.items():
         keys = sorted({key for other in others for key in {*first, *other} if first.get(key) != other.get(key)})

@@ -1,6 +1,5 @@
 """Search spaces: reading them, fitting the default one to a run, and turning a point into a config."""
 
-import dataclasses
 import json
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 
 from rl_zoo.algos.table import algorithm_of
 from rl_zoo.config.run_config import OPTIONS, RunConfig
-from rl_zoo.config.settings import SCHEDULE_KEYS, Settings, flatten, is_fixed_by_weights, override, read_setting
+from rl_zoo.config.settings import SCHEDULE_KEYS, Settings, flatten, is_fixed_by_weights, read_setting
 from rl_zoo.config.values import boolean, choice, is_null, number
 from rl_zoo.config.yaml_io import Document, read_yaml
 from rl_zoo.core.console import note
@@ -81,11 +80,7 @@ Entries = dict[str, tuple[Any, str]]
 
 
 def with_settings(config: RunConfig, settings: Settings, places: dict[str, str] | None = None) -> RunConfig:
-    hyperparams, places = dict(config.hyperparams), places or {}
-    for key, value in settings.items():
-        override(hyperparams, key, value, places.get(key, ""))
-    by_head = {key.partition(".")[0]: place for key, place in places.items()}
-    return dataclasses.replace(config, hyperparams=hyperparams, places={**config.places, **by_head})
+    return config.with_overrides((key, value, (places or {}).get(key, "")) for key, value in settings.items())
 
 
 def current_value(config: RunConfig, key: str) -> Any:

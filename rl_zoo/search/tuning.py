@@ -100,10 +100,6 @@ class Search:
         self.name = options.study_name or f"{requested.algo}-{requested.env_name}-{self.definition['search']}{seed}"
         self.folder = study_folder(self.config.log_folder, self.name)
 
-    def _say(self, message: str) -> None:
-        if self.config.verbose:
-            note(message)
-
     def run(self) -> None:
         options, address = self.options, self.options.storage or str(self.folder / EMBEDDED)
         with contextlib.ExitStack() as cleanup:
@@ -113,7 +109,7 @@ class Search:
             self.study = Study(storage, address, self.name, self.folder, self.definition, self.space)
             cleanup.callback(self.study.suspend)
             self._check_sources(sources.current(self.config))
-            self._say("\n  ".join([f"Study {self.name}, in {self.folder}. Searching:", *map(str, self.space)]))
+            self.config.say("\n  ".join([f"Study {self.name}, in {self.folder}. Searching:", *map(str, self.space)]))
             if self.config.seed not in (-1, seed := self.study.definition["seed"]):
                 note(f"This study keeps the seed that it began with, {seed}, so that its trials can be compared.")
             try:
@@ -224,7 +220,7 @@ class Search:
             errors = [trial.user_attrs["error"] for trial in self.study.trials() if "error" in trial.user_attrs]
             raise ZooError("No trial has completed." + "".join(f" The last failure: {text}" for text in errors[-1:]))
         if len(self._counted()[0]) < limit:
-            self._say("Every combination in the space has been tried.")
+            self.config.say("Every combination in the space has been tried.")
 
     def _run_finalists(self, pool: Pool) -> None:
         """The best few trials, and the current config, on seeds that played no part in choosing them."""

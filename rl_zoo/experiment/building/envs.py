@@ -56,13 +56,6 @@ def make_env(
     )
 
 
-def evaluation_config(config: RunConfig) -> RunConfig:
-    """The config of the evaluation env. It has the training env's arguments, unless it is another env."""
-    is_same = config.eval_env in ("", config.env)
-    arguments = {**(config.hyperparams.get("env_kwargs", {}) if is_same else {}), **config.eval_env_kwargs}
-    return dataclasses.replace(config.with_hyperparams(env_kwargs=arguments), env=config.eval_env or config.env)
-
-
 def completed(config: RunConfig, env: VecEnv) -> RunConfig:
     """With what only the env can tell: the default policy, and the order of its keys."""
     base = base_of(env)
@@ -80,7 +73,7 @@ def make_envs(config: RunConfig, addons: Sequence[Addon], cleanup: contextlib.Ex
     check_env(config, train)
     if config.eval_freq >= 0:
         seed = (config.seed + EVALUATION_SEED_OFFSET) % 2**32
-        evaluation = make_env(evaluation_config(config), "evaluate", config.n_eval_envs, seed, addons=addons)
+        evaluation = make_env(config.for_evaluation(), "evaluate", config.n_eval_envs, seed, addons=addons)
         cleanup.callback(evaluation.close)
         check_same_spaces(describe_spaces(train), evaluation, config.env_name, "the evaluation env")
     if config.video_every:

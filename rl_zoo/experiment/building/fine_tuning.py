@@ -13,11 +13,6 @@ from rl_zoo.replay.buffers import end_open_episodes, fill_from_pickle
 from rl_zoo.runs.run_dir import RunDir
 
 
-def _normalizes_observations(config: RunConfig) -> bool:
-    setting = config.hyperparams.get("normalize")
-    return bool(setting.get("norm_obs", True) if isinstance(setting, dict) else setting)
-
-
 def start_from_parent(config: RunConfig, model: BaseAlgorithm) -> None:
     """Give a new model its parent's weights, optimiser moments, statistics and, if it was saved, replay buffer."""
     path = Path(config.trained_agent)
@@ -28,15 +23,15 @@ def start_from_parent(config: RunConfig, model: BaseAlgorithm) -> None:
     archive.load_own_parts(model, config.trust)
     archive.load_training_state(model, config.trust)
     trained_with = parent.config() if parent.exists() else config
-    if _normalizes_observations(trained_with) != _normalizes_observations(config):
-        how = "normalised" if _normalizes_observations(trained_with) else "raw"
+    if trained_with.normalizes_observations != config.normalizes_observations:
+        how = "normalised" if trained_with.normalizes_observations else "raw"
         raise ConfigError(
             f"{path} was trained on {how} observations, and would be lost on others. Keep its `normalize` setting."
         )
     # The scale of rewards is learnt again quickly, so a lone zip may come without it.
     has_statistics = parent.exists() or archive.has_statistics or archive.statistics_file(config.env_name)
     both_normalize = config.hyperparams.get("normalize") and trained_with.hyperparams.get("normalize")
-    if both_normalize and (has_statistics or _normalizes_observations(config)):
+    if both_normalize and (has_statistics or config.normalizes_observations):
         set_statistics(model.env, archive.statistics(config.env_name))
     buffer = getattr(model, "replay_buffer", None)
     saved = next(filter(Path.exists, (archive.checkpoint_file("replay_buffer"), parent.replay_buffer)), None)

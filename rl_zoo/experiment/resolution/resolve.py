@@ -137,14 +137,6 @@ def _apply_section(config: RunConfig, section: Section, request: Request) -> Run
     return dataclasses.replace(config, hyperparams=hyperparams, places=places, **options)
 
 
-def _apply_overrides(config: RunConfig, request: Request) -> RunConfig:
-    hyperparams, places = dict(config.hyperparams), dict(config.places)
-    for key, value, place in request.overrides:
-        override(hyperparams, key, value, place)
-        places[key.partition(".")[0]] = place
-    return dataclasses.replace(config, hyperparams=hyperparams, places=places)
-
-
 def _keep_network(config: RunConfig, saved: RunConfig, say: Say) -> RunConfig:
     """A config file may describe another network than the zip's. It can still say where a class now lives."""
     given, own = (part.hyperparams.get("policy_kwargs", {}) for part in (config, saved))
@@ -217,13 +209,13 @@ def resolve(request: Request, say: Say = note) -> RunConfig:
         section = find_section(document or load_config(tuned), config.env, heading, any_version=request.conf is None)
         if section.note:
             say(section.note.replace(str(tuned), f"hyperparams/{tuned.name}"))
-    config = _with_names_resolved(_apply_overrides(_apply_section(config, section, request), request), say)
+    config = _with_names_resolved(_apply_section(config, section, request).with_overrides(request.overrides), say)
     saved = parent
     if lone_zip is not None:
         config = saved = with_zip_settings(config, lone_zip, say)
         if request.conf:
             config = _keep_network(_apply_section(config, section, request), saved, say)
-        config = _with_names_resolved(_apply_overrides(config, request), say)
+        config = _with_names_resolved(config.with_overrides(request.overrides), say)
     if config.trained_agent and saved is not None:
         # A foreign run's settings that could not be read, and are not given anew, are refused only now.
         for key in saved.places.keys() & config.hyperparams.keys():

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from rl_zoo.algos.table import algorithm_name
 from rl_zoo.config.run_config import RunConfig
-from rl_zoo.config.settings import override
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, ZooError
 from rl_zoo.core.renames import with_public_paths
@@ -58,10 +57,8 @@ def _refuse_other_settings(run: RunDir, saved: RunConfig, request: Request) -> N
         asked = dataclasses.replace(
             asked, env=again.env, trained_agent=again.trained_agent or saved.trained_agent, hyperparams=settings
         )
-    hyperparams = dict(asked.hyperparams)
-    for key, value, place in request.overrides:
-        override(hyperparams, key, value, place)
-    hyperparams, kept = with_public_paths([hyperparams, dict(saved.hyperparams)])
+    asked = asked.with_overrides(request.overrides)
+    hyperparams, kept = with_public_paths([dict(asked.hyperparams), dict(saved.hyperparams)])
     differing = [key for key in hyperparams if key != "n_timesteps" and hyperparams[key] != kept.get(key)]
     differing += [
         key
@@ -95,11 +92,7 @@ def config_to_resume(run: RunDir, request: Request) -> RunConfig | None:
     config = dataclasses.replace(
         saved, **{**changes, **{key: value for key, value in request.options.items() if key in CHANGEABLE}}
     )
-    for key, value, place in request.overrides:
-        if key == "n_timesteps":
-            hyperparams = dict(config.hyperparams)
-            override(hyperparams, key, value, place)
-            config = dataclasses.replace(config, hyperparams=hyperparams)
+    config = config.with_overrides(entry for entry in request.overrides if entry[0] == "n_timesteps")
     if config.has_workers != saved.has_workers or config.n_workers > config.n_envs:
         allowed = (
             f"from 1 to {config.n_envs}" if saved.has_workers else "at 0, as its envs share this process's generators"
