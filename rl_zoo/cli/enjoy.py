@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
         from rl_zoo.deploy.versus import play_against
 
         return play_against(agent, args.episodes, args.seed, args.deterministic)
-    from rl_zoo.deploy.play import Show, enjoy
+    from rl_zoo.deploy.play import Playback, Show, enjoy
 
     show = Show(
         window=not args.no_render,
@@ -37,13 +37,6 @@ def run(args: argparse.Namespace) -> None:
         progress=args.progress,
         normalized_rewards=args.norm_reward,
     )
-    enjoy(
-        agent,
-        show,
-        steps=None if args.episodes else args.n_timesteps,
-        episodes=args.episodes,
-        n_envs=args.n_envs,
-        seed=args.seed,
-        deterministic=args.deterministic,
-        monitor_dir=Path(args.reward_log) if args.reward_log else None,
-    )
+    steps = None if args.episodes else args.n_timesteps
+    playback = Playback(steps, args.episodes, args.n_envs, args.seed, args.deterministic)
+    enjoy(agent, playback, show, Path(args.reward_log) if args.reward_log else None)

@@ -44,18 +44,20 @@ def run(args: argparse.Namespace) -> None:
     if args.per_episode and args.n_envs > 1:
         raise ConfigError("--per-episode films one env. Leave out --n-envs.")
     agent = open_agent(args)
-    from rl_zoo.deploy.video import Take, record, record_montage, video_stem
+    from rl_zoo.deploy.play import Playback
+    from rl_zoo.deploy.video import record, record_montage, video_stem
     from rl_zoo.experiment.agent import note_evaluation_env
 
     note_evaluation_env(agent, is_used=False)
     steps = None if args.episodes else args.n_timesteps
-    take = Take(steps, args.episodes, args.n_envs, args.seed, args.deterministic, args.fps)
+    playback = Playback(steps, args.episodes, args.n_envs, args.seed, args.deterministic, args.fps)
     if args.montage:
         if not (checkpoints := agent.run.checkpoints()):
             raise ConfigError(f"{agent.run.path} has no checkpoints for a montage. Train with --save-freq N.")
         agents = (open_agent(args, path) for path in (*checkpoints.values(), agent.run.final_model) if path.exists())
-        written = record_montage(agents, take, _output(args, agent.run, "training"))
+        written = record_montage(agents, playback, _output(args, agent.run, "training"))
     else:
-        written = record(agent, take, _output(args, agent.run, video_stem(agent, take)), per_episode=args.per_episode)
+        output = _output(args, agent.run, video_stem(agent, playback))
+        written = record(agent, playback, output, per_episode=args.per_episode)
     for file in written:
         print(f"Saved {file}")

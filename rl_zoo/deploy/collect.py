@@ -126,7 +126,8 @@ def _in_game_window(keys: _KeysDuringStep, env: VecEnv) -> Iterator[None]:
 
 def collect_from_person(config: RunConfig, recording: Recording, keys: Bindings | None, rate: float | None) -> None:
     with contextlib.ExitStack() as cleanup:
-        env = cleanup.enter_context(contextlib.closing(make_env(config, "evaluate", 1, recording.seed, "rgb_array")))
+        env = make_env(config, "evaluate", 1, recording.seed, render_mode="rgb_array")
+        cleanup.callback(env.close)
         check_spaces(config, env)
         # Nobody needs the policy's view, and a new normaliser has no statistics.
         env = below_view(env)

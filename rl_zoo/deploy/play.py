@@ -21,6 +21,19 @@ from rl_zoo.games.window import NoDisplay, Window
 
 
 @dataclass(frozen=True)
+class Playback:
+    """How long to play, in steps or in episodes, and how."""
+
+    steps: int | None
+    episodes: int | None
+    n_envs: int
+    seed: int
+    deterministic: bool | None
+    # The frames a second of a video, in place of the env's own.
+    rate: float | None = None
+
+
+@dataclass(frozen=True)
 class Show:
     """What to show while the agent plays."""
 
@@ -47,25 +60,13 @@ def _print_step(number: int, step: PlayedStep, adapter: PolicyAdapter) -> None:
     print(f"Step {number}: action {action}, reward {step.rewards[0]:.4g}, value {value}")
 
 
-def enjoy(
-    agent: Agent,
-    show: Show,
-    *,
-    steps: int | None,
-    episodes: int | None,
-    n_envs: int = 1,
-    seed: int = 0,
-    deterministic: bool | None = None,
-    monitor_dir: Path | None = None,
-) -> None:
+def enjoy(agent: Agent, playback: Playback, show: Show, monitor_dir: Path | None) -> None:
     """Play for a number of steps or of episodes, or until Ctrl-C or the closing of the window."""
+    steps, episodes, n_envs, seed = playback.steps, playback.episodes, playback.n_envs, playback.seed
     note_evaluation_env(agent, is_used=False)
     draws_itself = agent.config.hyperparams.get("env_kwargs", {}).get("render_mode") == "human"
-    window = (
-        _open_window(agent)
-        if show.window and not family_of(agent.config.env).has_own_window(agent.config.env)
-        else None
-    )
+    has_own_window = family_of(agent.config.env).has_own_window(agent.config.env)
+    window = _open_window(agent) if show.window and not has_own_window else None
     result, totals = Evaluation(), np.zeros(n_envs)
     with contextlib.ExitStack() as cleanup:
         if window is not None:
@@ -75,7 +76,7 @@ def enjoy(
         normalizer = unwrap_vec_normalize(env) if show.normalized_rewards else None
         if normalizer is not None:
             normalizer.norm_reward = True
-        played: Iterable[PlayedStep] = itertools.islice(agent.play(env, seed, deterministic), steps)
+        played: Iterable[PlayedStep] = itertools.islice(agent.play(env, seed, playback.deterministic), steps)
         if show.progress:
             from rich.console import Console
             from rich.progress import track

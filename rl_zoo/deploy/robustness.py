@@ -11,10 +11,9 @@ from rl_zoo.addons.adversary import FILE, Adversary
 from rl_zoo.core.errors import ZooError, errors_at
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.physics import scale_parameter
-from rl_zoo.envs.registry import family_of
-from rl_zoo.experiment.agent import Agent, evaluate_in, make_evaluation_env, note_evaluation_env
+from rl_zoo.experiment.agent import Agent, make_evaluation_env, note_evaluation_env
 from rl_zoo.experiment.building.addons import as_addon_error
-from rl_zoo.experiment.evaluation import Evaluation
+from rl_zoo.experiment.evaluation import Evaluation, evaluate, is_deterministic
 
 # The multiples of its usual value that each parameter takes.
 Grid = dict[str, list[float]]
@@ -31,9 +30,7 @@ def add_adversary(agent: Agent, owner: Agent, deterministic: bool | None) -> Non
         )
     with as_addon_error(agent.config, adversary):
         adversary.check_env(agent.config)
-    adversary.in_evaluation = (
-        family_of(agent.config.env).plays_deterministically if deterministic is None else deterministic
-    )
+    adversary.in_evaluation = is_deterministic(agent.config, deterministic)
     if owner is not agent:
         agent.addons.append(adversary)
 
@@ -57,7 +54,7 @@ def evaluate_grid(
         with random_state_kept(), contextlib.closing(make_evaluation_env(agent, n_envs, seed)) as env:
             _scale(point, env)
             env.seed(seed)
-            cells.append((point, evaluate_in(env, agent, episodes, seed, deterministic)))
+            cells.append((point, evaluate(agent.play(env, seed, deterministic), episodes)))
     return cells
 
 

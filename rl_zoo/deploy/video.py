@@ -4,60 +4,48 @@ import contextlib
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
+from rl_zoo.deploy.play import Playback
 from rl_zoo.envs.video import frame_rate, grab_frame, write_video
 from rl_zoo.experiment.agent import Agent
-
-
-@dataclass(frozen=True)
-class Take:
-    """How long to film, in steps or in episodes of the first env, and how to play."""
-
-    steps: int | None
-    episodes: int | None
-    n_envs: int = 1
-    seed: int = 0
-    deterministic: bool | None = None
-    rate: float | None = None
 
 
 def _checkpoint_step(agent: Agent) -> int | None:
     return next((step for step, path in agent.run.checkpoints().items() if path.name == agent.path.name), None)
 
 
-def video_stem(agent: Agent, take: Take) -> str:
+def video_stem(agent: Agent, playback: Playback) -> str:
     """The name that RL Baselines3 Zoo gives the file."""
     step = _checkpoint_step(agent)
     model = "best-model" if agent.path.name == agent.run.best_model.name else "final-model"
     model = model if step is None else f"checkpoint-{step}"
-    length = f"-step-0-to-step-{take.steps}" if take.steps else ""
+    length = f"-step-0-to-step-{playback.steps}" if playback.steps else ""
     return f"{model}-{agent.config.algo}-{agent.config.env_name}{length}"
 
 
-def _frames(agent: Agent, env: VecEnv, take: Take) -> Iterator[tuple[int, np.ndarray]]:
+def _frames(agent: Agent, env: VecEnv, playback: Playback) -> Iterator[tuple[int, np.ndarray]]:
     """The picture before each step, with the number of its episode."""
-    steps, episode = agent.play(env, take.seed, take.deterministic), 1
-    for _ in itertools.islice(itertools.count(), take.steps):
+    steps, episode = agent.play(env, playback.seed, playback.deterministic), 1
+    for _ in itertools.islice(itertools.count(), playback.steps):
         yield episode, grab_frame(env)
         episode += "episode" in next(steps).infos[0]
-        if take.episodes is not None and episode > take.episodes:
+        if playback.episodes is not None and episode > playback.episodes:
             return
 
 
-def record(agent: Agent, take: Take, path: Path, *, per_episode: bool = False) -> list[Path]:
+def record(agent: Agent, playback: Playback, path: Path, *, per_episode: bool = False) -> list[Path]:
     written = []
-    with contextlib.closing(agent.make_env(take.n_envs, take.seed, "rgb_array")) as env:
+    with contextlib.closing(agent.make_env(playback.n_envs, playback.seed, "rgb_array")) as env:
         for episode, frames in itertools.groupby(
-            _frames(agent, env, take), key=lambda pair: pair[0] if per_episode else 0
+            _frames(agent, env, playback), key=lambda pair: pair[0] if per_episode else 0
         ):
             stem = re.sub(r"-step-0-to-step-\d+$", "", path.stem)
             written.append(path.with_stem(f"{stem}-episode-{episode}") if per_episode else path)
-            write_video(written[-1], (frame for _, frame in frames), take.rate or frame_rate(env))
+            write_video(written[-1], (frame for _, frame in frames), playback.rate or frame_rate(env))
     return written
 
 
@@ -72,17 +60,17 @@ def _captioned(frame: np.ndarray, text: str) -> np.ndarray:
     return np.concatenate([banner, frame])
 
 
-def record_montage(agents: Iterable[Agent], take: Take, path: Path) -> list[Path]:
+def record_montage(agents: Iterable[Agent], playback: Playback, path: Path) -> list[Path]:
     """Each agent in turn from the same seed, so that what changes is the learning."""
     rates = []
 
     def frames() -> Iterator[np.ndarray]:
         for agent in agents:
             step = _checkpoint_step(agent)
-            with contextlib.closing(agent.make_env(take.n_envs, take.seed, "rgb_array")) as env:
-                rates.append(take.rate or frame_rate(env))
+            with contextlib.closing(agent.make_env(playback.n_envs, playback.seed, "rgb_array")) as env:
+                rates.append(playback.rate or frame_rate(env))
                 caption = "final" if step is None else f"step {step:,}"
-                yield from (_captioned(frame, caption) for _, frame in _frames(agent, env, take))
+                yield from (_captioned(frame, caption) for _, frame in _frames(agent, env, playback))
 
     remaining = frames()
     first = next(remaining)

@@ -1,6 +1,7 @@
 """Frames from an env, and MP4 and GIF files from frames."""
 
 import contextlib
+import itertools
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -41,14 +42,12 @@ def frame_rate(env: VecEnv) -> float:
     return min(max(float(metadata.get("render_fps") or 30), 1), 60)
 
 
-def write_video(path: Path, frames: Iterable[np.ndarray], rate: float) -> bool:
-    """Stream frames to an MP4 or a GIF, by the suffix. With no frames, write nothing and return False."""
+def write_video(path: Path, frames: Iterable[np.ndarray], rate: float) -> None:
+    """Stream frames to an MP4 or a GIF, by the suffix. There must be at least one."""
     import imageio_ffmpeg
 
     frames = iter(frames)
-    first = next(frames, None)
-    if first is None:
-        return False
+    first = next(frames)
     is_gif = path.suffix == ".gif"
     with files.replacing(path.resolve()) as scratch:
         writer = imageio_ffmpeg.write_frames(
@@ -64,8 +63,7 @@ def write_video(path: Path, frames: Iterable[np.ndarray], rate: float) -> bool:
         )
         with contextlib.closing(writer):
             writer.send(None)
-            writer.send(np.ascontiguousarray(first))
-            for frame in frames:
+            for frame in itertools.chain([first], frames):
                 if frame.shape != first.shape:
                     raise ZooError(
                         f"The env's picture changed size, from {first.shape} to {frame.shape}. A video needs one size."
@@ -73,4 +71,3 @@ def write_video(path: Path, frames: Iterable[np.ndarray], rate: float) -> bool:
                 writer.send(np.ascontiguousarray(frame))
         if not scratch.exists() or scratch.stat().st_size == 0:
             raise ZooError(f"ffmpeg could not write {path}. Check the free space, and that the folder is writable.")
-    return True

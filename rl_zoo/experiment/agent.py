@@ -4,19 +4,19 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
-from rl_zoo.algos.table import algorithm_name, algorithm_of, uses_masks
+from rl_zoo.algos.table import algorithm_name, algorithm_of
 from rl_zoo.config.run_config import RunConfig, env_folder_name
 from rl_zoo.config.settings import Settings, override
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.spaces import check_same_spaces
 from rl_zoo.core.state.generators import random_state_kept
-from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.normalization import set_statistics
 from rl_zoo.experiment.building.addon_context import make_addons
 from rl_zoo.experiment.building.envs import completed, make_env
@@ -109,7 +109,6 @@ class Agent:
         self._env_kwargs = {key: hyperparams["env_kwargs"][key] for key in env_kwargs or {}}
         self.config = config if self.run.is_ours else self._archive.describe_policy(config, to_train=False)
         self.addons = make_addons(self.config, self.path, Agent)
-        self._masks = uses_masks(config)
         self._model: BaseAlgorithm | None = None
 
     def _evaluation_config(self) -> RunConfig:
@@ -125,12 +124,10 @@ class Agent:
 
         Close it after use.
         """
-        return self._make_env(self.config, n_envs, seed, render_mode, monitor_dir)
+        return self._make_env(self.config, n_envs, seed, render_mode=render_mode, monitor_dir=monitor_dir)
 
-    def _make_env(
-        self, config: RunConfig, n_envs: int, seed: int, render_mode: str | None = None, monitor_dir: Path | None = None
-    ) -> VecEnv:
-        env = make_env(config, "evaluate", n_envs, seed, render_mode, monitor_dir, self.addons)
+    def _make_env(self, config: RunConfig, n_envs: int, seed: int, **options: Any) -> VecEnv:
+        env = make_env(config, "evaluate", n_envs, seed, self.addons, **options)
         with contextlib.ExitStack() as on_error:
             on_error.callback(env.close)
             check_same_spaces(self.run.record().get("spaces", {}), env, str(self.path), config.env_name)
@@ -164,14 +161,11 @@ class Agent:
         assert self._model is not None
         return self._model
 
-    def _is_deterministic(self, asked: bool | None) -> bool:
-        return family_of(self.config.env).plays_deterministically if asked is None else asked
-
     def play(self, env: VecEnv, seed: int = 0, deterministic: bool | None = None) -> Iterator[PlayedStep]:
         """Reset an env from `make_env`, and return an endless iterator of the agent's steps in it."""
         set_random_seed(seed)
         self.model.action_space.seed(seed)
-        return start_playing(self.model, env, deterministic=self._is_deterministic(deterministic), masks=self._masks)
+        return start_playing(self.model, env, self.config, deterministic)
 
     def evaluate(
         self, episodes: int = 10, *, seed: int = 0, deterministic: bool | None = None, n_envs: int = 1
@@ -184,7 +178,7 @@ class Agent:
             raise ZooError(f"episodes must be at least 1, not {episodes}.")
         note_evaluation_env(self)
         with random_state_kept(), contextlib.closing(make_evaluation_env(self, n_envs, seed)) as env:
-            return evaluate_in(env, self, episodes, seed, deterministic)
+            return evaluate(self.play(env, seed, deterministic), episodes)
 
 
 def note_evaluation_env(agent: Agent, *, is_used: bool = True) -> None:
@@ -200,12 +194,3 @@ def note_evaluation_env(agent: Agent, *, is_used: bool = True) -> None:
 
 def make_evaluation_env(agent: Agent, n_envs: int, seed: int) -> VecEnv:
     return agent._make_env(agent._evaluation_config(), n_envs, seed)
-
-
-def evaluate_in(env: VecEnv, agent: Agent, episodes: int, seed: int, deterministic: bool | None) -> Evaluation:
-    """:param env: from `make_evaluation_env`, or the agent's `make_env`"""
-    set_random_seed(seed)
-    agent.model.action_space.seed(seed)
-    return evaluate(
-        agent.model, env, episodes, deterministic=agent._is_deterministic(deterministic), masks=agent._masks
-    )

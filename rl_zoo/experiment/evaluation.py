@@ -1,5 +1,6 @@
 """Letting an agent play: the loop under evaluation, enjoy and video."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,6 +10,9 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.algos.policies import adapt
+from rl_zoo.algos.table import uses_masks
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.envs.registry import family_of
 
 
 class PlayedStep(NamedTuple):
@@ -19,16 +23,24 @@ class PlayedStep(NamedTuple):
     infos: list[dict[str, Any]]
 
 
-def start_playing(model: BaseAlgorithm, env: VecEnv, *, deterministic: bool, masks: bool) -> Iterator[PlayedStep]:
+def is_deterministic(config: RunConfig, asked: bool | None) -> bool:
+    """Whether to take the likeliest action. Unless the user has asked, the env's family decides."""
+    return family_of(config.env).plays_deterministically if asked is None else asked
+
+
+def start_playing(
+    model: BaseAlgorithm, env: VecEnv, config: RunConfig, deterministic: bool | None = None
+) -> Iterator[PlayedStep]:
     """Reset `env` at once, and return an endless iterator of steps."""
+    is_greedy, masks = is_deterministic(config, deterministic), uses_masks(config)
 
     def steps(observations: Any) -> Iterator[PlayedStep]:
         state, starts = None, np.ones(env.num_envs, bool)
         while True:
             extra = {"action_masks": np.stack(env.env_method("action_masks"))} if masks else {}
-            if model.use_sde and not deterministic and starts.any():
+            if model.use_sde and not is_greedy and starts.any():
                 adapt(model.policy).reset_noise(env.num_envs)
-            actions, state = model.predict(observations, state, starts, deterministic, **extra)
+            actions, state = model.predict(observations, state, starts, is_greedy, **extra)
             next_observations, rewards, dones, infos = env.step(actions)
             yield PlayedStep(observations, starts, actions, rewards, infos)
             observations, starts = next_observations, dones
@@ -91,25 +103,15 @@ class Evaluation:
         return text + (f" ({self.capped} cut at the cap of --max-episode-steps)" if self.capped else "")
 
 
-def evaluate(
-    model: BaseAlgorithm,
-    env: VecEnv,
-    episodes: int,
-    *,
-    deterministic: bool,
-    masks: bool,
-    poll: Callable[[], object] | None = None,
-) -> Evaluation:
+def evaluate(steps: Iterator[PlayedStep], episodes: int, poll: Callable[[], object] = lambda: None) -> Evaluation:
     """Play exactly `episodes`. Each env has a fixed share, as taking the first to finish would favour short ones."""
-    owed = [(episodes + index) // env.num_envs for index in range(env.num_envs)]
-    result = Evaluation()
-    for step in start_playing(model, env, deterministic=deterministic, masks=masks):
+    result, ended = Evaluation(), Counter[int]()
+    for step in steps:
         for index, info in enumerate(step.infos):
-            if "episode" in info and owed[index]:
-                owed[index] -= 1
+            if "episode" in info and ended[index] < (episodes + index) // len(step.infos):
+                ended[index] += 1
                 result.add(info)
-        if not any(owed):
+        if result.episodes == episodes:
             break
-        if poll is not None:
-            poll()
+        poll()
     return result

@@ -19,14 +19,12 @@ from stable_baselines3.common.save_util import recursive_getattr
 from rl_zoo.addons import Addon
 from rl_zoo.algos.managed import Managed
 from rl_zoo.algos.state import load_model_state, model_state
-from rl_zoo.algos.table import uses_masks
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.state.generators import random_state_kept
-from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
 from rl_zoo.experiment.building.envs import make_env
 from rl_zoo.experiment.building.models import make_model
-from rl_zoo.experiment.evaluation import evaluate
+from rl_zoo.experiment.evaluation import evaluate, start_playing
 from rl_zoo.experiment.loading.archive import check_weights
 from rl_zoo.experiment.manager import ExperimentManager
 from rl_zoo.experiment.resolution.population import Population, derived_seed
@@ -136,8 +134,7 @@ class SharedReplay(BaseCallback):
             contextlib.closing(make_env(config, "evaluate", config.n_eval_envs, seed, addons=self.addons)) as env,
         ):
             set_statistics(env, get_statistics(self.model.env))
-            deterministic, masks = family_of(config.env).plays_deterministically, uses_masks(config)
-            return evaluate(member, env, config.eval_episodes, deterministic=deterministic, masks=masks).mean_return
+            return evaluate(start_playing(member, env, config), config.eval_episodes).mean_return
 
     def _test(self) -> None:
         if not self.untested:

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,26 +32,19 @@ class Envs(NamedTuple):
 
 
 def make_env(
-    config: RunConfig,
-    role: Role,
-    n_envs: int,
-    seed: int,
-    render_mode: str | None = None,
-    monitor_dir: Path | None = None,
-    addons: Sequence[Addon] = (),
+    config: RunConfig, role: Role, n_envs: int, seed: int, addons: Sequence[Addon] = (), **options: Any
 ) -> VecEnv:
-    spec = algorithm_of(config)
+    """`build_env`, with what the algorithm and the add-ons need. The options are `render_mode` and `monitor_dir`."""
     return build_env(
         config,
         role,
         n_envs=n_envs,
         seed=seed,
-        replays=spec.replays,
+        replays=algorithm_of(config).replays,
         masks=uses_masks(config),
-        render_mode=render_mode,
-        monitor_dir=monitor_dir,
         wrap_env=partial(wrap_env, config, role) if config.hyperparams.get("addons") else None,
         wrap_vec=partial(wrap_vec, config, role, addons),
+        **options,
     )
 
 
@@ -84,7 +76,7 @@ def make_envs(config: RunConfig, addons: Sequence[Addon], cleanup: contextlib.Ex
 
 
 def make_video_env(config: RunConfig, addons: Sequence[Addon]) -> VecEnv:
-    return make_env(config, "evaluate", 1, config.seed, "rgb_array", addons=addons)
+    return make_env(config, "evaluate", 1, config.seed, addons, render_mode="rgb_array")
 
 
 def reset_env(model: Any) -> None:

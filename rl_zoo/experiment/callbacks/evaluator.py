@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rl_zoo.algos.table import uses_masks
 from rl_zoo.core import files
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
-from rl_zoo.experiment.evaluation import Evaluation, evaluate
+from rl_zoo.experiment.evaluation import Evaluation, evaluate, start_playing
 from rl_zoo.experiment.live_run import LiveRun
 
 # Gets the step and the result of each periodic evaluation. It may return a reason to stop the run.
@@ -104,14 +103,8 @@ class Evaluator(BaseCallback):
         exploration = self.model.action_space.np_random.bit_generator
         exploration_state = exploration.state
         with random_state_kept(), live.control.stopwatch.timing("evaluation"):
-            result = evaluate(
-                self.model,
-                live.eval_env,
-                config.eval_episodes,
-                deterministic=family_of(config.eval_env or config.env).plays_deterministically,
-                masks=uses_masks(config),
-                poll=live.stopper.poll,
-            )
+            steps = start_playing(self.model, live.eval_env, config.for_evaluation())
+            result = evaluate(steps, config.eval_episodes, live.stopper.poll)
         exploration.state = exploration_state
         self.history.append((step, live.stopper.elapsed(), result))
         write_evaluations(self.live.run.evaluations, self.history)

@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rl_zoo.algos.table import uses_masks
 from rl_zoo.core.state.generators import random_state_kept
-from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
 from rl_zoo.envs.video import frame_rate, grab_frame, write_video
 from rl_zoo.experiment.building.envs import make_video_env
@@ -69,10 +67,7 @@ class VideoRecorder(BaseCallback):
         return True
 
     def _frames(self, env: Any) -> Iterator[np.ndarray]:
-        config = self.live.config
-        steps = start_playing(
-            self.model, env, deterministic=family_of(config.env).plays_deterministically, masks=uses_masks(config)
-        )
+        steps = start_playing(self.model, env, self.live.config)
         yield grab_frame(env)
         for step in itertools.islice(steps, MAX_TRAINING_VIDEO_STEPS):
             if "episode" in step.infos[0]:
