@@ -3,7 +3,14 @@
 import argparse
 import json
 
-from rl_zoo.cli.parsing import Assignments, Parser, add_options, checked
+from rl_zoo.cli.parsing import (
+    Parser,
+    add_assignments,
+    add_count,
+    add_options,
+    add_switch,
+    add_value,
+)
 from rl_zoo.config.values import Reader, choice, integer, number
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.datasets.settings import OfflineSettings
@@ -32,26 +39,18 @@ def add_arguments(parser: Parser) -> None:
     for name, (reader, metavar, text) in _SETTINGS.items():
         default = getattr(OfflineSettings, name)
         shown = "/".join(map(str, default)) if isinstance(default, tuple) else default
-        group.add_argument(
-            "--" + name.replace("_", "-"), type=checked(reader), metavar=metavar, help=f"{text} (default: {shown})"
-        )
+        add_value(group, "--" + name.replace("_", "-"), metavar, f"{text} (default: {shown})", reader)
     group = parser.add_argument_group("the run")
     group.add_argument("--algo", help="whose network to train (default: ppo; with cql, dqn or sac)")
     group.add_argument("--env", help="the env, if it is not where the dataset says")
-    group.add_argument("-conf", "--conf-file", metavar="FILE", help="a training config, for the network and the env")
-    group.add_argument(
-        "-params", "--hyperparams", action=Assignments, help="such as policy_kwargs.net_arch:[32] or normalize:true"
-    )
-    group.add_argument("--env-kwargs", action=Assignments, help="arguments of the env, merged into the dataset's")
-    group.add_argument(
-        "--eval-freq",
-        type=checked(integer()),
-        metavar="N",
-        help="play in the env every N updates; 0, the default, only at the end; negative never",
-    )
+    add_value(group, "-conf --conf-file", "FILE", "a training config, for the network and the env")
+    add_assignments(group, "-params --hyperparams", "such as policy_kwargs.net_arch:[32] or normalize:true")
+    add_assignments(group, "--env-kwargs", "arguments of the env, merged into the dataset's")
+    how_often = "play in the env every N updates; 0, the default, only at the end; negative never"
+    add_value(group, "--eval-freq", "N", how_often, integer())
     add_options(group, _RUN_OPTIONS)
-    group.add_argument("--verbose", type=checked(integer(0)), metavar="N", help="0 prints only the results")
-    group.add_argument("--json", action="store_true", help="print the results as one JSON object")
+    add_count(group, "--verbose", "0 prints only the results", low=0)
+    add_switch(group, "--json", "print the results as one JSON object")
     parser.set_defaults(n_timesteps=None)
 
 

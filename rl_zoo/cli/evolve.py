@@ -3,8 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from rl_zoo.cli.flags.jobs import add_job_flags
-from rl_zoo.cli.flags.training import add_training_flags, read_request
+from rl_zoo.cli.flags.training import add_job_flags, add_training_flags, read_request
 from rl_zoo.cli.parsing import Parser, checked
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import POPULATION_FIELDS
@@ -65,15 +64,17 @@ def run(args: argparse.Namespace) -> None:
         raise ConfigError("--dry-run checks a new run. A run's settings are in its run.json.")
     request, config = _with_population(read_request(args), args)
     from rl_zoo.experiment.launch import launch, manager_for
-    from rl_zoo.experiment.resolution.population import is_population_based
+    from rl_zoo.experiment.resolution.population import population_of
     from rl_zoo.population.evolution import Evolution
 
-    if not is_population_based(config) and (args.scheduler or (args.n_jobs or 1) > 1):
+    population = population_of(config)
+    is_pbt = population is not None and population.kind == "pbt"
+    if not is_pbt and (args.scheduler or (args.n_jobs or 1) > 1):
         raise ConfigError("Members that share a replay buffer live in one process. Leave out --n-jobs and --scheduler.")
     if not args.dry_run:
-        spread = {"n_jobs": args.n_jobs, "scheduler": args.scheduler} if is_population_based(config) else {}
+        spread = {"n_jobs": args.n_jobs, "scheduler": args.scheduler} if is_pbt else {}
         launch(request, args.resume, **spread)
         return
     manager_for(config).dry_run()
-    varied = Evolution(config).space if is_population_based(config) else ["Only first weights and batches vary."]
+    varied = Evolution(config).space if is_pbt else ["Only first weights and batches vary."]
     print("\n".join(map(str, varied)))

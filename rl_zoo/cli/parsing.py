@@ -82,6 +82,10 @@ def add_switch(group: Any, names: str, help: str, default: bool | None = False) 
     group.add_argument(*names.split(), action="store_true", default=default, help=help)
 
 
+def add_constant(group: Any, names: str, dest: str, value: Any, help: str) -> None:
+    group.add_argument(*names.split(), dest=dest, action="store_const", const=value, help=help)
+
+
 def add_assignments(group: Any, names: str, help: str) -> None:
     group.add_argument(*names.split(), action=Assignments, help=help)
 

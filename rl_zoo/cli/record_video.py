@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from rl_zoo.cli.flags.agent import add_agent_flags, add_length_flags, add_play_flags, open_agent
-from rl_zoo.cli.parsing import Parser, add_switch, add_value
+from rl_zoo.cli.parsing import Parser, add_constant, add_switch, add_value
 from rl_zoo.config.values import choice, number
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.runs.run_dir import RunDir
@@ -20,9 +20,7 @@ def add_arguments(parser: Parser) -> None:
     )
     add_length_flags(parser, "record")
     add_value(parser, "--format", "FORMAT", "mp4 (default) or gif", choice(*FORMATS))
-    parser.add_argument(
-        "-g", "--gif", dest="format", action="store_const", const="gif", help="the same as --format gif"
-    )
+    add_constant(parser, "-g --gif", "format", "gif", "the same as --format gif")
     add_value(parser, "--fps", "FPS", "frames per second (default: the env's)", number(0.1, 240))
     layout = parser.add_mutually_exclusive_group()
     add_switch(layout, "--per-episode", "write one file per episode")

@@ -2,8 +2,7 @@
 
 import argparse
 
-from rl_zoo.cli.flags.jobs import add_job_flags
-from rl_zoo.cli.flags.training import add_training_flags, read_request
+from rl_zoo.cli.flags.training import add_job_flags, add_training_flags, read_request
 from rl_zoo.cli.parsing import Parser, add_list, add_switch, add_value
 from rl_zoo.config.run_config import read_option
 from rl_zoo.config.values import seeds

@@ -3,8 +3,7 @@
 import argparse
 import dataclasses
 
-from rl_zoo.cli.flags.jobs import add_job_flags
-from rl_zoo.cli.flags.training import add_training_flags, read_request
+from rl_zoo.cli.flags.training import add_job_flags, add_training_flags, read_request
 from rl_zoo.cli.parsing import Parser, add_switch, add_value
 from rl_zoo.search.options import READERS, SearchOptions
 

@@ -2,9 +2,19 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from rl_zoo.cli.parsing import Assignments, Parser, add_options, algorithm, checked
+from rl_zoo.cli.parsing import (
+    Parser,
+    add_assignments,
+    add_constant,
+    add_count,
+    add_options,
+    add_switch,
+    add_value,
+    algorithm,
+    checked,
+)
 from rl_zoo.config.values import integer
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, ZooError, did_you_mean
@@ -21,59 +31,32 @@ def add_agent_flags(parser: Parser) -> None:
     )
     group.add_argument("--algo", type=algorithm, help="look for a run of this algorithm")
     group.add_argument("--env", help="look for a run on this env; with RUN, play in this env instead")
-    group.add_argument(
-        "-f", "--folder", "--log-folder", help="look in this folder (default: logs, then rl-trained-agents)"
-    )
-    group.add_argument(
-        "--exp-id",
-        type=checked(integer(-1)),
-        default=0,
-        metavar="N",
-        help="the run's number; 0 is the latest, -1 a folder with none",
-    )
+    add_value(group, "-f --folder --log-folder", None, "look in this folder (default: logs, then rl-trained-agents)")
+    add_count(group, "--exp-id", "the run's number; 0 is the latest, -1 a folder with none", low=-1, default=0)
     which = group.add_mutually_exclusive_group()
-    which.add_argument("--load-best", dest="which", action="store_const", const="best", help="the best model")
-    which.add_argument(
-        "--load-checkpoint", dest="which", type=checked(integer(0)), metavar="STEP", help="the checkpoint of this step"
-    )
-    which.add_argument(
-        "--load-last-checkpoint",
-        dest="which",
-        action="store_const",
-        const="last-checkpoint",
-        help="the last checkpoint",
-    )
-    group.add_argument("--env-kwargs", action=Assignments, help="arguments of the env, merged into the run's own")
-    group.add_argument(
-        "--trust", action="store_true", help="allow pickled code to run, where a model can't be read without it"
-    )
-    group.add_argument(
-        "--custom-objects", action="store_true", help="accepted for old scripts: pickled schedules are never loaded"
-    )
+    add_constant(which, "--load-best", "which", "best", "the best model")
+    add_value(which, "--load-checkpoint", "STEP", "the checkpoint of this step", integer(0), dest="which")
+    add_constant(which, "--load-last-checkpoint", "which", "last-checkpoint", "the last checkpoint")
+    add_assignments(group, "--env-kwargs", "arguments of the env, merged into the run's own")
+    add_switch(group, "--trust", "allow pickled code to run, where a model can't be read without it")
+    add_switch(group, "--custom-objects", "accepted for old scripts: pickled schedules are never loaded")
     add_options(group, ["gym_packages", "device", "num_threads", "max_episode_steps"])
 
 
 def add_play_flags(parser: Parser) -> None:
     actions = parser.add_mutually_exclusive_group()
-    actions.add_argument(
-        "--deterministic",
-        action="store_const",
-        const=True,
-        help="the likeliest action (default, except on Atari and MiniGrid)",
-    )
-    actions.add_argument("--stochastic", dest="deterministic", action="store_const", const=False, help="sample actions")
-    parser.add_argument("--seed", type=checked(integer(0, 2**32 - 1)), default=0, help="the random seed (default: 0)")
-    parser.add_argument(
-        "--n-envs", type=checked(integer(1)), default=1, metavar="N", help="envs played at once (default: 1)"
-    )
+    likeliest = "the likeliest action (default, except on Atari and MiniGrid)"
+    add_constant(actions, "--deterministic", "deterministic", True, likeliest)
+    add_constant(actions, "--stochastic", "deterministic", False, "sample actions")
+    add_value(parser, "--seed", "SEED", "the random seed (default: 0)", integer(0, 2**32 - 1), default=0)
+    add_count(parser, "--n-envs", "envs played at once", default=1)
     parser.add_argument("--verbose", type=checked(integer(0)), default=1, metavar="N", help="0 is quiet")
 
 
 def add_length_flags(parser: Parser, verb: str) -> None:
     length = parser.add_mutually_exclusive_group()
-    count: dict[str, Any] = {"type": checked(integer(1)), "metavar": "N"}
-    length.add_argument("-n", "--n-timesteps", default=1000, help=f"steps to {verb} (default: 1000)", **count)
-    length.add_argument("--episodes", help=f"{verb} this many whole episodes instead", **count)
+    add_count(length, "-n --n-timesteps", f"steps to {verb}", default=1000)
+    add_count(length, "--episodes", f"{verb} this many whole episodes instead")
 
 
 def find_run(args: argparse.Namespace) -> Path:

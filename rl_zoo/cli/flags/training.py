@@ -1,11 +1,12 @@
-"""The flags that describe a run, which train, tune and sweep share."""
+"""The flags that describe a run and where it runs, which train, tune, sweep and evolve share."""
 
 import argparse
 from collections.abc import Collection
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rl_zoo.cli.parsing import Parser, add_assignments, add_count, add_options, add_value, given_options
 from rl_zoo.config.run_config import OPTIONS
+from rl_zoo.search.options import job_count
 
 if TYPE_CHECKING:
     from rl_zoo.experiment.resolution.resolve import Request
@@ -48,3 +49,9 @@ def read_request(args: argparse.Namespace, leave_out: Collection[str] = ()) -> "
     if args.n_timesteps not in (None, -1):
         request = request.with_settings({"n_timesteps": args.n_timesteps}, "-n")
     return request
+
+
+def add_job_flags(group: Any) -> None:
+    help = "runs at once, each in a process; -1 is one per core (default: 1, or all that the Dask workers take)"
+    add_value(group, "--n-jobs", "N", help, job_count)
+    add_value(group, "--scheduler", "ADDRESS", "run on the workers of this Dask scheduler")

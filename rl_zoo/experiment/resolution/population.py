@@ -26,11 +26,6 @@ def population_of(config: RunConfig) -> Population | None:
     return Population(**setting) if setting else None
 
 
-def is_population_based(config: RunConfig) -> bool:
-    population = population_of(config)
-    return population is not None and population.kind == "pbt"
-
-
 def derived_seed(*numbers: int) -> int:
     """A seed that is unrelated to those of the runs beside this one in a sweep."""
     # SeedSequence ignores trailing zeros, so the count goes in too.
