@@ -1,17 +1,17 @@
 """Running normalisation of advantages, for rollouts too short to be normalised by their own statistics."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
-from rl_zoo.addons.base import Addon, Refusal
+from rl_zoo.addons.base import Addon, Refusal, setting
 from rl_zoo.config.run_config import RunConfig
-from rl_zoo.config.values import Reader, number
+from rl_zoo.config.values import number
 from rl_zoo.core.state.listed import ListedState
 
 
@@ -37,13 +37,13 @@ class _Normalizer(BaseCallback, ListedState, state="momentum clip sums"):
         self.logger.record("train/advantage_std", deviation)
 
 
+@dataclass(eq=False)
 class NormalizeAdvantages(Addon, ListedState, state="momentum clip", rebuilt="context"):
     # Bonuses change the advantages, and must come first.
     goes_last = True
-    readers: ClassVar[Mapping[str, Reader]] = {"momentum": number(0, 1), "clip": number(0, above=True, infinite=True)}
 
-    def __init__(self, momentum: float = 0.99, clip: float = 5.0) -> None:
-        self.momentum, self.clip = momentum, clip
+    momentum: float = setting(0.99, number(0, 1))
+    clip: float = setting(5.0, number(0, above=True, infinite=True))
 
     def check(self, config: RunConfig, algorithm: type[BaseAlgorithm]) -> None:
         if not issubclass(algorithm, OnPolicyAlgorithm):

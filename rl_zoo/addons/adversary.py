@@ -18,7 +18,7 @@ from stable_baselines3.common.vec_env import (
 )
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
-from rl_zoo.addons.base import Addon, Refusal
+from rl_zoo.addons.base import Addon, Refusal, setting
 from rl_zoo.addons.disturbance import Disturbed
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import HARNESS_KEYS
@@ -64,18 +64,16 @@ class AdversarySeat(VecEnvWrapper, ListedState, state="agent_observations choice
         return self.disturbed.true_observations, -self.disturbed.true_rewards, dones, infos
 
 
+@dataclasses.dataclass(eq=False)
 class Adversary(Addon):
     """Trains a second PPO to disturb the agent, in envs of its own, for as many steps as the agent has taken."""
 
-    readers = {  # noqa: RUF012
-        "target": choice("action", "observation", "force"),
-        "strength": number(0),
-        "body": optional(text),
-        "turn": integer(1),
-    }
+    target: str = setting("action", choice("action", "observation", "force"))
+    strength: float = setting(0.1, number(0))
+    body: str | None = setting(None, optional(text))
+    turn: int = setting(1, integer(1))
 
-    def __init__(self, target: str = "action", strength: float = 0.1, body: str | None = None, turn: int = 1) -> None:
-        self.target, self.strength, self.body, self.turn = target, strength, body, turn
+    def __post_init__(self) -> None:
         self.model: Any = None
         # Set to meet the agent in evaluation too. It is then also whether the adversary acts deterministically.
         self.in_evaluation: bool | None = None

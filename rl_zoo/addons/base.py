@@ -1,7 +1,7 @@
 """The hooks of an add-on, and what the harness hands to it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import Field, dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -52,6 +52,11 @@ class Context:
         return path if path and path.is_file() else None
 
 
+def setting(default: Any, read: Reader) -> Any:
+    """A field of an add-on that is a dataclass. Its reader joins the class's `readers`."""
+    return field(default=default, metadata={"read": read})
+
+
 class Addon:
     """Every hook is optional. The settings in the config are the constructor's arguments, and it should only keep them.
 
@@ -65,6 +70,12 @@ class Addon:
     goes_last: ClassVar[bool] = False
     # Set before `wrap_vec`.
     context: Context
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for name, value in list(vars(cls).items()):
+            if isinstance(value, Field) and "read" in value.metadata:
+                cls.readers = {**cls.readers, name: value.metadata["read"]}
 
     def check(self, config: RunConfig, algorithm: type[BaseAlgorithm]) -> None:
         """Raise Refusal if training can't work. No env exists yet: refuse one in `wrap_vec` or `start`."""

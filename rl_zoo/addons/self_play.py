@@ -1,5 +1,6 @@
 """Self-play: the agent's opponents are frozen copies of itself, and a copy is made whenever it beats them."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from sb3_contrib import ARS, RecurrentPPO
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rl_zoo.addons.base import Addon, Refusal
+from rl_zoo.addons.base import Addon, Refusal, setting
 from rl_zoo.algos.policies import QAdapter, adapt
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.values import integer, number
@@ -74,20 +75,15 @@ class _Scorer(BaseCallback, ListedState, rebuilt="addon"):
         return True
 
 
+@dataclass(eq=False)
 class SelfPlay(Addon):
-    readers = {  # noqa: RUF012
-        "pool_size": integer(1, 1000),
-        "promote_at": number(0, 1),
-        "games": integer(1),
-        "fixed": number(0, 1),
-        "latest": number(0, 1),
-    }
+    pool_size: int = setting(10, integer(1, 1000))
+    promote_at: float = setting(0.55, number(0, 1))
+    games: int = setting(500, integer(1))
+    fixed: float = setting(0.2, number(0, 1))
+    latest: float = setting(0.5, number(0, 1))
 
-    def __init__(
-        self, pool_size: int = 10, promote_at: float = 0.55, games: int = 500, fixed: float = 0.2, latest: float = 0.5
-    ) -> None:
-        self.pool_size, self.promote_at, self.games = pool_size, promote_at, games
-        self.fixed, self.latest = fixed, latest
+    def __post_init__(self) -> None:
         self.pool: dict[str, PastSelf] = {}
         self.elo, self.ratings, self.promotions = 0.0, {FIXED: 0.0}, 0
         # Of the games that count towards the next promotion.

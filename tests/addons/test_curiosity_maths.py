@@ -17,9 +17,8 @@ from stable_baselines3.common.logger import Logger
 
 from rl_zoo.addons.advantages import NormalizeAdvantages
 from rl_zoo.addons.curiosity.encoders import Standardizer
-from rl_zoo.addons.curiosity.episodic import EpisodicCuriosity
+from rl_zoo.addons.curiosity.episodic import EpisodicCuriosity, Memories, draw_pairs
 from rl_zoo.addons.curiosity.icm import Icm, IcmNetwork
-from rl_zoo.addons.curiosity.reachability import Memories, draw_pairs
 from rl_zoo.addons.curiosity.rnd import Rnd
 from rl_zoo.addons.curiosity.rollouts import RolloutReader, Transitions, add_rewards
 from rl_zoo.config.run_config import RunConfig

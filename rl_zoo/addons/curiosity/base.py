@@ -5,7 +5,7 @@ import math
 import pickle
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -18,11 +18,11 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from torch import Tensor, nn
 
-from rl_zoo.addons.base import Addon, Refusal
+from rl_zoo.addons.base import Addon, Refusal, setting
 from rl_zoo.addons.curiosity.encoders import ordered_parts
 from rl_zoo.addons.curiosity.rollouts import RolloutReader, Transitions
 from rl_zoo.config.run_config import RunConfig
-from rl_zoo.config.values import Reader, boolean, integer, number
+from rl_zoo.config.values import boolean, integer, number
 from rl_zoo.core.errors import NotFinite
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.runs.run_dir import check_format
@@ -38,22 +38,16 @@ class Curiosity(Addon, ABC):
     """Adds `scale * bonus` to the rewards that the algorithm learns from. The env and its logs never see it."""
 
     name: ClassVar[str]
-    readers: ClassVar[Mapping[str, Reader]] = {
-        "scale": number(0),
-        "learning_rate": number(0),
-        **dict.fromkeys(("normalize", "bonus_only"), boolean),
-        **dict.fromkeys(("batch_size", "n_epochs"), integer(1)),
-        **dict.fromkeys(("hidden", "features"), integer(1, 2**13)),
-    }
 
-    scale: float = 0.01
-    normalize: bool = True
-    bonus_only: bool = False
-    learning_rate: float = 1e-3
-    batch_size: int = 256
-    n_epochs: int = 1
-    hidden: int = 128
-    features: int = 32
+    scale: float = setting(0.01, number(0))
+    normalize: bool = setting(True, boolean)
+    bonus_only: bool = setting(False, boolean)
+    learning_rate: float = setting(1e-3, number(0))
+    batch_size: int = setting(256, integer(1))
+    n_epochs: int = setting(1, integer(1))
+    hidden: int = setting(128, integer(1, 2**13))
+    features: int = setting(32, integer(1, 2**13))
+
     # Of all the bonuses so far, before scaling.
     count, sum_of_squares = 0, 0.0
 

@@ -1,8 +1,7 @@
 """The Intrinsic Curiosity Module of Pathak, Agrawal, Efros and Darrell (2017)."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,10 +10,11 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rl_zoo.addons.curiosity.base import Curiosity, Losses, PredictionCuriosity
+from rl_zoo.addons.base import setting
+from rl_zoo.addons.curiosity.base import Losses, PredictionCuriosity
 from rl_zoo.addons.curiosity.encoders import Encoder, Inputs, mlp
 from rl_zoo.addons.curiosity.rollouts import Transitions
-from rl_zoo.config.values import Reader, number
+from rl_zoo.config.values import number
 
 
 def _choices(space: Space[Any]) -> list[int]:
@@ -60,13 +60,9 @@ class Icm(PredictionCuriosity):
     """Pays for steps whose next features the forward model gets wrong."""
 
     name = "icm"
-    readers: ClassVar[Mapping[str, Reader]] = {
-        **Curiosity.readers,
-        **dict.fromkeys(("inverse_weight", "forward_weight"), number(0)),
-    }
 
-    inverse_weight: float = 0.8
-    forward_weight: float = 0.2
+    inverse_weight: float = setting(0.8, number(0))
+    forward_weight: float = setting(0.2, number(0))
 
     def make_network(self, model: BaseAlgorithm) -> nn.Module:
         weights = (self.inverse_weight, self.forward_weight)
