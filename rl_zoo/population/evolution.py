@@ -7,7 +7,7 @@ import contextlib
 import dataclasses
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -33,10 +33,6 @@ from rl_zoo.population.mutation import Point, choose_parents, mutation_space, pe
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir
 from rl_zoo.search.space import current_value, with_settings
-
-
-def pinned_by_flags(config: RunConfig) -> list[str]:
-    return [key for key, place in config.places.items() if place == "-params"]
 
 
 def _score_or_divergence(config: RunConfig, run: RunDir, until: int) -> float | None:
@@ -76,9 +72,9 @@ class Evolution:
         self.config = config.with_seed()
         self.population = Population(**config.hyperparams["population"])
         self.budget = math.ceil(config.n_timesteps / self.population.size)
-        self.lineage = (run and Lineage.read(run)) or Lineage(
-            math.ceil(self.budget / self.population.rounds), pinned_by_flags(config)
-        )
+        interval = math.ceil(self.budget / self.population.rounds)
+        pinned_by_flags = [key for key, place in config.places.items() if place == "-params"]
+        self.lineage = (run and Lineage.read(run)) or Lineage(interval, pinned_by_flags)
         entries = self.population.space
         document = Document(config.places.get("population", "population"), entries) if entries else None
         self.space = mutation_space(config, document, self.lineage.pins)
@@ -118,12 +114,8 @@ class Evolution:
             if self.scheduler is not None or (self.n_jobs or 1) > 1:
                 pool = cleanup.enter_context(open_pool(self.n_jobs, self.scheduler, Path(self.config.log_folder)))
             self._start(engine)
-            with self.record.stops_recorded(), self._advice_to_resume():
-                while not self._is_over():
-                    if not self.lineage.rounds or self.lineage.rounds[-1].scores:
-                        self._begin_round()
-                    self._play_round(pool)
-                self._finish()
+            with self.record.stops_recorded():
+                self._train_rounds(pool)
         return self.run
 
     @property
@@ -148,10 +140,13 @@ class Evolution:
         )
         self.config.say(f"Run folder: {run.path}")
 
-    @contextlib.contextmanager
-    def _advice_to_resume(self) -> Iterator[None]:
+    def _train_rounds(self, pool: Pool | None) -> None:
         try:
-            yield
+            while not self._is_over():
+                if not self.lineage.rounds or self.lineage.rounds[-1].scores:
+                    self._begin_round()
+                self._play_round(pool)
+            self._finish()
         except (Exception, KeyboardInterrupt) as error:
             # In place of a member's advice, which would resume that member alone.
             error.__notes__ = [f"The run can go on: {command('evolve', '--resume', self.run.path)}"]

@@ -31,8 +31,8 @@ _WRITTEN_AT_CURSOR = (*_SB3_AT_CURSOR, "next_masks", "frames", "ages", "whole_be
 _NOT_STATE = ("env", "device", "buffer_size")
 
 
-class DamagedChunk(ZooError):
-    pass
+class DamagedFile(ZooError):
+    """A resume point, or one of its replay chunks, is not as it was written."""
 
 
 class Manifest(TypedDict):
@@ -95,7 +95,7 @@ class ReplayStore:
             pass
         # Out of the way, so that a later save of the same rows writes them again.
         path.unlink(missing_ok=True)
-        raise DamagedChunk(f"its replay chunk {path} is missing or damaged")
+        raise DamagedFile(f"its replay chunk {path} is missing or damaged")
 
     def _chunk_names(
         self, buffer: ReplayBuffer, name: str, array: np.ndarray, size: int, rows_added: int

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from stable_baselines3.common.buffers import ReplayBuffer
 
 from rl_zoo.replay import store
-from rl_zoo.replay.store import DamagedChunk, ReplayStore, files_of, row_arrays
+from rl_zoo.replay.store import DamagedFile, ReplayStore, files_of, row_arrays
 
 RNG = np.random.default_rng(0)
 
@@ -52,5 +52,5 @@ def test_a_save_writes_only_new_rows_and_damage_is_noticed(tmp_path):
     assert len(files_of(first)) > 200
     assert 0 < len(new) <= 6
     (tmp_path / min(files_of(first))).write_bytes(b"noise")
-    with pytest.raises(DamagedChunk):
+    with pytest.raises(DamagedFile):
         saver.verify(first)

@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -57,18 +56,14 @@ class EnvView:
         :param frames: (batch, depth, ...), the newest last
         :param is_real: (batch, depth), False for frames from before the episode began
         """
-        return map_parts(lambda part: part[:, -1], self._through(self.layers, frames, is_real))
-
-    @staticmethod
-    def _through(layers: Iterable[Any], frames: Any, is_real: np.ndarray) -> Any:
-        for layer in layers:
+        for layer in self.layers:
             if type(layer) is VecNormalize:
                 frames = layer.normalize_obs(frames)
             elif type(layer) is VecFrameStack:
                 frames = _stacked(layer.stacked_obs, frames, is_real)
             else:
                 frames = map_parts(_transposed, frames, layer.venv.observation_space, layer.observation_space)
-        return frames
+        return map_parts(lambda part: part[:, -1], frames)
 
     def normalizer_input(self) -> "EnvView":
         """The view that ends just before normalisation, on which statistics are gathered."""

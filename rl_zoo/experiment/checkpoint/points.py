@@ -5,7 +5,6 @@ import json
 import pickle
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from rl_zoo.core import files
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.renames import RenamingUnpickler
-from rl_zoo.replay.store import DamagedChunk, Manifest, ReplayStore
+from rl_zoo.replay.store import DamagedFile, Manifest, ReplayStore
 from rl_zoo.runs.run_dir import RunDir, check_format
 
 POINT_FORMAT = 2
@@ -31,26 +30,16 @@ def has_plain_buffer(state: State | None) -> bool:
     return state is not None and state["replay"] is not None and "frames" not in state["replay"]["chunks"]
 
 
-class _Damaged(Exception):
-    pass
-
-
 def _read(path: Path) -> State:
     header_line, _, content = path.read_bytes().partition(b"\n")
     try:
         header = json.loads(header_line)
         check_format(path, header["format"], POINT_FORMAT)
         if header["xxh3_128"] != xxhash.xxh3_128_hexdigest(content):
-            raise _Damaged("its checksum is wrong")
+            raise DamagedFile("its checksum is wrong")
     except (ValueError, KeyError, TypeError):
-        raise _Damaged("its header can't be read") from None
+        raise DamagedFile("its header can't be read") from None
     return RenamingUnpickler(io.BytesIO(content)).load()
-
-
-@dataclass
-class _Point:
-    path: Path
-    replay: Manifest | None
 
 
 class ResumePoints:
@@ -61,7 +50,7 @@ class ResumePoints:
         self.run, self.folder = run, run.resume_folder
         self.replay = ReplayStore(self.folder / "replay")
         self.interval = interval
-        self._kept: list[_Point] = []
+        self._kept: list[tuple[Path, Manifest | None]] = []
         self._due = time.monotonic() + (MIN_SECONDS if interval is None else interval)
 
     def _paths(self) -> list[Path]:
@@ -81,13 +70,13 @@ class ResumePoints:
                 without_buffer = without_buffer or (path, {**state, "replay": None})
                 if state["replay"] is not None:
                     self.replay.verify(state["replay"])
-            except (_Damaged, DamagedChunk) as error:
+            except DamagedFile as error:
                 note(f"The resume point {path} is damaged: {error}. Trying the one before.")
                 continue
-            self._kept = [_Point(path, state["replay"])]
+            self._kept = [(path, state["replay"])]
             return state
         if without_buffer is not None:
-            self._kept = [_Point(without_buffer[0], None)]
+            self._kept = [(without_buffer[0], None)]
             return without_buffer[1]
         if self._paths():
             raise ZooError(
@@ -106,10 +95,10 @@ class ResumePoints:
         path = self.folder / f"point-{number:08d}.bin"
         files.write_bytes(path, json.dumps(header).encode() + b"\n" + content)
 
-        self._kept = [*self._kept, _Point(path, state["replay"])][-1 if is_last else -KEPT :]
-        for old in set(self._paths()) - {point.path for point in self._kept}:
+        self._kept = [*self._kept, (path, state["replay"])][-1 if is_last else -KEPT :]
+        for old in set(self._paths()) - {kept for kept, _ in self._kept}:
             old.unlink()
-        self.replay.keep_only(point.replay for point in self._kept if point.replay is not None)
+        self.replay.keep_only(replay for _, replay in self._kept if replay is not None)
         now = time.monotonic()
         spacing = min(max(MIN_SECONDS, (now - started) / TIME_SHARE), MAX_SECONDS)
         self._due = now + (spacing if self.interval is None else self.interval)

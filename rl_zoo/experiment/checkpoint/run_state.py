@@ -53,9 +53,9 @@ class RunState:
         self.callbacks = callbacks
         self.replay = replay
         self.addons: dict[str, object] = {f"addon{index}": addon for index, addon in enumerate(live.addons)}
-        self.modules = ModuleState([*_with_children(callbacks).values(), *live.addons, self.model, self.model.policy])
-        # Only the user's code can change the run as it starts.
         parts = [*_with_children(callbacks).values()]
+        self.modules = ModuleState([*parts, *live.addons, self.model, self.model.policy])
+        # Only the user's code can change the run as it starts.
         has_user_callback = any(not type(part).__module__.startswith("rl_zoo.") for part in parts)
         self.has_user_code = has_user_callback or algorithm_of(live.config).subclass is not None
         self._env_problems: list[str] = []
