@@ -1,4 +1,4 @@
-"""A saved agent, opened to play."""
+"""A saved agent, opened to play, and the context through which add-ons open one."""
 
 import contextlib
 import dataclasses
@@ -10,6 +10,8 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
+from rl_zoo.addons import Addon, Context
+from rl_zoo.algos.state import load_model_state, model_state
 from rl_zoo.algos.table import algorithm_name, algorithm_of
 from rl_zoo.config.run_config import RunConfig, env_folder_name
 from rl_zoo.config.settings import Settings, override
@@ -18,9 +20,9 @@ from rl_zoo.core.errors import ZooError
 from rl_zoo.core.spaces import check_same_spaces
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.vector.normalization import set_statistics
-from rl_zoo.experiment.building.addon_context import make_addons
+from rl_zoo.experiment.building.addons import build_addons
 from rl_zoo.experiment.building.envs import completed, make_env
-from rl_zoo.experiment.building.models import make_player
+from rl_zoo.experiment.building.models import make_model, make_player
 from rl_zoo.experiment.evaluation import Evaluation, PlayedStep, evaluate, start_playing
 from rl_zoo.experiment.loading.archive import Archive
 from rl_zoo.experiment.resolution.resolve import with_env_resolved
@@ -108,7 +110,7 @@ class Agent:
         self._inherits_env_kwargs = not config.eval_env_kwargs or (self.run.is_ours and not has_own_eval_env)
         self._env_kwargs = {key: hyperparams["env_kwargs"][key] for key in env_kwargs or {}}
         self.config = config if self.run.is_ours else self._archive.describe_policy(config, to_train=False)
-        self.addons = make_addons(self.config, self.path, Agent)
+        self.addons = make_addons(self.config, self.path)
         self._model: BaseAlgorithm | None = None
 
     def _evaluation_config(self) -> RunConfig:
@@ -194,3 +196,13 @@ def note_evaluation_env(agent: Agent, *, is_used: bool = True) -> None:
 
 def make_evaluation_env(agent: Agent, n_envs: int, seed: int) -> VecEnv:
     return agent._make_env(agent._evaluation_config(), n_envs, seed)
+
+
+def make_addons(config: RunConfig, source: Path | None, is_resumed: bool = False) -> list[Addon]:
+    """A config's add-ons with their context. It holds the harness's tools, so that they never import the harness."""
+    addons, make_another_model = build_addons(config), random_state_kept()(make_model)
+    tools = (make_env, make_another_model, Agent, model_state, load_model_state)
+    context = Context(config, source, is_resumed, addons, *tools)
+    for addon in addons:
+        addon.context = context
+    return addons

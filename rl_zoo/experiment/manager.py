@@ -15,8 +15,8 @@ from rl_zoo.core.process.children import handling_stop_signals
 from rl_zoo.core.spaces import check_same_spaces
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.builder import import_user_modules
-from rl_zoo.experiment.agent import Agent
-from rl_zoo.experiment.building.addon_context import make_addons, start_addons
+from rl_zoo.experiment.agent import make_addons
+from rl_zoo.experiment.building.addons import start_addons
 from rl_zoo.experiment.building.devices import on_earlier_device
 from rl_zoo.experiment.building.envs import check_masks, completed, make_envs, offers_unused_masks, reset_env
 from rl_zoo.experiment.building.fine_tuning import start_from_parent
@@ -88,7 +88,7 @@ class ExperimentManager:
         set_random_seed(config.seed)
 
         parent = Path(config.trained_agent) if config.trained_agent and point is None else None
-        addons = make_addons(config, parent, Agent, is_resumed=point is not None)
+        addons = make_addons(config, parent, is_resumed=point is not None)
         envs = make_envs(config, addons, closing)
         if self.run is not None and point is not None:
             check_same_spaces(self.run.record()["spaces"], envs.train, f"the run {self.run.path}", config.env_name)

@@ -22,7 +22,7 @@ from rl_zoo.addons.curiosity.icm import Icm, IcmNetwork
 from rl_zoo.addons.curiosity.rnd import Rnd
 from rl_zoo.addons.curiosity.rollouts import RolloutReader, Transitions, add_rewards
 from rl_zoo.config.run_config import RunConfig
-from rl_zoo.experiment.building.addon_context import make_addons
+from rl_zoo.experiment.agent import make_addons
 from tests.toys import Walk
 
 SEEDS = st.integers(0, 2**32 - 1)
@@ -31,7 +31,7 @@ PLANE = spaces.Box(-9, 9, (2,))
 
 def started(addon, n_envs=1):
     """The add-on, joined to a model whose observations have two entries and which has three actions."""
-    (other,) = make_addons(RunConfig(seed=0, hyperparams={"addons": ["rnd"]}), None, None)
+    (other,) = make_addons(RunConfig(seed=0, hyperparams={"addons": ["rnd"]}), None)
     addon.context = other.context
     addon.context.addons[:] = [addon]
     addon.context.model = A2C("MlpPolicy", make_vec_env(Walk, n_envs, env_kwargs={"size": 2}), device="cpu")

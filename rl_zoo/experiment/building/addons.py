@@ -1,9 +1,11 @@
-"""The table of add-ons, and building those that a config names."""
+"""The table of add-ons, and building and starting those that a config names."""
 
 import contextlib
 import inspect
 from collections.abc import Sequence
 
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.addons import Addon
@@ -83,3 +85,17 @@ def wrap_vec(config: RunConfig, role: Role, addons: Sequence[Addon], env: VecEnv
         with as_addon_error(config, addon):
             env = addon.wrap_vec(env, role)
     return env
+
+
+def start_addons(
+    addons: Sequence[Addon], config: RunConfig, model: BaseAlgorithm, cleanup: contextlib.ExitStack
+) -> list[BaseCallback]:
+    """Hand the add-ons the model and the completed config. Returns their callbacks."""
+    callbacks = []
+    for addon in addons:
+        addon.context.config, addon.context.model = config, model
+        with as_addon_error(config, addon):
+            addon.start()
+            cleanup.callback(addon.close)
+            callbacks += addon.callbacks()
+    return callbacks
