@@ -13,8 +13,7 @@ from rl_zoo.cli.parsing import (
 )
 from rl_zoo.config.values import Reader, choice, integer, number
 from rl_zoo.core.errors import ConfigError
-from rl_zoo.datasets.settings import OfflineSettings
-from rl_zoo.datasets.splits import shares
+from rl_zoo.datasets.settings import OfflineSettings, shares
 
 _SETTINGS: dict[str, tuple[Reader, str, str]] = {
     "method": (choice("bc", "cql"), "bc|cql", "behaviour cloning, or conservative Q-learning"),

@@ -24,12 +24,11 @@ def run(args: argparse.Namespace) -> None:
     if args.play and (args.n_envs > 1 or args.print_steps or args.norm_reward or args.reward_log or args.progress):
         raise ConfigError("--play takes none of --n-envs, --print-steps, --norm-reward, --reward-log and --progress.")
     agent = open_agent(args)
+
+    from rl_zoo.deploy.play import Playback, Show, enjoy, play_against
+
     if args.play:
-        from rl_zoo.deploy.versus import play_against
-
         return play_against(agent, args.episodes, args.seed, args.deterministic)
-    from rl_zoo.deploy.play import Playback, Show, enjoy
-
     show = Show(
         window=not args.no_render,
         episodes=args.verbose > 0,

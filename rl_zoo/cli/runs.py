@@ -21,7 +21,7 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rl_zoo.report.listing import describe_run
+    from rl_zoo.report.run_logs import describe_run
 
     folder = Path(args.folder).expanduser()
     if not folder.is_dir():

@@ -11,9 +11,8 @@ from rl_zoo.datasets.folder import warn_of_other_env
 from rl_zoo.datasets.settings import OfflineSettings
 from rl_zoo.datasets.types import ENV_KEYS, VIEW_KEYS, Dataset
 from rl_zoo.experiment.resolution.resolve import Request, resolve
-from rl_zoo.offline.cloning import Cloner
 from rl_zoo.offline.cql import ContinuousCQL, DiscreteCQL
-from rl_zoo.offline.learner import OfflineLearner
+from rl_zoo.offline.learner import Cloner, OfflineLearner
 
 # For each method, the algorithms whose networks it can train.
 LEARNERS: Mapping[str, Mapping[str, type[OfflineLearner]]] = {

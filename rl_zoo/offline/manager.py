@@ -20,8 +20,7 @@ from rl_zoo.core.errors import NotFinite
 from rl_zoo.core.process.children import handling_stop_signals
 from rl_zoo.core.spaces import check_same_spaces, parts_of
 from rl_zoo.datasets.agreement import agreement
-from rl_zoo.datasets.settings import OfflineSettings
-from rl_zoo.datasets.splits import split_episodes
+from rl_zoo.datasets.settings import OfflineSettings, split_episodes
 from rl_zoo.datasets.transitions import Batch, Transitions
 from rl_zoo.datasets.types import Dataset
 from rl_zoo.envs.vector.view import EnvView, below_view
@@ -189,14 +188,10 @@ class OfflineTraining:
         return {name: float(np.mean(values)) for name, values in metrics.items()}
 
     def _agreement(self, steps: Transitions) -> dict[str, Any]:
-        batches = self._polled(steps.in_order(self.settings.batch_size))
-        pairs = (
-            (
-                batch.actions,
-                self.model.predict(batch.observations, deterministic=True, **self.learner.masks_for(batch))[0],
-            )
-            for batch in batches
-        )
+        def predict(batch: Batch) -> np.ndarray:
+            return self.model.predict(batch.observations, deterministic=True, **self.learner.masks_for(batch))[0]
+
+        pairs = ((batch.actions, predict(batch)) for batch in self._polled(steps.in_order(self.settings.batch_size)))
         return agreement(pairs, self.live.env.action_space)
 
     def _log_epoch(self, epoch: int, metrics: dict[str, float]) -> float:

@@ -17,7 +17,7 @@ from rl_zoo.core.errors import BadValue
 from rl_zoo.core.spaces import parts_of
 from rl_zoo.datasets import recorder
 from rl_zoo.datasets.opening import open_dataset
-from rl_zoo.datasets.splits import shares, split_episodes
+from rl_zoo.datasets.settings import shares, split_episodes
 from rl_zoo.datasets.transitions import Transitions
 from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
 from rl_zoo.envs.vector.view import EnvView

@@ -12,8 +12,7 @@ import torch
 
 from rl_zoo.datasets.agreement import agreement
 from rl_zoo.datasets.opening import open_dataset
-from rl_zoo.datasets.settings import OfflineSettings
-from rl_zoo.datasets.splits import split_episodes
+from rl_zoo.datasets.settings import OfflineSettings, split_episodes
 from rl_zoo.datasets.transitions import Batch
 from rl_zoo.experiment.loading.archive import Archive
 from rl_zoo.offline import cql as conservative

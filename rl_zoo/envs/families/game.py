@@ -30,4 +30,4 @@ class Game(EnvFamily):
     def during_training(
         self, live: Any, save_point: Callable[[], None]
     ) -> contextlib.AbstractContextManager[list[Any]]:
-        return import_object("rl_zoo.games.keeper.GameKeeper")(live).saving_on_stop(save_point)
+        return import_object("rl_zoo.games.env.GameKeeper")(live).saving_on_stop(save_point)
