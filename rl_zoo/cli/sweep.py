@@ -35,10 +35,10 @@ def run(args: argparse.Namespace) -> None:
         given["seed"] = list(seeds(args.seed))
     request = read_request(args, leave_out=_AXES)
     from rl_zoo.search.grid import plan_sweep
-    from rl_zoo.search.sweep import run_name, run_sweep
+    from rl_zoo.search.sweep import run_sweep
 
     configs = plan_sweep(request, args.file or args.grid, given)
     if args.dry_run:
-        print("\n".join(map(run_name, configs)))
+        print("\n".join(config.title for config in configs))
     else:
         run_sweep(configs, args.n_jobs, args.scheduler, args.ignore_changes)

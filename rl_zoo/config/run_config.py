@@ -117,6 +117,10 @@ class RunConfig:
         return env_folder_name(self.env)
 
     @property
+    def title(self) -> str:
+        return " ".join(filter(None, (self.algo, self.label, self.env_name, f"seed {self.seed}")))
+
+    @property
     def n_timesteps(self) -> int:
         return int(self.hyperparams["n_timesteps"])
 

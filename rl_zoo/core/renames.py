@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from collections.abc import Callable
 from typing import Any
 
 
@@ -47,13 +48,18 @@ def format_1_module(module: str) -> str:
     return next((old for old, new in RENAMES.items() if new == module), module)
 
 
+def map_strings(function: Callable[[str], str], value: Any) -> Any:
+    """Apply `function` to each string in nested data. Keys are mapped too, as a wrapper with arguments is a key."""
+    if isinstance(value, dict):
+        return {map_strings(function, key): map_strings(function, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map_strings(function, item) for item in value)
+    return function(value) if isinstance(value, str) else value
+
+
 def with_public_paths(value: Any) -> Any:
     """A setting as it is stored and compared: with each of our wrappers as `rl_zoo.wrappers.<Name>`."""
-    if isinstance(value, dict):
-        return {with_public_paths(key): with_public_paths(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(map(with_public_paths, value))
-    return _WRAPPER_MODULE.sub("rl_zoo.wrappers.", value) if isinstance(value, str) else value
+    return map_strings(lambda text: _WRAPPER_MODULE.sub("rl_zoo.wrappers.", text), value)
 
 
 class RenamingUnpickler(pickle.Unpickler):

@@ -98,10 +98,6 @@ class _KeysDuringStep(VecEnvWrapper):
         super().__init__(venv)
         self.listener, self.controls = listener, controls
 
-    def action(self) -> np.ndarray:
-        action = self.controls.action(self.listener.poll())
-        return np.asarray(self.controls.idle if action is None else action)
-
     def reset(self) -> VecEnvObs:
         observations = self.venv.reset()
         self.listener.poll()
@@ -109,10 +105,10 @@ class _KeysDuringStep(VecEnvWrapper):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
-        action = self.action()
+        action = self.controls.action(self.listener.poll())
         # An episode's last step includes the reset, whose scripted menu keys were heard too.
         if not dones[0]:
-            infos[0][EXECUTED_ACTION] = action
+            infos[0][EXECUTED_ACTION] = np.asarray(self.controls.idle if action is None else action)
         return observations, rewards, dones, infos
 
 

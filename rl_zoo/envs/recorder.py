@@ -187,11 +187,8 @@ def replay(recorder: EpisodeRecorder, saved: Episode) -> bool:
 def make_restorable(env: Env) -> Env:
     """Slip an EpisodeRecorder under the wrappers of a newly made env, if it needs one."""
     *wrappers, base = layers_of(env)
-    if (
-        is_stateful(base)
-        or not base.metadata.get("replayable", True)
-        or not family_of_class(type(base)).needs_replay(base)
-    ):
+    can_replay = not is_stateful(base) and base.metadata.get("replayable", True)
+    if not can_replay or not family_of_class(type(base)).needs_replay(base):
         return env
     if not wrappers:
         return EpisodeRecorder(base)

@@ -148,7 +148,6 @@ class Agent:
 
     def _load_own_state(self, model: BaseAlgorithm) -> None:
         """A user's algorithm may act on what it has learnt outside its policy."""
-        self._archive.load_own_parts(model, self.config.trust)
         self._archive.load_training_state(model, self.config.trust)
         saved = self._archive.data
         vars(model).update(

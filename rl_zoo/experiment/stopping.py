@@ -4,7 +4,6 @@ import contextlib
 import os
 import signal
 import time
-from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
@@ -58,15 +57,11 @@ class Stopper:
         if self.signal_number is not None and time.monotonic() - self._signalled_at > GRACE_SECONDS:
             raise self.interruption()
 
-    @contextlib.contextmanager
-    def watching_env(self) -> Iterator[None]:
+    def watching_env(self) -> contextlib.AbstractContextManager[None]:
         """Report an env that hangs, and give it up after a signal. A shared env has its own timeouts."""
-        config = self.config
-        name = " ".join(filter(None, (config.algo, config.label, config.env_name, f"seed {config.seed}")))
-        with (
-            contextlib.nullcontext() if family_of(config.env).is_shared else watchdog.watching(name, self._on_env_wait)
-        ):
-            yield
+        if family_of(self.config.env).is_shared:
+            return contextlib.nullcontext()
+        return watchdog.watching(self.config.title, self._on_env_wait)
 
     def _on_env_wait(self, seconds: float) -> None:
         if self.signal_number is None or signal.getsignal(signal.SIGTERM) != self.on_signal:

@@ -15,6 +15,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from rl_zoo.config.run_config import env_folder_name
 from rl_zoo.core.errors import Interrupted
 from rl_zoo.envs.vector.stack import vec_layers
+from rl_zoo.envs.wrappers.general import Reset
 from rl_zoo.games.game import Game
 from rl_zoo.games.game_file import read_game_file
 from rl_zoo.games.sources.base import NO_KEYS, GameError
@@ -51,9 +52,7 @@ class GameEnv(gym.Env[np.ndarray, Any]):
     def _observation(self) -> np.ndarray:
         return observe(self.render(), self.file.observation)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Reset:
         super().reset(seed=seed)
         self.game.reset(int(self.np_random.integers(2**31)))
         for env in _open_envs[self._path]:

@@ -8,10 +8,10 @@ import re
 from collections.abc import Callable
 from importlib.machinery import PathFinder
 from pathlib import Path
-from typing import Any
 
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.values import IMPORT
+from rl_zoo.core.renames import map_strings
 
 _FIELDS = ("algo_class", "env", "eval_env", "gym_packages", "hyperparams", "eval_env_kwargs")
 # A path, perhaps with the name of an object in that file.
@@ -19,15 +19,6 @@ _PATH = re.compile(rf"(?:{IMPORT})?(?P<path>.+\.py(?=:)|.+)")
 _MODULE = re.compile(rf"(?:{IMPORT})?(?P<name>[^\W\d]\w*)[.:][\w.:/-]+")
 # The folder that holds logs/<algo>/<run> is this far above the run.
 _LEVELS = 3
-
-
-def _map_strings(function: Callable[[str], str], value: Any) -> Any:
-    """Keys are mapped too, as a wrapper with arguments is a key."""
-    if isinstance(value, dict):
-        return {_map_strings(function, key): _map_strings(function, item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(_map_strings(function, item) for item in value)
-    return function(value) if isinstance(value, str) else value
 
 
 def _find_file(old: str, folders: list[Path]) -> Path | None:
@@ -68,7 +59,7 @@ def relocate(config: RunConfig, run: Path, notify: Callable[[str], None]) -> Run
             names.append(match["name"])
         return text
 
-    changes = {name: _map_strings(replace, getattr(config, name)) for name in _FIELDS}
+    changes = {name: map_strings(replace, getattr(config, name)) for name in _FIELDS}
     modules = {name: folder for name in names if (folder := _find_module(name, config.import_paths, folders))}
     for old, new in files.items():
         notify(f"There is no {old} here. Found it at {new}.")

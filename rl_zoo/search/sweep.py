@@ -22,10 +22,6 @@ from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir, exclusive, find_runs
 
 
-def run_name(config: RunConfig) -> str:
-    return " ".join(filter(None, (config.algo, config.label, config.env_name, f"seed {config.seed}")))
-
-
 def _runs_by_request(folder: Path) -> dict[str, list[RunDir]]:
     found = defaultdict(list)
     for run in find_runs(folder):
@@ -90,10 +86,10 @@ def run_sweep(
 
         progress = cleanup.enter_context(Progress(len(configs), n_done, configs[0].verbose).shown())
         for (config, run), outcome in pool.run(next_task, lambda names: progress.tick(run for _, run in names)):
-            progress.ended(f"{run_name(config)}: {_result(outcome, run)}", outcome.error is not None)
+            progress.ended(f"{config.title}: {_result(outcome, run)}", outcome.error is not None)
             ended.append(run)
             if outcome.error is not None:
-                failed.append(run_name(config))
+                failed.append(config.title)
                 if not run.is_ours and JOB_LOG not in outcome.error:
                     shutil.rmtree(run.path, ignore_errors=True)
     for warning in source_warnings(ended):

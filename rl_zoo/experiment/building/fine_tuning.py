@@ -20,7 +20,6 @@ def start_from_parent(config: RunConfig, model: BaseAlgorithm) -> None:
     assert model.env is not None
     check_same_spaces(parent.record().get("spaces", {}), model.env, str(path), config.env_name)
     archive.load_policy(model, config.trust)
-    archive.load_own_parts(model, config.trust)
     archive.load_training_state(model, config.trust)
     trained_with = parent.config() if parent.exists() else config
     if trained_with.normalizes_observations != config.normalizes_observations:

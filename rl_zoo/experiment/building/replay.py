@@ -50,11 +50,9 @@ def make_own_buffer(config: RunConfig, model: Any, size: int, n_stack: int) -> E
         "masks": bool(settings.get("action_masks")),
         "clip_reward": settings.get("clip_reward"),
     }
-    return (
-        FrameReplayBuffer(*shape, n_stack=n_stack, **options)
-        if n_stack > 1
-        else ExtendedReplayBuffer(*shape, **options)
-    )
+    if n_stack > 1:
+        return FrameReplayBuffer(*shape, n_stack=n_stack, **options)
+    return ExtendedReplayBuffer(*shape, **options)
 
 
 def buffer_capacity(config: RunConfig, env: VecEnv, wanted: int, n_stack: int) -> int:

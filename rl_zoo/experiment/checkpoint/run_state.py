@@ -1,7 +1,6 @@
 """Everything that a run must carry over a stop: capturing it, and putting it back."""
 
 import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
@@ -26,23 +25,16 @@ from rl_zoo.replay.store import ReplayStore
 _NOT_CALLBACK_STATE = ("model", "locals", "globals", "parent")
 
 
-def _with_children(callbacks: list[BaseCallback]) -> dict[str, BaseCallback]:
-    def walk(callback: BaseCallback, name: str) -> Iterator[tuple[str, BaseCallback]]:
-        yield name, callback
-        children = [
-            getattr(callback, "callback", None),
-            getattr(callback, "callback_on_new_best", None),
-            *getattr(callback, "callbacks", ()),
-        ]
-        for index, child in enumerate(children):
-            if isinstance(child, BaseCallback):
-                yield from walk(child, f"{name}.{index}")
-
-    return {
-        name: found
-        for index, callback in enumerate(callbacks)
-        for name, found in walk(callback, f"{type(callback).__name__}{index}")
-    }
+def _with_children(callbacks: list[Any], parent: str = "") -> dict[str, BaseCallback]:
+    """The callbacks and those inside them, by the names that resume points use."""
+    found = {}
+    for index, callback in enumerate(callbacks):
+        if isinstance(callback, BaseCallback):
+            name = f"{parent}.{index}" if parent else f"{type(callback).__name__}{index}"
+            children = [getattr(callback, key, None) for key in ("callback", "callback_on_new_best")]
+            found[name] = callback
+            found |= _with_children([*children, *getattr(callback, "callbacks", ())], name)
+    return found
 
 
 class RunState:

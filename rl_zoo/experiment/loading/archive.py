@@ -221,7 +221,7 @@ class Archive:
         model.policy.load_state_dict(weights)
         adapt(model.policy).update_model(model, self.data)
 
-    def load_own_parts(self, model: BaseAlgorithm, trust: bool) -> None:
+    def _load_own_networks(self, model: BaseAlgorithm, trust: bool) -> None:
         """The networks that a user's algorithm has beside its policy. SB3 pickles those that it is not told of."""
         for name, part in vars(model).items():
             if not isinstance(part, torch.nn.Module) or part in model.policy.modules():
@@ -237,7 +237,8 @@ class Archive:
                 )
 
     def load_training_state(self, model: BaseAlgorithm, trust: bool) -> None:
-        """The optimisers' moments and the learned entropy coefficient. The new run's own rates stay."""
+        """Other networks, the optimisers' moments and the learned entropy coefficient. The new run's rates stay."""
+        self._load_own_networks(model, trust)
         state_names, variable_names = model._get_torch_save_params()
         for name in state_names:
             optimizer = recursive_getattr(model, name)

@@ -29,10 +29,6 @@ _SAVED_AS = {"policy": "policy_class", "stats_window_size": "_stats_window_size"
 _ADDED_LATER = re.compile(r".*_buffer_.*|n_steps|normalize_advantage|stats_window_size")
 
 
-def _is_pickled(entry: Any) -> bool:
-    return isinstance(entry, dict) and _PICKLE in entry
-
-
 def _literals(entry: Settings) -> list[Any]:
     """The strings, bytes and numbers of a pickled entry, in order."""
     operations = pickletools.genops(base64.b64decode(entry[_PICKLE]))
@@ -86,7 +82,7 @@ def _policy_names(spec: AlgoSpec) -> dict[str, str]:
 
 
 def _read_entry(spec: AlgoSpec, key: str, entry: Any) -> Settings:
-    if not _is_pickled(entry):
+    if not isinstance(entry, dict) or _PICKLE not in entry:
         return {key: entry}
     if match := re.fullmatch(r"<class 'numpy\.((?:float|int)\d+)'>", entry[":type:"]):
         return {key: np.frombuffer(_literals(entry)[-1], match[1]).item()}

@@ -175,11 +175,8 @@ def _tensorboard_folder(config: RunConfig, run: RunDir, title: str) -> Path:
     if not config.tensorboard_log:
         return run.path / "tensorboard"
     if "tensorboard" not in run.record():
-        run.update(
-            tensorboard=str(
-                files.claim_numbered_folder(Path(config.tensorboard_log).resolve() / config.env_name, title)
-            )
-        )
+        folder = files.claim_numbered_folder(Path(config.tensorboard_log).resolve() / config.env_name, title)
+        run.update(tensorboard=str(folder))
     return Path(run.record()["tensorboard"])
 
 

@@ -45,14 +45,8 @@ def _refuse_other_settings(run: RunDir, saved: RunConfig, request: Request) -> N
     asked = dataclasses.replace(saved, **request.options)
     asked = dataclasses.replace(asked, algo=algorithm_name(asked.algo))
     if request.conf or "env" in request.options or "trained_agent" in request.options:
-        again = resolve(
-            Request(
-                {"algo": saved.algo_class or saved.algo, "env": saved.env, **request.options},
-                request.overrides,
-                request.conf,
-            ),
-            lambda _: None,
-        )
+        options = {"algo": saved.algo_class or saved.algo, "env": saved.env, **request.options}
+        again = resolve(Request(options, request.overrides, request.conf), lambda _: None)
         settings = {**saved.hyperparams, **again.hyperparams} if request.conf else saved.hyperparams
         asked = dataclasses.replace(
             asked, env=again.env, trained_agent=again.trained_agent or saved.trained_agent, hyperparams=settings
