@@ -4,6 +4,7 @@ A penalty lowers the values of actions that the data lacks, as no experience wil
 """
 
 import math
+from abc import abstractmethod
 from typing import Any
 
 import torch
@@ -23,6 +24,13 @@ DRAWS = 5
 class _Conservative(OfflineLearner):
     bootstraps = True
 
+    @abstractmethod
+    def losses(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """The temporal-difference loss, the penalty, and the mean value of the recorded actions."""
+
+    def held_out_loss(self, batch: Batch) -> torch.Tensor:
+        return self.losses(batch)[0]
+
     def _targets(self, batch: Batch, next_values: torch.Tensor) -> torch.Tensor:
         normalizer = self.model.get_vec_normalize_env()
         rewards = batch.rewards if normalizer is None else normalizer.normalize_reward(batch.rewards)
@@ -33,7 +41,7 @@ class _Conservative(OfflineLearner):
 class DiscreteCQL(_Conservative):
     """Double Q-learning of a DQN's network."""
 
-    def _set_up(self) -> None:
+    def __post_init__(self) -> None:
         model = self.model
         self.optimizer = self._optimizer(model.q_net.parameters())
         # As at the end of training: where play is not deterministic, this breaks a greedy policy's loops.
@@ -43,7 +51,6 @@ class DiscreteCQL(_Conservative):
         return mask_values(values, self._tensor(masks) if self.uses_masks and masks is not None else None)
 
     def losses(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """The temporal-difference loss, the penalty, and the mean value of the recorded actions."""
         model, following = self.model, self._tensor(batch.next_observations)
         with torch.no_grad():
             greedy = self._among(model.q_net(following), batch.next_masks).argmax(1, keepdim=True)
@@ -52,9 +59,6 @@ class DiscreteCQL(_Conservative):
         taken = values.gather(1, self._tensor(batch.actions).long()[:, None])[:, 0]
         soft_maximum = self._among(values, batch.masks).logsumexp(1)
         return functional.smooth_l1_loss(taken, targets), (soft_maximum - taken).mean(), taken.mean()
-
-    def held_out_loss(self, batch: Batch) -> torch.Tensor:
-        return self.losses(batch)[0]
 
     def update(self, batch: Batch) -> dict[str, float]:
         loss, penalty, value = self.losses(batch)
@@ -67,7 +71,7 @@ class DiscreteCQL(_Conservative):
 class ContinuousCQL(_Conservative):
     """SAC's actor and critics. The targets carry no entropy bonus."""
 
-    def _set_up(self) -> None:
+    def __post_init__(self) -> None:
         model = self.model
         self.critic_optimizer = self._optimizer(model.critic.parameters())
         learned = [] if model.log_ent_coef is None else [model.log_ent_coef]
@@ -93,7 +97,6 @@ class ContinuousCQL(_Conservative):
         return torch.stack([network(pairs)[..., 0] for network in critic.q_networks])
 
     def losses(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """The temporal-difference loss, the penalty, and the mean value of the recorded actions."""
         model, observations = self.model, self._tensor(batch.observations)
         recorded = self._tensor(model.policy.scale_action(batch.actions)).float().reshape(1, len(batch.actions), -1)
         with torch.no_grad():
@@ -108,9 +111,6 @@ class ContinuousCQL(_Conservative):
         # The log of the integral of exp(Q) over all actions, by importance sampling.
         soft_maximum = (values[:, 1:] - log_densities).logsumexp(1) - math.log(2 * DRAWS)
         return (taken - targets).square().mean() / 2, (soft_maximum - taken).mean(), taken.mean()
-
-    def held_out_loss(self, batch: Batch) -> torch.Tensor:
-        return self.losses(batch)[0]
 
     def _actor_loss(self, batch: Batch) -> torch.Tensor:
         model, observations = self.model, self._tensor(batch.observations)

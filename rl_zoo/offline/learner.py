@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
@@ -13,19 +14,19 @@ from rl_zoo.datasets.settings import OfflineSettings
 from rl_zoo.datasets.transitions import Batch
 
 
+@dataclass(eq=False)
 class OfflineLearner(ABC):
     """Trains a model on recorded batches, with its own optimisers, so that fine-tuning starts with fresh ones."""
 
     # Whether it reads rewards and next observations. If not, its dev loss is a fair sign of when to stop.
     bootstraps: ClassVar[bool]
 
-    def __init__(self, model: Any, settings: OfflineSettings, *, masks: bool = False) -> None:
-        """:param masks: whether the model takes action masks"""
-        self.model, self.settings, self.uses_masks = model, settings, masks
-        self._set_up()
+    model: Any
+    settings: OfflineSettings
+    uses_masks: bool
 
     @abstractmethod
-    def _set_up(self) -> None:
+    def __post_init__(self) -> None:
         """Make the optimisers."""
 
     def masks_for(self, batch: Batch) -> dict[str, Any]:
@@ -64,7 +65,7 @@ class Cloner(OfflineLearner):
 
     bootstraps = False
 
-    def _set_up(self) -> None:
+    def __post_init__(self) -> None:
         model = self.model
         self.optimizer = self._optimizer(model.policy.parameters())
         space = model.action_space

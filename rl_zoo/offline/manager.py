@@ -63,7 +63,7 @@ def train_offline(requested: RunConfig, dataset: Dataset, settings: OfflineSetti
             )
         env.seed((config.seed + EVALUATION_SEED_OFFSET) % 2**32)
         data = OfflineData(config, dataset, settings, model)
-        learner = LEARNERS[settings.method][config.algo](model, settings, masks=uses_masks(config))
+        learner = LEARNERS[settings.method][config.algo](model, settings, uses_masks(config))
 
         stopper = Stopper(config)
         cleanup.enter_context(stopper.watching_env())

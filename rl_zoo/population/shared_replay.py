@@ -4,7 +4,6 @@ The run's own model keeps SB3's loop, the envs and the buffer. It leaves acting 
 the weights of the one that tested best, so that evaluations, checkpoints and the final zip are all of that member.
 """
 
-import contextlib
 import copy
 import dataclasses
 from collections.abc import Sequence
@@ -21,8 +20,7 @@ from rl_zoo.algos.managed import Managed
 from rl_zoo.algos.state import load_model_state, model_state
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.state.generators import random_state_kept
-from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
-from rl_zoo.experiment.building.envs import make_env
+from rl_zoo.experiment.building.envs import temporary_env
 from rl_zoo.experiment.building.models import make_model
 from rl_zoo.experiment.evaluation import evaluate, start_playing
 from rl_zoo.experiment.loading.archive import check_weights
@@ -129,11 +127,7 @@ class SharedReplay(BaseCallback):
         config = self.config.for_evaluation()
         check_weights(member)
         seed = derived_seed(config.seed, self.model.num_timesteps, 0)
-        with (
-            random_state_kept(),
-            contextlib.closing(make_env(config, "evaluate", config.n_eval_envs, seed, addons=self.addons)) as env,
-        ):
-            set_statistics(env, get_statistics(self.model.env))
+        with temporary_env(config, self.model.env, config.n_eval_envs, seed, self.addons) as env:
             return evaluate(start_playing(member, env, config), config.eval_episodes).mean_return
 
     def _test(self) -> None:

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from rl_zoo.core.errors import ConfigError
 from rl_zoo.core.spaces import check_same_spaces, describe_spaces
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.builder import Role, build_env
+from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
 from rl_zoo.envs.vector.stack import base_of
 from rl_zoo.envs.vector.standard_spaces import key_order
 from rl_zoo.envs.video import grab_frame
@@ -69,14 +70,20 @@ def make_envs(config: RunConfig, addons: Sequence[Addon], cleanup: contextlib.Ex
         cleanup.callback(evaluation.close)
         check_same_spaces(describe_spaces(train), evaluation, config.env_name, "the evaluation env")
     if config.video_every:
-        with random_state_kept(), contextlib.closing(make_video_env(config, addons)) as env:
+        with temporary_env(config, train, 1, config.seed, addons, render_mode="rgb_array") as env:
             env.reset()
             grab_frame(env)
     return Envs(train, evaluation)
 
 
-def make_video_env(config: RunConfig, addons: Sequence[Addon]) -> VecEnv:
-    return make_env(config, "evaluate", 1, config.seed, addons, render_mode="rgb_array")
+@contextlib.contextmanager
+def temporary_env(
+    config: RunConfig, like: VecEnv, n_envs: int, seed: int, addons: Sequence[Addon], **options: Any
+) -> Iterator[VecEnv]:
+    """An env to play in during training, with the statistics of `like`. Training's generators do not move."""
+    with random_state_kept(), contextlib.closing(make_env(config, "evaluate", n_envs, seed, addons, **options)) as env:
+        set_statistics(env, get_statistics(like))
+        yield env
 
 
 def reset_env(model: Any) -> None:

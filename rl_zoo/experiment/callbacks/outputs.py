@@ -1,6 +1,5 @@
 """The callbacks that write checkpoints and videos, and show progress."""
 
-import contextlib
 import itertools
 import time
 from collections.abc import Iterator
@@ -9,10 +8,8 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rl_zoo.core.state.generators import random_state_kept
-from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
 from rl_zoo.envs.video import frame_rate, grab_frame, write_video
-from rl_zoo.experiment.building.envs import make_video_env
+from rl_zoo.experiment.building.envs import temporary_env
 from rl_zoo.experiment.evaluation import start_playing
 from rl_zoo.experiment.live_run import LiveRun
 from rl_zoo.experiment.logging.tracking import upload_video
@@ -54,12 +51,8 @@ class VideoRecorder(BaseCallback):
         live, config = self.live, self.live.config
         if live.episodes.count // self.every > self.filmed:
             self.filmed = live.episodes.count // self.every
-            with (
-                random_state_kept(),
-                live.control.stopwatch.timing("evaluation"),
-                contextlib.closing(make_video_env(config, live.addons)) as env,
-            ):
-                set_statistics(env, get_statistics(live.env))
+            opened = temporary_env(config, live.env, 1, config.seed, live.addons, render_mode="rgb_array")
+            with live.control.stopwatch.timing("evaluation"), opened as env:
                 path = live.run.videos / f"episode-{self.filmed * self.every}.mp4"
                 write_video(path, self._frames(env), frame_rate(env))
                 if config.track:
