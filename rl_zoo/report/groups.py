@@ -13,8 +13,7 @@ from rl_zoo.config.settings import Settings, flatten
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.renames import with_public_paths
 from rl_zoo.report.comparability import evaluation_warnings, source_warnings
-from rl_zoo.report.run_logs import Series, evaluations, training_episodes
-from rl_zoo.report.selection import Selection
+from rl_zoo.report.run_logs import Selection, Series, evaluations, training_episodes
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir
 

@@ -13,7 +13,7 @@ from rl_zoo.core.errors import ConfigError, ZooError
 from rl_zoo.runs.run_dir import RunDir, find_runs
 
 if TYPE_CHECKING:
-    from rl_zoo.report.selection import Selection
+    from rl_zoo.report.run_logs import Selection
 
 # Flags of RL Baselines3 Zoo's plot_from_file.py that have no meaning here, and what to do instead.
 # Left unknown, -loc and -latex would be read as -l with a label.
@@ -49,7 +49,7 @@ def add_figure_flags(parser: Parser) -> None:
 
 
 def read_selection(args: argparse.Namespace) -> "Selection":
-    from rl_zoo.report.selection import Selection
+    from rl_zoo.report.run_logs import Selection
 
     folders = chosen_folders(args)
     if args.labels and len(args.labels) != len(folders):

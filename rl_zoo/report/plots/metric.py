@@ -7,8 +7,7 @@ import numpy as np
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError, did_you_mean
 from rl_zoo.report.plots.style import colour, dashes, font_scale, label_axes, literal, new_figure, save_figure
-from rl_zoo.report.run_logs import Series, evaluations, logged_metrics, training_episodes
-from rl_zoo.report.selection import Selection
+from rl_zoo.report.run_logs import Selection, Series, evaluations, logged_metrics, training_episodes
 from rl_zoo.runs.run_dir import RunDir
 
 _ALIASES = {"reward": "train/return", "return": "train/return", "length": "train/length", "success": "train/success"}
