@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
     if args.output and (grid is None or Path(args.output).suffix.lower() not in (".png", ".svg", ".pdf")):
         raise ConfigError("-o names the heat map of --grid, and ends in .png, .svg or .pdf.")
     agent = open_agent(args)
-    from rl_zoo.deploy.robustness import add_adversary, draw_heat_map, evaluate_grid, mean_returns
+    from rl_zoo.deploy.robustness import add_adversary, draw_heat_map, evaluate_grid
     from rl_zoo.envs.registry import stdout_to_stderr
     from rl_zoo.experiment.agent import Agent
 
@@ -84,5 +84,5 @@ def run(args: argparse.Namespace) -> None:
     else:
         print_table([*grid, "result"], [[*(f"{part:g}" for part in point.values()), result] for point, result in cells])
     path = Path(args.output).expanduser() if args.output else agent.run.path / "robustness.png"
-    draw_heat_map(grid, mean_returns(grid, cells), f"{agent.config.algo} on {agent.config.env_name}", path)
+    draw_heat_map(grid, cells, f"{agent.config.algo} on {agent.config.env_name}", path)
     note(f"Saved {path}")

@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from rl_zoo.cli.flags.training import add_job_flags, add_training_flags, read_request
-from rl_zoo.cli.parsing import Parser, checked
+from rl_zoo.cli.parsing import Parser, add_value, checked
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import POPULATION_FIELDS
 from rl_zoo.core.errors import ConfigError
@@ -22,12 +22,8 @@ _FLAGS = {
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.add_argument(
-        "--resume",
-        metavar="RUN",
-        default="auto",
-        help="go on with a run (default: the one that this command started, if any)",
-    )
+    add_value(parser, "--resume", "RUN", "go on with a run (default: the one that this command started, if any)")
+    parser.set_defaults(resume="auto")
     parser.add_argument("--dry-run", action="store_true", help="check everything, print what varies, and write nothing")
     group = parser.add_argument_group("population")
     for name, (metavar, help) in _FLAGS.items():

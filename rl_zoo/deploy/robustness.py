@@ -58,17 +58,14 @@ def evaluate_grid(
     return cells
 
 
-def mean_returns(grid: Grid, cells: list[Cell]) -> np.ndarray:
-    """With a column for each value of the first parameter, and a row for each of the second."""
-    return np.reshape([result.mean_return for _, result in cells], (len(next(iter(grid.values()))), -1)).T
-
-
-def draw_heat_map(grid: Grid, returns: np.ndarray, title: str, path: Path) -> None:
+def draw_heat_map(grid: Grid, cells: list[Cell], title: str, path: Path) -> None:
+    """The mean returns, with a column for each value of the first parameter, and a row for each of the second."""
     from matplotlib.figure import Figure
 
     from rl_zoo.report.plots import style
 
     (x_name, xs), (y_name, ys) = [*grid.items(), ("", [])][:2]
+    returns = np.reshape([result.mean_return for _, result in cells], (len(xs), -1)).T
     figure = Figure((max(2.5 + 0.7 * len(xs), 6), 1.6 + 0.5 * max(len(ys), 2)), layout="constrained")
     axes = figure.add_subplot()
     image = axes.imshow(returns, origin="lower", aspect="auto")

@@ -46,13 +46,6 @@ def _without_velocity(env_id: str, **kwargs: Any) -> gym.Env[Any, Any]:
     return MaskVelocityWrapper(gym.make(env_id, **kwargs), env_id)
 
 
-def _register_no_velocity_envs() -> None:
-    for env_id in VELOCITY_INDICES:
-        name = env_id.replace("-v", "NoVel-v")
-        if name not in gym.registry:
-            gym.register(name, entry_point=partial(_without_velocity, env_id), disable_env_checker=True)
-
-
 def _spelling(env_id: str) -> str:
     return env_id.lower().replace("/", "-")
 
@@ -66,7 +59,10 @@ def _versions_of(name: str) -> list[EnvSpec]:
 def _import_providers(name: str) -> None:
     """Import env packages, the likeliest first, until one registers `name`."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    _register_no_velocity_envs()
+    for env_id in VELOCITY_INDICES:
+        masked = env_id.replace("-v", "NoVel-v")
+        if masked not in gym.registry:
+            gym.register(masked, entry_point=partial(_without_velocity, env_id), disable_env_checker=True)
     families = sorted(FAMILIES, key=lambda family: not re.search(family.ids, name.lower()))
     for module in (*filter(None, (family.provider for family in families)), *_OTHER_PROVIDERS):
         if name in gym.registry or _versions_of(name):

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import Space, spaces
+from gymnasium import Space
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.her import HerReplayBuffer
 
 from rl_zoo.core.errors import ZooError
-from rl_zoo.core.spaces import map_parts
+from rl_zoo.core.spaces import map_parts, parts_of
 from rl_zoo.core.state.safe_pickle import read_attributes
 from rl_zoo.replay.extended import ExtendedReplayBuffer
 from rl_zoo.replay.frames import FrameReplayBuffer
@@ -24,9 +24,7 @@ _MAP_NORESERVE = 0x4000
 
 
 def _bytes_of(space: Space) -> int:
-    if isinstance(space, spaces.Dict):
-        return sum(map(_bytes_of, space.values()))
-    return math.prod(space.shape or ()) * np.dtype(space.dtype).itemsize
+    return sum(math.prod(part.shape or ()) * np.dtype(part.dtype).itemsize for part in parts_of(space).values())
 
 
 def transition_bytes(observations: Space, actions: Space, observation_copies: float) -> int:

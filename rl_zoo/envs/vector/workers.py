@@ -5,7 +5,7 @@ import math
 import os
 import pickle
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from multiprocessing.connection import Connection
 from multiprocessing.shared_memory import SharedMemory
 from typing import Any
@@ -24,7 +24,6 @@ from rl_zoo.core.state.generators import get_random_state, set_random_state
 from rl_zoo.envs.vector.base import VecOptions, WatchedVecEnv
 from rl_zoo.envs.vector.local import LocalVecEnv
 from rl_zoo.envs.vector.mistakes import EnvFault
-from rl_zoo.envs.wrappers.general import Env
 
 
 class EnvWorkerError(RuntimeError):
@@ -128,18 +127,13 @@ class WorkerVecEnv(WatchedVecEnv):
     """SubprocVecEnv's job, with workers that share out the envs, report errors, can be saved, and end with us."""
 
     def __init__(
-        self,
-        env_fns: list[Callable[[], Env]],
-        options: VecOptions,
-        start_method: str | None = None,
-        seed: int = 0,
-        n_workers: int | None = None,
+        self, env_fns: list[Any], options: VecOptions, seed: int, n_workers: int, start_method: str | None = None
     ) -> None:
         context = process_context(start_method, preload="rl_zoo.envs.builder")
         self.pipes: list[Connection] = []
         self.processes: list[Any] = []
         self.options, self.num_envs = options, len(env_fns)
-        self.n_workers = min(n_workers or self.num_envs, self.num_envs)
+        self.n_workers = min(n_workers, self.num_envs)
         try:
             for worker in range(self.n_workers):
                 pipe, far_end = context.Pipe()
