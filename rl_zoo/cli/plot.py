@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> None:
     if path.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise ConfigError(f"-o {path}: the file's name must end in .png, .pdf or .svg.")
     runs = chosen_runs(args)
-    from rl_zoo.report.comparability import source_warnings
+    from rl_zoo.report.groups import source_warnings
     from rl_zoo.report.plots.metric import plot_runs
 
     for warning in source_warnings(runs):

@@ -1,5 +1,6 @@
-"""Reading many runs into groups that differ only in their seed."""
+"""Reading many runs into groups that differ only in their seed, with warnings about runs that can't be compared."""
 
+import contextlib
 import json
 import re
 from collections import defaultdict
@@ -12,10 +13,44 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import Settings, flatten
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.renames import with_public_paths
-from rl_zoo.report.comparability import evaluation_warnings, source_warnings
 from rl_zoo.report.run_logs import Selection, Series, evaluations, training_episodes
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir
+
+
+def source_warnings(runs: Iterable[RunDir]) -> list[str]:
+    """A warning for each file that changed between the runs on one env, or during one of them."""
+    versions: dict[tuple[str, str], dict[str, list[RunDir]]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        with contextlib.suppress(ZooError):
+            for name, digest in sources.recorded(run).items():
+                versions[run.env_name, name][digest].append(run)
+    warnings = []
+    for (env, name), found in versions.items():
+        if len(found) > 1 or sources.THEN in next(iter(found)):
+            places = [
+                f"{digest} in {same[0].path}" + f" and {len(same) - 1} more" * (len(same) > 1)
+                for digest, same in found.items()
+            ]
+            warnings.append(f"{name} changed among the runs on {env}: its digest is {'; '.join(places)}.")
+    return warnings
+
+
+def evaluation_warnings(configs: Iterable[RunConfig]) -> list[str]:
+    """A warning for each env whose runs are evaluated with different arguments of the env."""
+    by_env = defaultdict(list)
+    for config in configs:
+        by_env[config.env_name].append(config.for_evaluation().hyperparams["env_kwargs"])
+    warnings = []
+    for env, (first, *others) in by_env.items():
+        keys = sorted({key for other in others for key in {*first, *other} if first.get(key) != other.get(key)})
+        if keys:
+            warnings.append(
+                f"The scores on {env} do not come from one env, as they differ in its {', '.join(keys)}. "
+                f"To score all on the same env, add --eval-env-kwargs {' '.join(f'{key}:VALUE' for key in keys)}"
+            )
+    return warnings
+
 
 METRICS = ("eval/return", "train/return", "eval/success", "train/success", "eval/length", "train/length")
 TRAINING_WINDOW = 100

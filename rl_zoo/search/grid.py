@@ -15,7 +15,7 @@ from rl_zoo.config.yaml_io import Document, read_yaml
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, errors_at
 from rl_zoo.experiment.resolution.resolve import Request, resolve
-from rl_zoo.report.comparability import evaluation_warnings
+from rl_zoo.report.groups import evaluation_warnings
 from rl_zoo.search.space import pinned_keys
 
 DEFAULT_SEEDS = tuple(range(5))

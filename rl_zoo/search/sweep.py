@@ -16,7 +16,7 @@ from rl_zoo.jobs.base import Task
 from rl_zoo.jobs.job import Job, Outcome
 from rl_zoo.jobs.pool import open_pool
 from rl_zoo.jobs.runs import JOB_LOG, Progress, finish_run
-from rl_zoo.report.comparability import source_warnings
+from rl_zoo.report.groups import source_warnings
 from rl_zoo.report.run_logs import recorded_score
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir, exclusive, find_runs

@@ -26,7 +26,7 @@ from rl_zoo.jobs.base import Pool, Task
 from rl_zoo.jobs.job import Job
 from rl_zoo.jobs.pool import open_pool
 from rl_zoo.jobs.runs import JOB_LOG, Progress
-from rl_zoo.report.comparability import evaluation_warnings
+from rl_zoo.report.groups import evaluation_warnings
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir
 from rl_zoo.search import results
