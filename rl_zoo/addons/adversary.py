@@ -46,6 +46,9 @@ class AdversarySeat(VecEnvWrapper, ListedState, state="agent_observations choice
         super().__init__(venv, disturbed.observation_space, disturbed.choice_space())
         self.disturbed, self.agent = disturbed, agent
 
+    def chosen(self, observations: Any) -> np.ndarray:
+        return self.choices
+
     def reset(self) -> VecEnvObs:
         self.agent_observations = self.venv.reset()
         return self.disturbed.true_observations
@@ -130,8 +133,7 @@ class Adversary(Addon):
         if normalizer := unwrap_vec_normalize(self.agent_env):
             normalizer.training = False
         seat = AdversarySeat(self.agent_env, self.context.model)
-        seat.disturbed.choose = lambda _: seat.choices
-        seat.disturbed.generator = np.random.default_rng([self._seed, 1])
+        seat.disturbed.choose, seat.disturbed.generator = seat.chosen, np.random.default_rng([self._seed, 1])
         self.env = VecNormalize(seat, norm_obs=False, gamma=self.context.model.gamma)
         self._make_model(self.env)
         self.model.set_logger(Logger(None, []))

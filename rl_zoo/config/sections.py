@@ -16,7 +16,6 @@ from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean, errors_at
 class Section:
     """One env's entries as they were typed, with the place of each."""
 
-    name: str
     entries: dict[str, Any]
     places: dict[str, str] = field(default_factory=dict)
     # What to tell the user, if this is not the env's own section.
@@ -92,7 +91,7 @@ def find_section(document: Document, env: str, family: str | None = None, *, any
     :param any_version: whether a section for another version of the env will do
     """
     if is_flat(document):
-        return Section("", dict(document.data), {key: document.place(key) for key in document.data})
+        return Section(dict(document.data), {key: document.place(key) for key in document.data})
     name = _section_name(document, env, family, any_version)
     for key in filter(_is_setting, document.data):
         raise ConfigError(f"{document.place(key)}: '{key}' is outside every section. Indent it under '{name}:'.")
@@ -105,4 +104,4 @@ def find_section(document: Document, env: str, family: str | None = None, *, any
         note = f"{document.name} has no section for {env}: using '{name}'.{near}" if name != family else ""
     elif env_folder_name(str(name)).lower() != env_folder_name(env).lower():
         note = f"Using the settings of {name} for {env}."
-    return Section(str(name), dict(entries), {key: document.place(name, key) for key in entries}, note)
+    return Section(dict(entries), {key: document.place(name, key) for key in entries}, note)

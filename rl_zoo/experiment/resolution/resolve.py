@@ -203,7 +203,7 @@ def resolve(request: Request, say: Say = note) -> RunConfig:
     implied = {"algo": algorithms_of(lone_zip)[0]} if lone_zip else {}
     config = _starting_point(request, parent, implied | (_implied_by(document) if document else {}), say)
 
-    section, family, tuned = Section("", {}), family_of(config.env), shipped_config(algorithm_of(config).base)
+    section, family, tuned = Section({}), family_of(config.env), shipped_config(algorithm_of(config).base)
     if document is not None or (parent is None and tuned.exists()):
         heading = family.name if family.has_section else None
         section = find_section(document or load_config(tuned), config.env, heading, any_version=request.conf is None)
