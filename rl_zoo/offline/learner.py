@@ -23,7 +23,8 @@ class OfflineLearner(ABC):
 
     model: Any
     settings: OfflineSettings
-    uses_masks: bool
+    # Whether the model takes action masks.
+    uses_masks: bool = False
 
     @abstractmethod
     def __post_init__(self) -> None:
