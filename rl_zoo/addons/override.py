@@ -16,7 +16,7 @@ from rl_zoo.addons.base import Addon, Refusal
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.values import Reader, number
 from rl_zoo.core.console import note
-from rl_zoo.core.errors import BadValue
+from rl_zoo.core.errors import errors_at
 from rl_zoo.core.state.listed import ListedState
 from rl_zoo.datasets.recorder import EXECUTED_ACTION
 from rl_zoo.envs.builder import Role
@@ -52,7 +52,7 @@ class _TakeOver(VecEnvWrapper, ListedState, rebuilt="addon action"):
 
 
 class _StoreExecuted(BaseCallback, ListedState, state="overrides"):
-    """SB3 calls this between the env's step and the storing of it."""
+    """Puts the person's action in the replay buffer. SB3 calls this between the env's step and the storing of it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -72,7 +72,7 @@ class _StoreExecuted(BaseCallback, ListedState, state="overrides"):
 
 
 class Override(Addon, ListedState, rebuilt="context keys fps controls window is_full_speed is_taken_over next_redraw"):
-    """None of it is saved: the window and the keys that are down belong to this process.
+    """Lets a person choose the actions. None of it is saved: the window and the held keys belong to this process.
 
     :param keys: the action of each key, in place of the env's usual ones
     :param fps: steps a second, in place of the env's own
@@ -110,10 +110,8 @@ class Override(Addon, ListedState, rebuilt="context keys fps controls window is_
     def wrap_vec(self, env: VecEnv, role: Role) -> VecEnv:
         if role != "train":
             return env
-        try:
+        with errors_at("keys", Refusal):
             self.controls = Controls(env, self.context.config.env, self.keys, self.fps)
-        except BadValue as error:
-            raise Refusal(f"keys: {error}") from None
         return _TakeOver(env, self)
 
     def start(self) -> None:

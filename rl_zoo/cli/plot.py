@@ -3,8 +3,7 @@
 import argparse
 from pathlib import Path
 
-from rl_zoo.cli.flags.figures import add_figure_flags, chosen_style, read_selection
-from rl_zoo.cli.flags.folders import add_folder_flags, chosen_runs
+from rl_zoo.cli.flags.figures import add_figure_flags, add_folder_flags, chosen_runs, chosen_style, read_selection
 from rl_zoo.cli.parsing import Parser, add_count, add_list, add_value
 from rl_zoo.config.values import choice
 from rl_zoo.core.console import note
@@ -26,11 +25,11 @@ def run(args: argparse.Namespace) -> None:
     if path.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise ConfigError(f"-o {path}: the file's name must end in .png, .pdf or .svg.")
     runs = chosen_runs(args)
-    from rl_zoo.report.comparability import source_remarks
+    from rl_zoo.report.groups import source_warnings
     from rl_zoo.report.plots.metric import plot_runs
 
-    for remark in source_remarks(runs):
-        note(remark)
+    for warning in source_warnings(runs):
+        note(warning)
     with chosen_style(args):
         plot_runs(runs, args.metric, args.x_axis or "steps", args.window, read_selection(args), path)
     print(f"Saved {path}")

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from rl_zoo.cli.flags.agent import add_agent_flags, add_length_flags, add_play_flags, open_agent
-from rl_zoo.cli.parsing import Parser, add_switch, add_value
+from rl_zoo.cli.parsing import Parser, add_constant, add_switch, add_value
 from rl_zoo.config.values import choice, number
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.runs.run_dir import RunDir
@@ -20,9 +20,7 @@ def add_arguments(parser: Parser) -> None:
     )
     add_length_flags(parser, "record")
     add_value(parser, "--format", "FORMAT", "mp4 (default) or gif", choice(*FORMATS))
-    parser.add_argument(
-        "-g", "--gif", dest="format", action="store_const", const="gif", help="the same as --format gif"
-    )
+    add_constant(parser, "-g --gif", "format", "gif", "the same as --format gif")
     add_value(parser, "--fps", "FPS", "frames per second (default: the env's)", number(0.1, 240))
     layout = parser.add_mutually_exclusive_group()
     add_switch(layout, "--per-episode", "write one file per episode")
@@ -44,18 +42,20 @@ def run(args: argparse.Namespace) -> None:
     if args.per_episode and args.n_envs > 1:
         raise ConfigError("--per-episode films one env. Leave out --n-envs.")
     agent = open_agent(args)
-    from rl_zoo.deploy.video import Take, record, record_montage, video_stem
+    from rl_zoo.deploy.play import Playback
+    from rl_zoo.deploy.video import record, record_montage, video_stem
     from rl_zoo.experiment.agent import note_evaluation_env
 
     note_evaluation_env(agent, is_used=False)
     steps = None if args.episodes else args.n_timesteps
-    take = Take(steps, args.episodes, args.n_envs, args.seed, args.deterministic, args.fps)
+    playback = Playback(steps, args.episodes, args.n_envs, args.seed, args.deterministic, args.fps)
     if args.montage:
         if not (checkpoints := agent.run.checkpoints()):
             raise ConfigError(f"{agent.run.path} has no checkpoints for a montage. Train with --save-freq N.")
         agents = (open_agent(args, path) for path in (*checkpoints.values(), agent.run.final_model) if path.exists())
-        written = record_montage(agents, take, _output(args, agent.run, "training"))
+        written = record_montage(agents, playback, _output(args, agent.run, "training"))
     else:
-        written = record(agent, take, _output(args, agent.run, video_stem(agent, take)), per_episode=args.per_episode)
+        output = _output(args, agent.run, video_stem(agent, playback))
+        written = record(agent, playback, output, per_episode=args.per_episode)
     for file in written:
         print(f"Saved {file}")

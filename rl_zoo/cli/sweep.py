@@ -2,8 +2,7 @@
 
 import argparse
 
-from rl_zoo.cli.flags.jobs import add_job_flags
-from rl_zoo.cli.flags.training import add_training_flags, read_request
+from rl_zoo.cli.flags.training import add_job_flags, add_training_flags, read_request
 from rl_zoo.cli.parsing import Parser, add_list, add_switch, add_value
 from rl_zoo.config.run_config import read_option
 from rl_zoo.config.values import seeds
@@ -36,10 +35,10 @@ def run(args: argparse.Namespace) -> None:
         given["seed"] = list(seeds(args.seed))
     request = read_request(args, leave_out=_AXES)
     from rl_zoo.search.grid import plan_sweep
-    from rl_zoo.search.sweep import run_name, run_sweep
+    from rl_zoo.search.sweep import run_sweep
 
     configs = plan_sweep(request, args.file or args.grid, given)
     if args.dry_run:
-        print("\n".join(map(run_name, configs)))
+        print("\n".join(config.title for config in configs))
     else:
         run_sweep(configs, args.n_jobs, args.scheduler, args.ignore_changes)

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 from rl_zoo.algos.table import uses_masks
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.console import note
-from rl_zoo.core.errors import BadValue, ConfigError, ZooError
+from rl_zoo.core.errors import ConfigError, ZooError, errors_at
 from rl_zoo.core.process.children import handling_stop_signals
 from rl_zoo.core.spaces import describe_spaces
 from rl_zoo.datasets.folder import writing
@@ -98,10 +98,6 @@ class _KeysDuringStep(VecEnvWrapper):
         super().__init__(venv)
         self.listener, self.controls = listener, controls
 
-    def action(self) -> np.ndarray:
-        action = self.controls.action(self.listener.poll())
-        return np.asarray(self.controls.idle if action is None else action)
-
     def reset(self) -> VecEnvObs:
         observations = self.venv.reset()
         self.listener.poll()
@@ -109,10 +105,10 @@ class _KeysDuringStep(VecEnvWrapper):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
-        action = self.action()
+        action = self.controls.action(self.listener.poll())
         # An episode's last step includes the reset, whose scripted menu keys were heard too.
         if not dones[0]:
-            infos[0][EXECUTED_ACTION] = action
+            infos[0][EXECUTED_ACTION] = np.asarray(self.controls.idle if action is None else action)
         return observations, rewards, dones, infos
 
 
@@ -126,14 +122,13 @@ def _in_game_window(keys: _KeysDuringStep, env: VecEnv) -> Iterator[None]:
 
 def collect_from_person(config: RunConfig, recording: Recording, keys: Bindings | None, rate: float | None) -> None:
     with contextlib.ExitStack() as cleanup:
-        env = cleanup.enter_context(contextlib.closing(make_env(config, "evaluate", 1, recording.seed, "rgb_array")))
+        env = make_env(config, "evaluate", 1, recording.seed, render_mode="rgb_array")
+        cleanup.callback(env.close)
         check_spaces(config, env)
         # Nobody needs the policy's view, and a new normaliser has no statistics.
         env = below_view(env)
-        try:
+        with errors_at("--keys"):
             controls = Controls(env, config.env, keys, rate)
-        except BadValue as error:
-            raise ConfigError(f"--keys: {error}") from None
         player: Player
         if family_of(config.env).has_own_window(config.env):
             if keys or rate:

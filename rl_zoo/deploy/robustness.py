@@ -8,13 +8,12 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.addons.adversary import FILE, Adversary
-from rl_zoo.core.errors import BadValue, ConfigError, ZooError
+from rl_zoo.core.errors import ZooError, errors_at
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.physics import scale_parameter
-from rl_zoo.envs.registry import family_of
-from rl_zoo.experiment.agent import Agent, evaluate_in, make_evaluation_env, note_evaluation_env
+from rl_zoo.experiment.agent import Agent, make_evaluation_env, note_evaluation_env
 from rl_zoo.experiment.building.addons import as_addon_error
-from rl_zoo.experiment.evaluation import Evaluation
+from rl_zoo.experiment.evaluation import Evaluation, evaluate, is_deterministic
 
 # The multiples of its usual value that each parameter takes.
 Grid = dict[str, list[float]]
@@ -31,9 +30,7 @@ def add_adversary(agent: Agent, owner: Agent, deterministic: bool | None) -> Non
         )
     with as_addon_error(agent.config, adversary):
         adversary.check_env(agent.config)
-    adversary.in_evaluation = (
-        family_of(agent.config.env).plays_deterministically if deterministic is None else deterministic
-    )
+    adversary.in_evaluation = is_deterministic(agent.config, deterministic)
     if owner is not agent:
         agent.addons.append(adversary)
 
@@ -42,10 +39,8 @@ def _scale(factors: dict[str, float], env: VecEnv) -> None:
     # Simulators build their world at the first reset.
     env.reset()
     for base, (name, factor) in itertools.product(env.get_attr("unwrapped"), factors.items()):
-        try:
+        with errors_at(f"--grid: {name}"):
             scale_parameter(base, name, factor)
-        except BadValue as error:
-            raise ConfigError(f"--grid: {name}: {error}") from None
 
 
 def evaluate_grid(
@@ -59,21 +54,18 @@ def evaluate_grid(
         with random_state_kept(), contextlib.closing(make_evaluation_env(agent, n_envs, seed)) as env:
             _scale(point, env)
             env.seed(seed)
-            cells.append((point, evaluate_in(env, agent, episodes, seed, deterministic)))
+            cells.append((point, evaluate(agent.play(env, seed, deterministic), episodes)))
     return cells
 
 
-def mean_returns(grid: Grid, cells: list[Cell]) -> np.ndarray:
-    """With a column for each value of the first parameter, and a row for each of the second."""
-    return np.reshape([result.mean_return for _, result in cells], (len(next(iter(grid.values()))), -1)).T
-
-
-def draw_heat_map(grid: Grid, returns: np.ndarray, title: str, path: Path) -> None:
+def draw_heat_map(grid: Grid, cells: list[Cell], title: str, path: Path) -> None:
+    """The mean returns, with a column for each value of the first parameter, and a row for each of the second."""
     from matplotlib.figure import Figure
 
     from rl_zoo.report.plots import style
 
     (x_name, xs), (y_name, ys) = [*grid.items(), ("", [])][:2]
+    returns = np.reshape([result.mean_return for _, result in cells], (len(xs), -1)).T
     figure = Figure((max(2.5 + 0.7 * len(xs), 6), 1.6 + 0.5 * max(len(ys), 2)), layout="constrained")
     axes = figure.add_subplot()
     image = axes.imshow(returns, origin="lower", aspect="auto")

@@ -4,7 +4,6 @@ The run's own model keeps SB3's loop, the envs and the buffer. It leaves acting 
 the weights of the one that tested best, so that evaluations, checkpoints and the final zip are all of that member.
 """
 
-import contextlib
 import copy
 import dataclasses
 from collections.abc import Sequence
@@ -19,14 +18,11 @@ from stable_baselines3.common.save_util import recursive_getattr
 from rl_zoo.addons import Addon
 from rl_zoo.algos.managed import Managed
 from rl_zoo.algos.state import load_model_state, model_state
-from rl_zoo.algos.table import uses_masks
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.state.generators import random_state_kept
-from rl_zoo.envs.registry import family_of
-from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
-from rl_zoo.experiment.building.envs import evaluation_config, make_env
+from rl_zoo.experiment.building.envs import temporary_env
 from rl_zoo.experiment.building.models import make_model
-from rl_zoo.experiment.evaluation import evaluate
+from rl_zoo.experiment.evaluation import evaluate, start_playing
 from rl_zoo.experiment.loading.archive import check_weights
 from rl_zoo.experiment.manager import ExperimentManager
 from rl_zoo.experiment.resolution.population import Population, derived_seed
@@ -50,7 +46,7 @@ def _copy_learner(source: Any, target: Any) -> None:
 
 
 class _Delegating(BaseAlgorithm):
-    """Goes before the class of the run's model."""
+    """A mixin for the run's model, which hands acting and learning to the members."""
 
     population: "SharedReplay"
 
@@ -128,16 +124,11 @@ class SharedReplay(BaseCallback):
 
     def _score(self, member: Any) -> float:
         """Every member gets the same episodes, so that luck has less say in the ranking."""
-        config = evaluation_config(self.config)
+        config = self.config.for_evaluation()
         check_weights(member)
         seed = derived_seed(config.seed, self.model.num_timesteps, 0)
-        with (
-            random_state_kept(),
-            contextlib.closing(make_env(config, "evaluate", config.n_eval_envs, seed, addons=self.addons)) as env,
-        ):
-            set_statistics(env, get_statistics(self.model.env))
-            deterministic, masks = family_of(config.env).plays_deterministically, uses_masks(config)
-            return evaluate(member, env, config.eval_episodes, deterministic=deterministic, masks=masks).mean_return
+        with temporary_env(config, self.model.env, config.n_eval_envs, seed, self.addons) as env:
+            return evaluate(start_playing(member, env, config), config.eval_episodes).mean_return
 
     def _test(self) -> None:
         if not self.untested:

@@ -1,5 +1,6 @@
-"""Reading many runs into groups that differ only in their seed."""
+"""Reading many runs into groups that differ only in their seed, with warnings about runs that can't be compared."""
 
+import contextlib
 import json
 import re
 from collections import defaultdict
@@ -12,11 +13,44 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import Settings, flatten
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.renames import with_public_paths
-from rl_zoo.report.comparability import evaluation_remarks, source_remarks
-from rl_zoo.report.run_logs import Series, evaluations, training_episodes
-from rl_zoo.report.selection import Selection
+from rl_zoo.report.run_logs import Selection, Series, evaluations, training_episodes
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir
+
+
+def source_warnings(runs: Iterable[RunDir]) -> list[str]:
+    """A warning for each file that changed between the runs on one env, or during one of them."""
+    versions: dict[tuple[str, str], dict[str, list[RunDir]]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        with contextlib.suppress(ZooError):
+            for name, digest in sources.recorded(run).items():
+                versions[run.env_name, name][digest].append(run)
+    warnings = []
+    for (env, name), found in versions.items():
+        if len(found) > 1 or sources.THEN in next(iter(found)):
+            places = [
+                f"{digest} in {same[0].path}" + f" and {len(same) - 1} more" * (len(same) > 1)
+                for digest, same in found.items()
+            ]
+            warnings.append(f"{name} changed among the runs on {env}: its digest is {'; '.join(places)}.")
+    return warnings
+
+
+def evaluation_warnings(configs: Iterable[RunConfig]) -> list[str]:
+    """A warning for each env whose runs are evaluated with different arguments of the env."""
+    by_env = defaultdict(list)
+    for config in configs:
+        by_env[config.env_name].append(config.for_evaluation().hyperparams["env_kwargs"])
+    warnings = []
+    for env, (first, *others) in by_env.items():
+        keys = sorted({key for other in others for key in {*first, *other} if first.get(key) != other.get(key)})
+        if keys:
+            warnings.append(
+                f"The scores on {env} do not come from one env, as they differ in its {', '.join(keys)}. "
+                f"To score all on the same env, add --eval-env-kwargs {' '.join(f'{key}:VALUE' for key in keys)}"
+            )
+    return warnings
+
 
 METRICS = ("eval/return", "train/return", "eval/success", "train/success", "eval/length", "train/length")
 TRAINING_WINDOW = 100
@@ -104,7 +138,7 @@ def _group_keys(configs: dict[RunDir, RunConfig], ignore_changes: bool) -> dict[
 def read_groups(
     runs: Iterable[RunDir], selection: Selection | None = None, ignore_changes: bool = False
 ) -> tuple[list[Group], list[str]]:
-    """The groups by env and method, and remarks on the runs that are unlike or left out.
+    """The groups by env and method, and notes on the runs that are unlike or left out.
 
     :param ignore_changes: whether to pool runs whose code or data differs
     """
@@ -132,14 +166,14 @@ def read_groups(
         seen[key, config.seed] = run
         method = f"{config.algo} {config.label}".strip()
         groups.setdefault(key, Group(config.env_name, method, {**_settings(config), **digests})).runs.append(summary)
-    remarks = source_remarks(seen.values())
+    notes = source_warnings(seen.values())
     if not ignore_changes and any(digests for _, digests in keys.values()):
-        remarks.append("Runs on other code or data are groups of their own. To pool them, add --ignore-changes.")
-    remarks += evaluation_remarks(configs[run] for run in seen.values())
-    remarks += [f"{run.path} is left out: {str(error).rstrip('.')}." for run, error in left_out.items()]
+        notes.append("Runs on other code or data are groups of their own. To pool them, add --ignore-changes.")
+    notes += evaluation_warnings(configs[run] for run in seen.values())
+    notes += [f"{run.path} is left out: {str(error).rstrip('.')}." for run, error in left_out.items()]
     namesakes = defaultdict(list)
     for group in groups.values():
         namesakes[group.env, group.method].append(group)
     for same in namesakes.values():
         _disambiguate(same)
-    return sorted(groups.values(), key=lambda group: (group.env, group.method)), remarks
+    return sorted(groups.values(), key=lambda group: (group.env, group.method)), notes

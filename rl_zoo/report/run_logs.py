@@ -1,12 +1,18 @@
-"""Reading what a run logged: training episodes, evaluations and metrics."""
+"""Reading what a run logged (training episodes, evaluations and metrics), and selecting a part of it."""
 
+import dataclasses
 import math
 import re
 import zipfile
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import components
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError, brief
@@ -122,3 +128,63 @@ def logged_metrics(run: RunDir) -> dict[str, Series]:
     columns = {name: values[order] for name, values in columns.items()}
     steps = columns.pop(STEP)
     return _series(steps, columns.pop("time/time_elapsed", steps * np.nan), columns)
+
+
+def recorded_score(record: dict[str, Any]) -> float | None:
+    return record["evaluation"]["mean_return"] if record.get("evaluation") else record.get("train_return")
+
+
+def describe_run(run: RunDir) -> dict[str, Any]:
+    """The score is the last evaluation's mean return or, with none, the mean of the last 100 training episodes."""
+    config, record = run.config(), run.record()
+    if record:
+        steps, updated = record["steps"], record["updated"]
+        score = recorded_score(record)
+    else:
+        training = training_episodes(run).get("train/return")
+        series = evaluations(run).get("eval/return") or (training.smoothed(100) if training else None)
+        steps, score = (int(series.steps[-1]), float(series.values[-1])) if series else (None, None)
+        steps = (run.final_steps() or [steps])[0]
+        updated = datetime.fromtimestamp(run.path.stat().st_mtime, UTC).isoformat(timespec="seconds")
+    budget = config.hyperparams.get("n_timesteps")
+    return {
+        "path": str(run.path),
+        "algo": config.algo,
+        "env": config.env,
+        "seed": config.seed,
+        "status": run.status(),
+        "steps": steps,
+        "budget": budget if isinstance(budget, int) else None,
+        "score": score,
+        "updated": updated,
+    }
+
+
+@dataclass(frozen=True)
+class Selection:
+    """:param labels: by folder, a name for the runs in it"""
+
+    labels: Mapping[Path, str] = field(default_factory=dict)
+    min_steps: int | None = None
+    max_steps: int | None = None
+
+    def label(self, run: RunDir) -> str:
+        """That of the nearest folder around the run."""
+        path = run.path.absolute()
+        return next((self.labels[folder] for folder in (path, *path.parents) if folder in self.labels), "")
+
+    def config(self, run: RunDir) -> RunConfig:
+        config = run.config()
+        return dataclasses.replace(config, label=f"{self.label(run)} {config.label}".strip())
+
+    def cut(self, curves: dict[str, Series]) -> dict[str, Series]:
+        """One run's curves, up to the last step wanted. Raises a ZooError if the run is to be left out."""
+        last = max((series.steps[-1] for series in curves.values()), default=0)
+        if self.min_steps and last < self.min_steps:
+            raise ZooError(f"its logs end at step {last:,.0f}, before --min-timesteps")
+        if not self.max_steps or not curves:
+            return curves
+        parts = {name: series[series.steps <= self.max_steps] for name, series in curves.items()}
+        if not any(parts.values()):
+            raise ZooError("it logged nothing before --max-timesteps")
+        return {name: part for name, part in parts.items() if part}

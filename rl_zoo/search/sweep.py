@@ -16,14 +16,10 @@ from rl_zoo.jobs.base import Task
 from rl_zoo.jobs.job import Job, Outcome
 from rl_zoo.jobs.pool import open_pool
 from rl_zoo.jobs.runs import JOB_LOG, Progress, finish_run
-from rl_zoo.report.comparability import source_remarks
-from rl_zoo.report.listing import recorded_score
+from rl_zoo.report.groups import source_warnings
+from rl_zoo.report.run_logs import recorded_score
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir, exclusive, find_runs
-
-
-def run_name(config: RunConfig) -> str:
-    return " ".join(filter(None, (config.algo, config.label, config.env_name, f"seed {config.seed}")))
 
 
 def _runs_by_request(folder: Path) -> dict[str, list[RunDir]]:
@@ -90,14 +86,14 @@ def run_sweep(
 
         progress = cleanup.enter_context(Progress(len(configs), n_done, configs[0].verbose).shown())
         for (config, run), outcome in pool.run(next_task, lambda names: progress.tick(run for _, run in names)):
-            progress.ended(f"{run_name(config)}: {_result(outcome, run)}", outcome.error is not None)
+            progress.ended(f"{config.title}: {_result(outcome, run)}", outcome.error is not None)
             ended.append(run)
             if outcome.error is not None:
-                failed.append(run_name(config))
+                failed.append(config.title)
                 if not run.is_ours and JOB_LOG not in outcome.error:
                     shutil.rmtree(run.path, ignore_errors=True)
-    for remark in source_remarks(ended):
-        note(remark)
+    for warning in source_warnings(ended):
+        note(warning)
     if failed:
         names = "; ".join(failed[:5]) + "; ..." * (len(failed) > 5)
         raise ZooError(f"{len(failed)} of {len(configs)} runs failed ({names}). The same command tries them again.")

@@ -26,7 +26,7 @@ from rl_zoo.jobs.base import Pool, Task
 from rl_zoo.jobs.job import Job
 from rl_zoo.jobs.pool import open_pool
 from rl_zoo.jobs.runs import JOB_LOG, Progress
-from rl_zoo.report.comparability import evaluation_remarks
+from rl_zoo.report.groups import evaluation_warnings
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir
 from rl_zoo.search import results
@@ -53,15 +53,15 @@ def _count_evaluations(config: RunConfig, request: Request, options: SearchOptio
 
 
 def _incomparable_scores(config: RunConfig, space: Space) -> list[str]:
-    """Remarks on the searched settings that change the env on which a trial is scored."""
+    """Warnings about the searched settings that change the env on which a trial is scored."""
     varied = [with_settings(config, {part.key: value}) for part in space for value in part.extremes()]
-    remarks = evaluation_remarks([config, *varied])
+    warnings = evaluation_warnings([config, *varied])
     if wrappers := [part.key for part in space if part.key.startswith(("env_wrapper", "vec_env_wrapper"))]:
-        remarks.append(
+        warnings.append(
             f"Each trial is evaluated with its own {', '.join(wrappers)}. The score is the env's own reward, so "
             "shaped rewards compare fairly. Pin with -params whatever changes the task itself, such as a time limit."
         )
-    return remarks
+    return warnings
 
 
 class Search:
@@ -74,9 +74,9 @@ class Search:
         with stdout_to_stderr():
             self.config, _ = manager_for(requested).dry_run()
         self.space = read_space(self.config, options.search_space, self.pins)
-        self.remarks = _incomparable_scores(self.config, self.space)
-        for remark in self.remarks:
-            note(remark)
+        self.warnings = _incomparable_scores(self.config, self.space)
+        for warning in self.warnings:
+            note(warning)
         # Without the seed: people give each machine that works on a study its own.
         identity, space = dataclasses.replace(requested, seed=-1).identity(), list(map(str, self.space))
         about = [
@@ -100,10 +100,6 @@ class Search:
         self.name = options.study_name or f"{requested.algo}-{requested.env_name}-{self.definition['search']}{seed}"
         self.folder = study_folder(self.config.log_folder, self.name)
 
-    def _say(self, message: str) -> None:
-        if self.config.verbose:
-            note(message)
-
     def run(self) -> None:
         options, address = self.options, self.options.storage or str(self.folder / EMBEDDED)
         with contextlib.ExitStack() as cleanup:
@@ -113,7 +109,7 @@ class Search:
             self.study = Study(storage, address, self.name, self.folder, self.definition, self.space)
             cleanup.callback(self.study.suspend)
             self._check_sources(sources.current(self.config))
-            self._say("\n  ".join([f"Study {self.name}, in {self.folder}. Searching:", *map(str, self.space)]))
+            self.config.say("\n  ".join([f"Study {self.name}, in {self.folder}. Searching:", *map(str, self.space)]))
             if self.config.seed not in (-1, seed := self.study.definition["seed"]):
                 note(f"This study keeps the seed that it began with, {seed}, so that its trials can be compared.")
             try:
@@ -123,8 +119,8 @@ class Search:
                 results.write_tables(self.study, self.config)
             results.conclude(self.study, self.config, options)
             # Again, beside the winner that they put in doubt.
-            for remark in self.remarks:
-                note(remark)
+            for warning in self.warnings:
+                note(warning)
 
     def _check_sources(self, used: sources.Sources, *, remember: bool = False) -> None:
         """Only a run's own record is worth remembering, since it leaves out the files that the env writes."""
@@ -133,8 +129,8 @@ class Search:
         cause = f"{sources.describe(changed)} since the study {self.name} began, so its trials can't be compared."
         if not self.options.ignore_changes:
             raise ConfigError(f"{cause} Undo that, or start anew with another --study-name, or add --ignore-changes.")
-        if cause not in self.remarks:
-            self.remarks.append(cause)
+        if cause not in self.warnings:
+            self.warnings.append(cause)
             note(cause)
 
     def _discard_outdated(self, runs: Iterable[RunDir]) -> None:
@@ -224,7 +220,7 @@ class Search:
             errors = [trial.user_attrs["error"] for trial in self.study.trials() if "error" in trial.user_attrs]
             raise ZooError("No trial has completed." + "".join(f" The last failure: {text}" for text in errors[-1:]))
         if len(self._counted()[0]) < limit:
-            self._say("Every combination in the space has been tried.")
+            self.config.say("Every combination in the space has been tried.")
 
     def _run_finalists(self, pool: Pool) -> None:
         """The best few trials, and the current config, on seeds that played no part in choosing them."""

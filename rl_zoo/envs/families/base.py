@@ -37,6 +37,9 @@ class EnvFamily:
     counts_frames: bool = False
     # Whether there is one instance, which keeps its own time, and which training and evaluation must share.
     is_shared: bool = False
+    # Whether it has an opponent that `set_opponents` replaces, and a robot that `push_robot` can push.
+    is_two_player: bool = False
+    has_pushable_robot: bool = False
 
     def matches(self, module: str) -> bool:
         return bool(re.search(self.modules, module))
@@ -80,7 +83,9 @@ class EnvFamily:
     def load_simulator_state(self, base: Any, state: Any) -> None:
         pass
 
-    def attend(self, live: Any, save_point: Callable[[], None]) -> contextlib.AbstractContextManager[list[Any]]:
+    def during_training(
+        self, live: Any, save_point: Callable[[], None]
+    ) -> contextlib.AbstractContextManager[list[Any]]:
         """A context around training. It gives the SB3 callbacks that the env needs, which go after all the others.
 
         :param live: the LiveRun

@@ -4,8 +4,7 @@ from functools import cache
 
 from rl_zoo.envs.families.atari import Atari
 from rl_zoo.envs.families.base import EnvFamily
-from rl_zoo.envs.families.game import Game
-from rl_zoo.envs.families.simulators import Box2D, MiniGrid, MuJoCo, Panda, ViZDoom
+from rl_zoo.envs.families.simulators import Box2D, Game, MiniGrid, MuJoCo, Panda, ViZDoom
 
 GYMNASIUM = EnvFamily()
 FAMILIES = (
@@ -24,7 +23,13 @@ FAMILIES = (
         counts_frames=True,
     ),
     EnvFamily(
-        "bullet", "^pybullet_envs", provider="pybullet_envs_gymnasium", ids="bullet", extra="bullet", has_section=True
+        "bullet",
+        "^pybullet_envs",
+        provider="pybullet_envs_gymnasium",
+        ids="bullet",
+        extra="bullet",
+        has_section=True,
+        has_pushable_robot=True,
     ),
     MiniGrid(
         "minigrid",
@@ -44,6 +49,7 @@ FAMILIES = (
         includes_subclasses=True,
         provider="rl_zoo.envs.families.two_player",
         ids=r"^pettingzoo|_v\d+$",
+        is_two_player=True,
     ),
     Game("game", r"^rl_zoo\.games\.", has_section=True, plays_deterministically=False, is_shared=True),
 )

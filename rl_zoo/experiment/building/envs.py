@@ -3,9 +3,8 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from rl_zoo.core.errors import ConfigError
 from rl_zoo.core.spaces import check_same_spaces, describe_spaces
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.builder import Role, build_env
+from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
 from rl_zoo.envs.vector.stack import base_of
 from rl_zoo.envs.vector.standard_spaces import key_order
 from rl_zoo.envs.video import grab_frame
@@ -34,34 +34,20 @@ class Envs(NamedTuple):
 
 
 def make_env(
-    config: RunConfig,
-    role: Role,
-    n_envs: int,
-    seed: int,
-    render_mode: str | None = None,
-    monitor_dir: Path | None = None,
-    addons: Sequence[Addon] = (),
+    config: RunConfig, role: Role, n_envs: int, seed: int, addons: Sequence[Addon] = (), **options: Any
 ) -> VecEnv:
-    spec = algorithm_of(config)
+    """`build_env`, with what the algorithm and the add-ons need. The options are `render_mode` and `monitor_dir`."""
     return build_env(
         config,
         role,
         n_envs=n_envs,
         seed=seed,
-        replays=spec.replays,
+        replays=algorithm_of(config).replays,
         masks=uses_masks(config),
-        render_mode=render_mode,
-        monitor_dir=monitor_dir,
         wrap_env=partial(wrap_env, config, role) if config.hyperparams.get("addons") else None,
         wrap_vec=partial(wrap_vec, config, role, addons),
+        **options,
     )
-
-
-def evaluation_config(config: RunConfig) -> RunConfig:
-    """The config of the evaluation env. It has the training env's arguments, unless it is another env."""
-    is_same = config.eval_env in ("", config.env)
-    arguments = {**(config.hyperparams.get("env_kwargs", {}) if is_same else {}), **config.eval_env_kwargs}
-    return dataclasses.replace(config.with_hyperparams(env_kwargs=arguments), env=config.eval_env or config.env)
 
 
 def completed(config: RunConfig, env: VecEnv) -> RunConfig:
@@ -81,18 +67,24 @@ def make_envs(config: RunConfig, addons: Sequence[Addon], cleanup: contextlib.Ex
     check_env(config, train)
     if config.eval_freq >= 0:
         seed = (config.seed + EVALUATION_SEED_OFFSET) % 2**32
-        evaluation = make_env(evaluation_config(config), "evaluate", config.n_eval_envs, seed, addons=addons)
+        evaluation = make_env(config.for_evaluation(), "evaluate", config.n_eval_envs, seed, addons=addons)
         cleanup.callback(evaluation.close)
         check_same_spaces(describe_spaces(train), evaluation, config.env_name, "the evaluation env")
     if config.video_every:
-        with random_state_kept(), contextlib.closing(make_video_env(config, addons)) as env:
+        with temporary_env(config, train, 1, config.seed, addons, render_mode="rgb_array") as env:
             env.reset()
             grab_frame(env)
     return Envs(train, evaluation)
 
 
-def make_video_env(config: RunConfig, addons: Sequence[Addon]) -> VecEnv:
-    return make_env(config, "evaluate", 1, config.seed, "rgb_array", addons=addons)
+@contextlib.contextmanager
+def temporary_env(
+    config: RunConfig, like: VecEnv, n_envs: int, seed: int, addons: Sequence[Addon], **options: Any
+) -> Iterator[VecEnv]:
+    """An env to play in during training, with the statistics of `like`. Training's generators do not move."""
+    with random_state_kept(), contextlib.closing(make_env(config, "evaluate", n_envs, seed, addons, **options)) as env:
+        set_statistics(env, get_statistics(like))
+        yield env
 
 
 def reset_env(model: Any) -> None:
@@ -162,7 +154,7 @@ def offers_unused_masks(config: RunConfig, env: VecEnv) -> bool:
 
 
 def check_masks(config: RunConfig, env: VecEnv) -> None:
-    """Of an env that was just reset."""
+    """Check the shape of the action mask of an env that was just reset."""
     if not (uses_masks(config) and "action_masks" in algorithm_of(config).extra_keys):
         return
     if not isinstance(env.action_space, spaces.Discrete | spaces.MultiDiscrete):

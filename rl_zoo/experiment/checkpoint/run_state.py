@@ -1,7 +1,6 @@
 """Everything that a run must carry over a stop: capturing it, and putting it back."""
 
 import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
@@ -26,23 +25,16 @@ from rl_zoo.replay.store import ReplayStore
 _NOT_CALLBACK_STATE = ("model", "locals", "globals", "parent")
 
 
-def _with_children(callbacks: list[BaseCallback]) -> dict[str, BaseCallback]:
-    def walk(callback: BaseCallback, name: str) -> Iterator[tuple[str, BaseCallback]]:
-        yield name, callback
-        children = [
-            getattr(callback, "callback", None),
-            getattr(callback, "callback_on_new_best", None),
-            *getattr(callback, "callbacks", ()),
-        ]
-        for index, child in enumerate(children):
-            if isinstance(child, BaseCallback):
-                yield from walk(child, f"{name}.{index}")
-
-    return {
-        name: found
-        for index, callback in enumerate(callbacks)
-        for name, found in walk(callback, f"{type(callback).__name__}{index}")
-    }
+def _with_children(callbacks: list[Any], parent: str = "") -> dict[str, BaseCallback]:
+    """The callbacks and those inside them, by the names that resume points use."""
+    found = {}
+    for index, callback in enumerate(callbacks):
+        if isinstance(callback, BaseCallback):
+            name = f"{parent}.{index}" if parent else f"{type(callback).__name__}{index}"
+            children = [getattr(callback, key, None) for key in ("callback", "callback_on_new_best")]
+            found[name] = callback
+            found |= _with_children([*children, *getattr(callback, "callbacks", ())], name)
+    return found
 
 
 class RunState:
@@ -53,11 +45,11 @@ class RunState:
         self.callbacks = callbacks
         self.replay = replay
         self.addons: dict[str, object] = {f"addon{index}": addon for index, addon in enumerate(live.addons)}
-        self.modules = ModuleState([*_with_children(callbacks).values(), *live.addons, self.model, self.model.policy])
-        # Only the user's code can change the run as it starts.
         parts = [*_with_children(callbacks).values()]
-        is_foreign = any(not type(part).__module__.startswith("rl_zoo.") for part in parts)
-        self.has_user_code = is_foreign or algorithm_of(live.config).subclass is not None
+        self.modules = ModuleState([*parts, *live.addons, self.model, self.model.policy])
+        # Only the user's code can change the run as it starts.
+        has_user_callback = any(not type(part).__module__.startswith("rl_zoo.") for part in parts)
+        self.has_user_code = has_user_callback or algorithm_of(live.config).subclass is not None
         self._env_problems: list[str] = []
         self._must_restart = False
 

@@ -7,8 +7,7 @@ import numpy as np
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError, did_you_mean
 from rl_zoo.report.plots.style import colour, dashes, font_scale, label_axes, literal, new_figure, save_figure
-from rl_zoo.report.run_logs import Series, evaluations, logged_metrics, training_episodes
-from rl_zoo.report.selection import Selection
+from rl_zoo.report.run_logs import Selection, Series, evaluations, logged_metrics, training_episodes
 from rl_zoo.runs.run_dir import RunDir
 
 _ALIASES = {"reward": "train/return", "return": "train/return", "length": "train/length", "success": "train/success"}
@@ -17,18 +16,18 @@ _MAX_LEGEND = 14
 
 def _metrics(runs: list[RunDir], selection: Selection) -> dict[RunDir, tuple[dict[str, Series], dict[str, Series]]]:
     """For each run, those with a value per training episode, and all the others."""
-    logs, remarks = {}, []
+    logs, notes = {}, []
     for run in runs:
         try:
             episodes = training_episodes(run)
             curves = selection.cut({**logged_metrics(run), **evaluations(run, episodes), **episodes})
             logs[run] = {name: curves.pop(name) for name in episodes if name in curves}, curves
         except ZooError as error:
-            remarks.append(f"{run.path} is left out: {str(error).rstrip('.')}.")
+            notes.append(f"{run.path} is left out: {str(error).rstrip('.')}.")
     if not logs:
-        raise ZooError(f"No run can be drawn. {remarks[0]}")
-    for remark in remarks:
-        note(remark)
+        raise ZooError(f"No run can be drawn. {notes[0]}")
+    for message in notes:
+        note(message)
     return logs
 
 
