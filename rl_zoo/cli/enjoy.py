@@ -25,7 +25,8 @@ def run(args: argparse.Namespace) -> None:
         raise ConfigError("--play takes none of --n-envs, --print-steps, --norm-reward, --reward-log and --progress.")
     agent = open_agent(args)
 
-    from rl_zoo.deploy.play import Playback, Show, enjoy, play_against
+    from rl_zoo.deploy.play import Playback, Show, enjoy
+    from rl_zoo.deploy.versus import play_against
 
     if args.play:
         return play_against(agent, args.episodes, args.seed, args.deterministic)

@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from rl_zoo.cli.flags.figures import add_figure_flags, add_folder_flags, chosen_runs, chosen_style, read_selection
+from rl_zoo.cli.flags.figures import add_figure_flags, chosen_style, read_selection
+from rl_zoo.cli.flags.folders import add_folder_flags, chosen_runs
 from rl_zoo.cli.parsing import Parser, add_switch, add_value
 from rl_zoo.config.values import choice
 from rl_zoo.core.console import note, print_table

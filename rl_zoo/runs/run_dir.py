@@ -1,4 +1,4 @@
-"""RunDir: the paths, the record and the lock of one run, and finding runs in a folder."""
+"""RunDir: the paths, the record and the lock of one run."""
 
 import contextlib
 import json
@@ -13,10 +13,10 @@ from typing import Any
 
 import filelock
 
-from rl_zoo.config.run_config import OPTIONS, RunConfig, env_folder_name, means_env
+from rl_zoo.config.run_config import OPTIONS, RunConfig, env_folder_name
 from rl_zoo.config.yaml_io import dump_yaml
 from rl_zoo.core import files
-from rl_zoo.core.console import command, own_command
+from rl_zoo.core.console import own_command
 from rl_zoo.core.errors import ZooError
 from rl_zoo.runs import peer
 
@@ -227,40 +227,3 @@ def find_runs(folder: Path) -> list[RunDir]:
                 children.clear()
         children[:] = [name for name in children if not name.startswith(".")]
     return sorted(runs, key=lambda run: _natural_order(run.path))
-
-
-DEFAULT_FOLDERS = ("logs", "rl-trained-agents")
-
-
-def _number(run: RunDir) -> int:
-    match = re.match(r"_(\d+)(_|$)", run.path.name.removeprefix(run.env_name))
-    return int(match[1]) if match else -1
-
-
-def _is_about(run: RunDir, algo: str | None, env: str | None) -> bool:
-    if env is not None and not means_env(env, run.env_name):
-        return False
-    return algo is None or algo == (run.record()["config"]["algo"] if run.is_ours else run.config().algo)
-
-
-def latest_run(folder: str | None, algo: str | None, env: str | None, number: int = 0) -> RunDir:
-    """The latest matching run that has a model. `number` picks one instead; -1 is a folder with no number."""
-    folders = DEFAULT_FOLDERS if folder is None else (folder,)
-    others: list[RunDir] = []
-    for name in folders:
-        runs = [run for run in find_runs(Path(name).expanduser()) if run.models()]
-        matching = [run for run in runs if _is_about(run, algo, env) and number in (0, _number(run))]
-        # Numbers order the runs of one algorithm and env. Between those, the time of the last save decides.
-        last_of_kind = {(run.path.parent, run.env_name): run for run in matching}
-        if last_of_kind:
-            return max(last_of_kind.values(), key=lambda run: run.models()[0].stat().st_mtime)
-        others += runs
-    given = {"of": algo, "on": env, "with number": number}
-    wanted = "".join(f" {words} {value}" for words, value in given.items() if value)
-    flags = [*(["--algo", algo] if algo else []), *(["--env", env] if env else [])]
-    advice = (
-        f"Runs with one: {', '.join(str(run.path) for run in others[-5:])}."
-        if others
-        else f"Give a folder with -f, or train one: {command('train', *flags)}"
-    )
-    raise ZooError(f"No run{wanted} in {' or '.join(folders)} has a saved model. {advice}")

@@ -10,7 +10,7 @@ from gymnasium.utils.env_checker import check_env
 from sb3_contrib import MaskablePPO
 
 from rl_zoo.addons.self_play import ELO_STEP, PastSelf, SelfPlay, elo_after
-from rl_zoo.deploy.play import board_text
+from rl_zoo.deploy.versus import board_text
 from rl_zoo.envs.families.two_player import FIXED, Opponent, PerfectTicTacToe, TwoPlayerGame, _values_of_moves
 from tests.helpers import QUICK, QUICK_REPLAY, assert_resumes_exactly
 

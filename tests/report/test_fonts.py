@@ -9,7 +9,7 @@ from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib import font_manager
 from PIL import Image
 
-from rl_zoo.report.plots import style
+from rl_zoo.report.plots import fonts
 from tests.helpers import QUICK, TOYS
 
 
@@ -34,12 +34,12 @@ def only_font(tmp_path, monkeypatch):
     bundled = [entry for entry in font_manager.fontManager.ttflist if "mpl-data" in entry.fname]
     monkeypatch.setattr(font_manager.fontManager, "ttflist", bundled)
     monkeypatch.setattr(font_manager, "findSystemFonts", lambda: [str(tmp_path / "square.ttf")])
-    monkeypatch.setattr(style, "_said_to_be_missing", set())
-    style._fallback_families.cache_clear()
+    monkeypatch.setattr(fonts, "_said_to_be_missing", set())
+    fonts._fallback_families.cache_clear()
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "Glyph")
         yield
-    style._fallback_families.cache_clear()
+    fonts._fallback_families.cache_clear()
 
 
 def has_square(path):

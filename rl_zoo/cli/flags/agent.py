@@ -18,7 +18,7 @@ from rl_zoo.cli.parsing import (
 from rl_zoo.config.values import integer
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, ZooError, did_you_mean
-from rl_zoo.runs.run_dir import latest_run
+from rl_zoo.runs.finding import latest_run
 
 if TYPE_CHECKING:
     from rl_zoo.experiment.agent import Agent

@@ -4,7 +4,8 @@ from functools import cache
 
 from rl_zoo.envs.families.atari import Atari
 from rl_zoo.envs.families.base import EnvFamily
-from rl_zoo.envs.families.simulators import Box2D, Game, MiniGrid, MuJoCo, Panda, ViZDoom
+from rl_zoo.envs.families.game import Game
+from rl_zoo.envs.families.simulators import Box2D, MiniGrid, MuJoCo, Panda, ViZDoom
 
 GYMNASIUM = EnvFamily()
 FAMILIES = (

@@ -21,7 +21,8 @@ from rl_zoo.envs.adapters import EpisodeEnds, frames_per_step, layers_of
 from rl_zoo.envs.families.table import family_of_class
 from rl_zoo.envs.snapshot import load_env, needs_trial, save_env, trial_steps
 from rl_zoo.envs.vector import standard_spaces
-from rl_zoo.envs.vector.base import EnvFault, VecOptions, WatchedVecEnv, check_reset, diagnose
+from rl_zoo.envs.vector.base import VecOptions, WatchedVecEnv
+from rl_zoo.envs.vector.mistakes import EnvFault, check_reset, diagnose
 from rl_zoo.envs.wrappers.general import Env
 
 _IMMUTABLE = frozenset({bool, int, float, str, np.bool_, np.int64, np.float32, np.float64})

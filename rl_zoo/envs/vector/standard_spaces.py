@@ -10,7 +10,7 @@ from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
 
 from rl_zoo.core.errors import brief
-from rl_zoo.envs.vector.base import EnvFault
+from rl_zoo.envs.vector.mistakes import EnvFault
 
 Space = spaces.Space[Any]
 

@@ -21,8 +21,9 @@ from rl_zoo.core.errors import ZooError
 from rl_zoo.core.libraries import format_traceback
 from rl_zoo.core.process.children import become_helper, how_it_ended, process_context
 from rl_zoo.core.state.generators import get_random_state, set_random_state
-from rl_zoo.envs.vector.base import EnvFault, VecOptions, WatchedVecEnv
+from rl_zoo.envs.vector.base import VecOptions, WatchedVecEnv
 from rl_zoo.envs.vector.local import LocalVecEnv
+from rl_zoo.envs.vector.mistakes import EnvFault
 
 
 class EnvWorkerError(RuntimeError):

@@ -1,7 +1,6 @@
-"""The look shared by all figures, with fonts for the characters that matplotlib's own lacks."""
+"""The look shared by all figures."""
 
 import contextlib
-import functools
 import io
 import warnings
 from collections.abc import Iterator
@@ -10,15 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import matplotlib
-from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ft2font import FT2Font
-from matplotlib.text import Text
 from matplotlib.ticker import EngFormatter
 
 from rl_zoo.core import files
-from rl_zoo.core.console import note
+from rl_zoo.report.plots.fonts import choose_fonts
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -92,48 +88,3 @@ def save_figure(figure: Figure, path: Path) -> None:
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
         figure.savefig(content, format=path.suffix[1:], dpi=130)
     files.write_bytes(path, content.getvalue())
-
-
-# A report has many figures with the same labels.
-_said_to_be_missing: set[str] = set()
-
-
-def _lacking(font: FT2Font, characters: frozenset[str]) -> frozenset[str]:
-    return frozenset(character for character in characters if not font.get_char_index(ord(character)))
-
-
-@functools.cache
-def _fallback_families(characters: frozenset[str]) -> tuple[list[str], frozenset[str]]:
-    """Installed font families that have these characters, and the characters that none has."""
-    manager, families = font_manager.fontManager, []
-    # matplotlib's own list is cached on disk, and lacks a font that was installed later.
-    paths = {*font_manager.findSystemFonts(), *(entry.fname for entry in manager.ttflist)}
-    for path in sorted(paths):
-        # A font may be damaged, or hold only bitmaps.
-        with contextlib.suppress(OSError, RuntimeError):
-            font = FT2Font(path)
-            left = _lacking(font, characters)
-            # The "last resort" fonts have a box for every character.
-            if left != characters and "lastresort" not in Path(path).name.lower():
-                manager.addfont(path)
-                families.append(font.family_name)
-                characters = left
-    return families, characters
-
-
-def choose_fonts(figure: Figure) -> None:
-    """Give each text the fonts that it needs, and say once what no font can draw."""
-    texts = [text for text in figure.findobj(Text) if not text.get_text().isascii()]
-    characters = frozenset(character for text in texts for character in text.get_text() if not character.isascii())
-    if not characters:
-        return
-    wanted = _lacking(font_manager.get_font(font_manager.findfont(font_manager.FontProperties())), characters)
-    families, missing = _fallback_families(wanted) if wanted else ([], wanted)
-    for text in texts:
-        text.set_fontfamily([*matplotlib.rcParams["font.family"], *families])
-    if missing and _said_to_be_missing.isdisjoint(missing):
-        note(
-            f"No installed font has the characters {''.join(sorted(missing)[:10])!r}, so figures show boxes for them. "
-            "Install one that does, such as Noto Sans CJK for Chinese, Japanese and Korean."
-        )
-    _said_to_be_missing.update(missing)
