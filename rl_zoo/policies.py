@@ -1,5 +1,6 @@
 """The networks of DroQ and SimBa, for SAC and TQC. A zip names its policy here, so it needs rl_zoo in order to load."""
 
+import inspect
 from typing import Any
 
 import torch
@@ -9,6 +10,8 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 from stable_baselines3.sac.policies import SACPolicy
 from torch import Tensor, nn
+
+from rl_zoo.core.errors import BadValue, did_you_mean
 
 __all__ = ["DroQPolicy", "DroQTQCPolicy", "SimbaPolicy", "SimbaTQCPolicy"]
 
@@ -24,6 +27,9 @@ class _OwnCritics(BasePolicy):
         self.dropout_rate = dropout_rate or 0.0
         is_dict = isinstance(observation_space, spaces.Dict)
         kwargs.setdefault("features_extractor_class", CombinedExtractor if is_dict else FlattenExtractor)
+        known = [*inspect.signature(super().__init__).parameters, "dropout_rate", *vars(self).keys() & {"layer_norm"}]
+        for key in kwargs.keys() - known:
+            raise BadValue(f"{type(self).__name__} has no argument '{key}'.{did_you_mean(key, known)}")
         super().__init__(observation_space, *args, **kwargs)
 
     def _critic_layers(self, n_inputs: int, widths: list[int]) -> list[nn.Module]:

@@ -76,3 +76,13 @@ ddpg: *td3
 her:
   replay_buffer_kwargs.n_sampled_goal: {low: 1, high: 5}
   replay_buffer_kwargs.goal_selection_strategy: [future, final, episode]
+
+# Added where the critics have dropout. A search keeps the number of updates, which sets the cost of a trial.
+droq:
+  policy_kwargs.dropout_rate: {low: 0.001, high: 0.1, log: true}
+  qf_learning_rate: {low: 1e-4, high: 5e-3, log: true}
+
+# Added where the policy is SimBa's.
+simba:
+  policy_kwargs.net_arch: [{pi: [64], qf: [64, 64]}, {pi: [128], qf: [128, 128]}, {pi: [128], qf: [256, 256]}]
+  policy_kwargs.optimizer_kwargs.weight_decay: {low: 1e-4, high: 0.1, log: true}

@@ -162,9 +162,12 @@ def _fitted(config: RunConfig, key: str, entry: Any) -> Any:
 
 def default_entries(config: RunConfig) -> Entries:
     sections = read_yaml(Path(__file__).with_name("default_spaces.yml")).data
-    entries = {**sections.get(algorithm_of(config).base, {}), **(sections["her"] if config.uses_her else {})}
-    if not str(config.hyperparams.get("policy")).lower().startswith(("mlp", "multiinput")):
+    entries, policy = sections.get(algorithm_of(config).base, {}), str(config.hyperparams.get("policy")).lower()
+    if not policy.startswith(("mlp", "multiinput", "droq")):
         entries = {key: entry for key, entry in entries.items() if not key.endswith(("net_arch", "activation_fn"))}
+    has_dropout = config.hyperparams.get("policy_kwargs", {}).get("dropout_rate") and algorithm_of(config).more_policies
+    for name, applies in {"her": config.uses_her, "droq": has_dropout, "simba": policy == "simbapolicy"}.items():
+        entries = {**entries, **(sections[name] if applies else {})}
     return {key: (_fitted(config, key, entry), "the default search space") for key, entry in entries.items()}
 
 

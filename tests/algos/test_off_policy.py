@@ -19,6 +19,7 @@ from rl_zoo.config.imports import import_object
 from rl_zoo.replay.extended import ExtendedReplayBuffer
 from rl_zoo.report.run_logs import logged_metrics
 from rl_zoo.runs.run_dir import RunDir
+from tests.algos.networks import extractors
 from tests.helpers import QUICK_REPLAY, TOYS, record, weights
 from tests.toys import OBSERVATION_SPACES, Noise
 
@@ -34,7 +35,8 @@ def setups(draw, algos):
     widths = st.lists(st.integers(2, 40) | st.just(80), max_size=2)
     policy = {
         "net_arch": draw(widths),
-        "activation_fn": pick(torch.nn.ReLU, torch.nn.Tanh),
+        "activation_fn": pick(torch.nn.ReLU, torch.nn.Tanh, torch.nn.SiLU),
+        **draw(extractors()),
         "optimizer_class": pick(torch.optim.Adam, torch.optim.RMSprop),
         # With a tiny epsilon, the sign of a gradient that is pure rounding would decide a whole step.
         "optimizer_kwargs": {"eps": 1e-2},
@@ -58,13 +60,24 @@ def setups(draw, algos):
         options.update(target_update_interval=4, max_grad_norm=pick(0.1, 10), exploration_final_eps=0.3)
     else:
         policy.update(net_arch={"pi": draw(widths), "qf": draw(widths)}, n_critics=pick(1, 2, 3))
+        policy["share_features_extractor"] = draw(st.booleans())
         options["action_noise"] = pick(None, NormalActionNoise(np.zeros(size), np.full(size, 0.1)))
     if algo in ("qrdqn", "tqc"):
         policy["n_quantiles"] = pick(3, 11)
+    if algo in ("td3", "crossq"):
+        options["policy_delay"] = pick(1, 2)
     if algo == "td3":
-        options.update(policy_delay=pick(1, 2), target_noise_clip=pick(0.1, 0.5))
+        options["target_noise_clip"] = pick(0.1, 0.5)
+    if algo == "crossq":
+        # Where a column has no spread, sb3-contrib's renormalisation gives an extractor a gradient of NaN.
+        warmup = 100 if "features_extractor_class" in policy else pick(2, 100)
+        policy.update(renorm_warmup_steps=warmup, batch_norm=pick(True, True, False), batch_norm_eps=0.1)
+        observations = spaces.Box(-2, 2, (3,)) if isinstance(observations, spaces.Dict) else observations
+        del options["tau"]
     if algo in ("sac", "tqc"):
-        options.update(ent_coef=pick("auto", "auto_0.1", 0.3), target_update_interval=pick(1, 2))
+        options["target_update_interval"] = pick(1, 2)
+    if algo in ("sac", "tqc", "crossq"):
+        options["ent_coef"] = pick("auto", "auto_0.1", 0.3)
         options.update(use_sde=draw(st.booleans()), sde_sample_freq=pick(-1, 2))
         policy.update(use_expln=draw(st.booleans()), clip_mean=pick(0.0, 0.05, 2.0), log_std_init=pick(-3, -2))
     is_normalized = isinstance(observations, spaces.Box) and observations.dtype != np.uint8 and draw(st.booleans())
@@ -75,9 +88,12 @@ def learned(kind, setup, prepare=lambda model: None):
     _, observations, actions, n_envs, is_normalized, options = setup
     env = DummyVecEnv([lambda: Noise(observations, copy.deepcopy(actions))] * n_envs)
     policy = "MultiInputPolicy" if isinstance(observations, spaces.Dict) else "MlpPolicy"
-    model = kind(policy, VecNormalize(env) if is_normalized else env, device="cpu", **copy.deepcopy(options))
+    options = copy.deepcopy(options)
+    policy = options.pop("policy", policy)
+    model = kind(policy, VecNormalize(env) if is_normalized else env, device="cpu", **options)
     model.set_logger(Logger(None, []))
     prepare(model)
+    assert not hasattr(model, "compile") or model.compile() is None
     return model.learn(STEPS * n_envs, log_interval=None)
 
 
@@ -93,7 +109,7 @@ def assert_alike(compiled, stock):
 
 
 @settings(max_examples=100)
-@given(setups(["dqn", "qrdqn", "sac", "sac", "tqc", "td3", "ddpg"]))
+@given(setups(["dqn", "qrdqn", "sac", "sac", "tqc", "crossq", "crossq", "td3", "ddpg"]))
 def test_a_compiled_run_matches_stock_sb3(setup):
     spec = ALGORITHMS[setup[0]]
     assert_alike(learned(import_object(spec.compiled), setup), learned(spec.stock_class(), setup))
@@ -111,6 +127,18 @@ def test_both_engines_agree_with_priorities(setup):
     assert_alike(compiled, stock)
     assert len(np.unique(stock.replay_buffer.priorities)) > 2
     np.testing.assert_allclose(compiled.replay_buffer.priorities, stock.replay_buffer.priorities, rtol=0.01, atol=2e-3)
+
+
+@settings(max_examples=20)
+@given(setups(["sac", "tqc"]), st.sampled_from(["DroQPolicy", "SimbaPolicy"]), st.integers(1, 3))
+def test_both_engines_agree_on_droq_and_simba(setup, policy, delay):
+    """With no dropout, whose masks the engines draw differently."""
+    spec, options = ALGORITHMS[setup[0]], setup[-1]
+    options["policy"] = import_object(spec.more_policies[policy])
+    options["policy_kwargs"] |= {"net_arch": [12, 12], **({"layer_norm": True} if policy == "DroQPolicy" else {})}
+    settings = {"policy_delay": delay, "qf_learning_rate": 2e-3}
+    kinds = map(import_object, (spec.compiled, spec.extended))
+    assert_alike(*(learned(kind, setup, lambda model: model.extend(settings)) for kind in kinds))
 
 
 @settings(max_examples=15)
@@ -152,6 +180,8 @@ def test_a_compiled_cnn_matches_stock_sb3(algo):
         ("sac --env Pendulum-v1 -params prioritized_replay:true", sb3.SAC),
         ("tqc --env Pendulum-v1 -params use_sde:true", sb3_contrib.TQC),
         ("td3 --env Pendulum-v1", sb3.TD3),
+        ("sac --env Pendulum-v1 -params policy_delay:2", sb3.SAC),
+        ("crossq --env Pendulum-v1", sb3_contrib.CrossQ),
     ],
 )
 def test_zips_hold_nothing_of_ours_and_train_on_in_sb3(zoo, flags, stock):
@@ -189,7 +219,7 @@ def test_a_second_thread_changes_no_weight(zoo):
 @pytest.mark.parametrize(
     ("flags", "reason"),
     [
-        ("--algo dqn -params policy_kwargs.activation_fn:nn.ELU", "the activation ELU"),
+        ("--algo dqn -params policy_kwargs.optimizer_kwargs.amsgrad:true", "the optimiser uses amsgrad"),
         (f"--algo sac --env {TOYS}:Camera", "the Dict observations hold an image"),
         ("--algo td3 --env Pendulum-v1 -params policy_kwargs.optimizer_class:torch.optim.SGD", "the optimiser SGD"),
     ],

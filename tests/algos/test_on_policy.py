@@ -20,6 +20,7 @@ from rl_zoo.algos.compiled.maskable_ppo import CompiledMaskablePPO
 from rl_zoo.algos.compiled.on_policy import CompiledA2C, CompiledOnPolicy, CompiledPPO
 from rl_zoo.report.run_logs import logged_metrics
 from rl_zoo.runs.run_dir import RunDir
+from tests.algos.networks import extractors
 from tests.helpers import QUICK, TOYS, record, weights
 from tests.toys import OBSERVATION_SPACES, Noise
 
@@ -44,7 +45,9 @@ def setups(draw):
     )
     policy = {
         "net_arch": {"pi": draw(widths), "vf": draw(widths)},
-        "activation_fn": pick(torch.nn.Tanh, torch.nn.ReLU),
+        "activation_fn": pick(torch.nn.Tanh, torch.nn.ReLU, torch.nn.ELU, torch.nn.Softplus),
+        **draw(extractors()),
+        "share_features_extractor": draw(st.booleans()),
         "ortho_init": draw(st.booleans()),
         "log_std_init": pick(-1.0, 0.0, 0.2),
         "optimizer_class": optimizer,
@@ -71,6 +74,8 @@ def setups(draw):
     algorithm = pick(PPO, PPO, A2C, PPO if isinstance(actions, spaces.Box) else MaskablePPO)
     if algorithm is not A2C:
         options.update(batch_size=pick(3, 8, 64), n_epochs=pick(1, 3), clip_range=pick(0.002, 0.2))
+        if policy.get("features_extractor_kwargs") == {"kind": "batch_norm"}:
+            options["batch_size"] = 64  # torch refuses a minibatch of one.
         options.update(clip_range_vf=pick(None, 0.005), target_kl=pick(None, None, 1e-4))
     if algorithm is MaskablePPO:
         # It has no gSDE, and would divide by the spread of a minibatch of one.
@@ -93,7 +98,7 @@ def make_pair(setup):
             )
         )
         models[-1].set_logger(Logger(None, []))
-    assert models[0].why_not_compiled() is None
+    assert (models[0].why_not_compiled() or models[0].compile()) is None
     return models
 
 
@@ -136,9 +141,8 @@ def test_a_cnn_matches_on_any_number_of_threads(algorithm, threads, request):
     options = {"n_steps": 7, "seed": 0, "policy_kwargs": policy} | (
         {} if algorithm is A2C else {"batch_size": 7, "n_epochs": 2}
     )
-    compiled, stock = make_pair((algorithm, spaces.Box(0, 255, (60, 45, 3), np.uint8), spaces.Discrete(3), 2, options))
     torch.set_num_threads(threads)
-    compiled._bind()
+    compiled, stock = make_pair((algorithm, spaces.Box(0, 255, (60, 45, 3), np.uint8), spaces.Discrete(3), 2, options))
     torch.set_num_threads(1)
     ours, theirs = collect(compiled), collect(stock)
     np.testing.assert_allclose(ours.values, theirs.values, atol=1e-5)
@@ -176,6 +180,7 @@ def test_acting_and_advantages_match(setup):
         np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-4, atol=2e-5)
     batch = next(ours.get())
     actions = batch.actions.long().flatten() if isinstance(stock.action_space, spaces.Discrete) else batch.actions
+    stock.policy.set_training_mode(False)
     log_probs = stock.policy.evaluate_actions(batch.observations, actions, *batch[6:])[1]
     torch.testing.assert_close(batch.old_log_prob, log_probs, rtol=1e-3, atol=1e-3)
     for name, value in spies[1].steps[0].items():
@@ -228,9 +233,8 @@ def test_both_engines_log_the_same_metrics(zoo, algo):
 @pytest.mark.parametrize(
     ("setting", "reason"),
     [
-        ("policy_kwargs.activation_fn:nn.ELU", "the activation ELU"),
         ("policy_kwargs.optimizer_class:torch.optim.SGD", "the optimiser SGD"),
-        (f"policy_kwargs.features_extractor_class:{TOYS}:Extractor", "its own features extractor"),
+        ("policy_kwargs.optimizer_kwargs.amsgrad:true", "the optimiser uses amsgrad"),
     ],
 )
 def test_an_uncovered_config_falls_back_and_says_why(zoo, setting, reason):
@@ -240,7 +244,7 @@ def test_an_uncovered_config_falls_back_and_says_why(zoo, setting, reason):
 
 
 def test_a_failure_to_compile_falls_back(zoo, monkeypatch):
-    def fail(model):
+    def fail(model, say):
         raise OSError("no executable memory")
 
     monkeypatch.setattr(CompiledOnPolicy, "compile", fail)

@@ -75,7 +75,8 @@ def make(algo, engine, observations=None, **options):
     settings |= {"learning_rate": 0.01, **options, "policy_kwargs": policy | options.get("policy_kwargs", {})}
     actions = spaces.Box(-1, 1, (2,)) if spaces.Box in spec.actions else spaces.Discrete(3)
     env = DummyVecEnv([lambda: Noise(observations or spaces.Box(-2, 2, (4,)), actions)])
-    model = import_object(getattr(spec, engine))("MlpPolicy", env, seed=0, device="cpu", **settings)
+    policy_name = spec.default_policy(env.observation_space) if isinstance(observations, spaces.Dict) else "MlpPolicy"
+    model = import_object(getattr(spec, engine))(policy_name, env, seed=0, device="cpu", **settings)
     model.set_logger(Logger(None, []))
     return model
 

@@ -24,9 +24,10 @@ def run(tmp_path, monkeypatch):
     function = importlib.import_module("tiny_kernel").triple
 
     def run(argument=2):
+        function.__annotations__ = {"x": type(argument), "return": type(argument)}
         compiled = kernel(function)
         assert repr(compiled(argument)) == repr(3 * argument)
-        return bool(compiled.stats.cache_misses)
+        return bool(compiled._dispatcher.stats.cache_misses)
 
     return run
 

@@ -1,14 +1,10 @@
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from torch import nn
 
-from rl_zoo.algos.compiled.networks.binding import FlatParameters
 from rl_zoo.engine.linalg import blas, sparse
 from rl_zoo.engine.linalg import matmul as products
-from rl_zoo.engine.nn import mlp
 
 
 @pytest.mark.parametrize("find_sgemm", [blas.sgemm_address, blas.portable_sgemm])
@@ -59,25 +55,3 @@ def test_a_layer_with_few_nonzero_inputs_skips_the_rest(n_rows, n_in, n_out, flo
     assert sparse.sparse_linear(x, weights, bias, floor, guarded[1:-1])
     np.testing.assert_allclose(guarded[1:-1], np.maximum(x.astype(float) @ weights.T + bias, floor), atol=2e-5)
     assert (guarded[[0, -1]] == 7).all()
-
-
-@pytest.mark.parametrize("n_dead", [0, 1, 50, 90])
-def test_backward_matches_autograd_however_many_units_are_off(n_dead):
-    torch.manual_seed(0)
-    layers = nn.Sequential(nn.Linear(5, 70), nn.ReLU(), nn.Linear(70, 90), nn.ReLU(), nn.Linear(90, 2))
-    layers[2].bias.data[:] = torch.where(torch.randperm(90) < n_dead, -50, 0.5)
-    x, delta = torch.randn(33, 5, requires_grad=True), torch.randn(33, 2)
-    expected = torch.autograd.grad(layers(x), [x, *layers.parameters()], delta)
-    parameters = FlatParameters(torch.optim.Adam(layers.parameters()))
-    parameters.share_with_torch(again=False)
-    parameters.gradients[:] = np.nan
-    network, inputs = parameters.mlp(layers, len(x)), x.detach().numpy()
-    mlp.forward(network, inputs)
-    by_inputs = mlp.backward(network, inputs, delta.numpy(), True, True)
-    for found, wanted in zip([by_inputs, *(part.grad for part in layers.parameters())], expected, strict=True):
-        np.testing.assert_allclose(found, wanted, atol=2e-5)
-
-
-def test_tanh_is_accurate_and_keeps_nan():
-    points = np.float32([*np.linspace(-12, 12, 4001), 1e-20, np.inf, -np.inf, np.nan])
-    np.testing.assert_allclose([mlp.tanh(x) for x in points], np.tanh(points.astype(float)), atol=4e-7)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
+from stable_baselines3.common.torch_layers import NatureCNN
 from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
@@ -183,8 +184,19 @@ class BoundNetworks:
 
     def finish(self) -> None:
         """Once all the networks are traced."""
+        if any(part.torch_optimizer.param_groups[0]["weight_decay"] for part in self.trained):
+            self._check_all_used()
         self._probes = [probe for network in self.networks for probe in network.probes]
         self._settings = [probe() for probe in self._probes]
+
+    def _check_all_used(self) -> None:
+        """Torch lets no weight decay that has no gradient."""
+        used = set[int]().union(*(network.weights_in_use() for network in self.networks))
+        cnns = [module for module in self.policy.modules() if type(module) is NatureCNN]
+        used.update(part.data_ptr() for cnn in cnns for part in cnn.parameters())
+        for name, parameter in self.policy.named_parameters():
+            if parameter.data_ptr() not in used and not name.endswith("log_std"):
+                raise Unreadable(f"the optimiser has weight decay, and {name} is not used")
 
     def _current_addresses(self) -> list[int]:
         return [parameter.requires_grad and parameter.data_ptr() for parameter in self._tensors]
