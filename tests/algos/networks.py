@@ -54,7 +54,7 @@ class PerKey(BaseFeaturesExtractor):
             if isinstance(part, spaces.Box) and len(part.shape) == 3:
                 self.parts[key] = nn.Sequential(nn.Conv2d(part.shape[0], 4, part.shape[1:]), nn.ReLU(), nn.Flatten())
             else:
-                self.parts[key] = nn.Sequential(nn.Linear(get_flattened_obs_dim(part), 4), nn.SiLU())
+                self.parts[key] = nn.Sequential(nn.Flatten(), nn.Linear(get_flattened_obs_dim(part), 4), nn.SiLU())
 
     def forward(self, observations):
         return torch.cat([network(observations[key]) for key, network in self.parts.items()], dim=1)

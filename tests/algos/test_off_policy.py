@@ -60,7 +60,7 @@ def setups(draw, algos):
         options.update(target_update_interval=4, max_grad_norm=pick(0.1, 10), exploration_final_eps=0.3)
     else:
         policy.update(net_arch={"pi": draw(widths), "qf": draw(widths)}, n_critics=pick(1, 2, 3))
-        policy["share_features_extractor"] = draw(st.booleans())
+        policy["share_features_extractor"] = algo not in ("td3", "ddpg") and draw(st.booleans())
         options["action_noise"] = pick(None, NormalActionNoise(np.zeros(size), np.full(size, 0.1)))
     if algo in ("qrdqn", "tqc"):
         policy["n_quantiles"] = pick(3, 11)

@@ -55,7 +55,9 @@ def setups(draw):
         "policy_kwargs": policy,
     }
     masks = not isinstance(actions, spaces.Box) and draw(st.booleans())
-    return pick(*OBSERVATION_SPACES), actions, pick(1, 3), masks, options
+    # sb3-contrib can't make an LSTM for MultiDiscrete observations.
+    observations = [space for space in OBSERVATION_SPACES if not isinstance(space, spaces.MultiDiscrete)]
+    return pick(*observations), actions, pick(1, 3), masks, options
 
 
 def make(kind, observations, actions, n_envs, masks, options):

@@ -127,6 +127,8 @@ class CompiledActorCritic(Compiled, OffPolicyAlgorithm):
             if critic.q_networks != list(critic.children())[1:]:
                 return "a critic has been replaced"
         shared = set(self.critic.features_extractor.parameters()) if self.critic.share_features_extractor else set()
+        if not shared.isdisjoint(self.critic.optimizer.param_groups[0]["params"]):
+            return "the shared features extractor is in two optimisers"
         critic_parameters = [part for part in self.critic.parameters() if part not in shared]
         return (
             why_not_own_policy(self)

@@ -19,7 +19,7 @@ class SequenceLstm(nn.Module):
         """
         results: list[Tensor] = []
         for index, step in enumerate(features):
-            before = memory[index] if index == 0 or starts[index] > 0 else results[-1]
+            before = memory[index].detach() if index == 0 or starts[index] > 0 else results[-1]
             _, after = self.lstm(step[None], (before[:, 0].contiguous(), before[:, 1].contiguous()))
             results.append(torch.stack(after, dim=1))
         return torch.stack(results)
