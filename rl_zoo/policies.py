@@ -84,7 +84,7 @@ class ResidualBlock(nn.Module):
         self.branch = nn.Sequential(nn.LayerNorm(width), widen, activation(), narrow)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.branch(x)  # type: ignore[no-any-return]
+        return x + self.branch(x)
 
 
 class _Simba(_OwnCritics):

@@ -1,6 +1,6 @@
 """Recurrent PPO with action masks, on torch. The policy stays sb3-contrib's own, and its logits are masked."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -20,14 +20,14 @@ class _KeepsMasks:
         super().reset()  # type: ignore[misc]
         self.action_masks = np.ones((self.buffer_size, self.n_envs, spaces.flatdim(self.action_space)), np.float32)
 
-    def add(self: Any, *args: Any, action_masks: np.ndarray, **kwargs: Any) -> None:
-        self.action_masks[self.pos] = action_masks.reshape(self.n_envs, -1)
+    def add(self: Any, *args: Any, **kwargs: Any) -> None:
+        self.action_masks[self.pos] = kwargs.pop("action_masks").reshape(self.n_envs, -1)
         super().add(*args, **kwargs)  # type: ignore[misc]
 
-    def get(self: Any, batch_size: int | None = None) -> Iterator[Any]:
+    def get(self: Any, batch_size: int | None = None) -> Any:
         if not self.generator_ready:
             self.action_masks = self.swap_and_flatten(self.action_masks)
-        return super().get(batch_size)  # type: ignore[misc, no-any-return]
+        return super().get(batch_size)  # type: ignore[misc]
 
     def _get_samples(self: Any, rows: np.ndarray, *args: Any) -> Any:
         samples = super()._get_samples(rows, *args)  # type: ignore[misc]

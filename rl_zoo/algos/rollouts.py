@@ -115,10 +115,13 @@ class OwnRollouts(OnPolicyAlgorithm):
             if self.use_sde and noise_matrix is not self._noise_matrix() and not isinstance(actor, TorchActor):
                 noise, noise_matrix = actor.draw_noise(env.num_envs), self._noise_matrix()
 
-            self._update_info_buffer(infos, dones)
-            for index, info in enumerate(infos):
+            ended = [index for index, done in enumerate(np.asarray(dones).tolist()) if done]
+            if ended or reads_tensors or any("episode" in info for info in infos):
+                self._update_info_buffer(infos, dones)
+            for index in ended:
+                info = infos[index]
                 # A time limit is not a terminal state: keep bootstrapping from the last observation.
-                if dones[index] and info.get("TimeLimit.truncated") and info.get("terminal_observation") is not None:
+                if info.get("TimeLimit.truncated") and info.get("terminal_observation") is not None:
                     last = map_parts(lambda part: np.array([part]), info["terminal_observation"])
                     (value,) = actor.values(last, lstm_states, np.zeros(1, bool), slice(index, index + 1))
                     rewards[index] += self.gamma * value

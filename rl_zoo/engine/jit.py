@@ -33,7 +33,8 @@ DoubleMatrix = Annotated[np.ndarray, types.float64[:, ::1]]
 Flags = Annotated[np.ndarray, types.boolean[::1]]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 _SCALARS = {int: types.int64, float: types.float64, F: types.float32, bool: types.boolean, type(None): types.none}
 # Enough freedom to vectorise, but NaN and infinity keep their meaning, so that a diverged run is noticed.
@@ -78,7 +79,7 @@ class Kernel(Generic[Arguments, Result]):
         binding.add_symbol(self.name, ctypes.addressof(self._address))
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        return self._call(*args)  # type: ignore[no-any-return]
+        return self._call(*args)
 
     def _load_and_call(self, *args: Any) -> Any:
         assert self.for_python

@@ -18,6 +18,9 @@ from rl_zoo.report.plots.learning_curve import draw_learning_curve
 from rl_zoo.runs.run_dir import RunDir, now
 from rl_zoo.runs.sources import SourceWatch
 
+# Raised whenever the compiled engine's rounding changes, as a resume is then no longer exact.
+KERNEL_VERSION = "2"
+
 
 def close_quietly(part: Any) -> None:
     """A full disk fails the closing of a log too, which must not hide the first error."""
@@ -72,6 +75,10 @@ class RunRecord:
         run, record = self._run, self._run.record()
         setup, versions = {**setup, "cpu": machine.cpu_name()}, machine.versions()
         before, after = {**record.get("setup", {}), **record.get("versions", {})}, {**setup, **versions}
+        if setup["engine"] == "compiled":
+            # Format 1 did not record it.
+            before.setdefault("kernel_version", "1" if record else KERNEL_VERSION)
+            after["kernel_version"] = versions["kernel_version"] = KERNEL_VERSION
         changed = [key for key in before if before[key] != after.get(key, before[key])]
         self.changes = [f"{key} was {before[key]} and is now {after[key]}" for key in changed]
         if setup.get("device", "cpu") != "cpu":

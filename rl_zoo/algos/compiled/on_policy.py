@@ -99,9 +99,9 @@ class CompiledOnPolicy(Compiled, OwnRollouts):
         """The network's inputs for these rows of the flattened buffer."""
         features, observations = compiled.features, map_parts(itemgetter(rows), self.rollout_buffer.observations)
         if features.has_weights:
-            return features(observations)  # type: ignore[no-any-return]
+            return features(observations)
         size = (len(self.rollout_buffer.actions[rows]), features.n_inputs)
-        return features(observations, np.empty(size, np.float32))  # type: ignore[no-any-return]
+        return features(observations, np.empty(size, np.float32))
 
     def _train_epoch(
         self,

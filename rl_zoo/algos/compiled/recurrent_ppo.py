@@ -50,14 +50,14 @@ class RecurrentPolicy(CompiledPolicy):
         return np.hstack([features, memories], dtype=np.float32)
 
     def _extract(self, extractor: nn.Module, rows: Tensor) -> Tensor:
-        return self.features.extract(extractor, rows[:, : -self.n_memory])  # type: ignore[no-any-return]
+        return self.features.extract(extractor, rows[:, : -self.n_memory])
 
     def _recur(self, lstm: SequenceLstm, features: Tensor, rows: Tensor, which: int) -> Tensor:
         tail = rows[:, -self.n_memory :]
-        return lstm(features, tail[:, :1], tail[:, 1:].unflatten(1, (2, *self.memory_shape))[:, which])  # type: ignore[no-any-return]
+        return lstm(features, tail[:, :1], tail[:, 1:].unflatten(1, (2, *self.memory_shape))[:, which])
 
     def _value(self, latent: Tensor) -> Tensor:
-        return self.policy.value_net(self.policy.mlp_extractor.forward_critic(latent))  # type: ignore[no-any-return]
+        return self.policy.value_net(self.policy.mlp_extractor.forward_critic(latent))
 
     def _act_on(self, features: Tensor, rows: Tensor) -> list[Tensor]:
         memory = self._recur(self.lstm_actor, features, rows, 0)
@@ -165,7 +165,7 @@ class CompiledRecurrentPPO(CompiledClipping, MaskedRecurrentPPO):
         starts = buffer.episode_starts[rows, 0] > 0
         is_new_env = np.arange(len(buffer.actions))[rows] % buffer.buffer_size == 0
         memories = [getattr(buffer, name)[rows] for name in _MEMORIES]
-        return compiled.rows(super()._inputs(compiled, rows), starts | is_new_env, starts, memories)  # type: ignore[no-any-return]
+        return compiled.rows(super()._inputs(compiled, rows), starts | is_new_env, starts, memories)
 
     def _draw_order(self, n: int) -> np.ndarray:
         """The steps keep their order, and only the place where the epoch starts is drawn."""

@@ -7,9 +7,11 @@ import numpy as np
 
 from rl_zoo.algos.compiled.networks.batches import Batch, batches
 from rl_zoo.algos.compiled.networks.binding import Target, clip_and_step, in_mode
-from rl_zoo.algos.compiled.networks.critics import ActorAndCritics, CompiledActorCritic, Critics
+from rl_zoo.algos.compiled.networks.critics import ActorAndCritics, Critics
 from rl_zoo.algos.compiled.networks.soft_actor import StateNoiseActor, make_soft_actor
+from rl_zoo.algos.compiled.off_policy import CompiledActorCritic
 from rl_zoo.algos.prioritized import PrioritizedSAC, anneal_beta
+from rl_zoo.engine.jit import Kernel
 from rl_zoo.engine.optimizers import polyak_update
 
 Log = dict[str, list[float]]
@@ -32,7 +34,7 @@ class SoftNetworks(ActorAndCritics):
 class CompiledSoftLearner(CompiledActorCritic):
     """What SAC, TQC and CrossQ share: the updates of the actor and of the entropy coefficient."""
 
-    kernels = (polyak_update, *StateNoiseActor.kernels)
+    kernels: tuple[Kernel[..., Any], ...] = (polyak_update, *StateNoiseActor.kernels)
     ent_coef_tensor: Any
     target_entropy: Any
 

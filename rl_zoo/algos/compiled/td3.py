@@ -8,7 +8,8 @@ from stable_baselines3 import DDPG
 
 from rl_zoo.algos.compiled.networks.batches import batches
 from rl_zoo.algos.compiled.networks.binding import Target, clip_and_step, in_mode
-from rl_zoo.algos.compiled.networks.critics import ActorAndCritics, CompiledActorCritic, Critics
+from rl_zoo.algos.compiled.networks.critics import ActorAndCritics, Critics
+from rl_zoo.algos.compiled.off_policy import CompiledActorCritic
 from rl_zoo.algos.prioritized import PrioritizedTD3, anneal_beta
 from rl_zoo.engine import optimizers
 

@@ -27,7 +27,7 @@ Step = tuple[Pass, dict[str, Any]]
 @intrinsic
 def _call_layer(typing_context: Any, code: Any, row: Any, n: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = Row.__metadata__[0]  # type: ignore[attr-defined]
+        kind = Row.__metadata__[0]
         row = builder.inttoptr(values[1], context.get_value_type(kind))
         return call_address(context, builder, values[0], types.none(kind, types.int64), [row, values[2]])
 
@@ -123,7 +123,7 @@ class Network:
             is_first = gradient is not None and row[name].ctypes.data not in written
             row[f"grad_{name}"] = own = gradient if is_first else aligned_zeros(row[name].size)
             if gradient is not None and not is_first:
-                additions.append(self._combine(own, gradient, ADD, is_batch=False))  # type: ignore[arg-type]
+                additions.append(self._combine(own, gradient, ADD, is_batch=False))
             written.add(row[name].ctypes.data)
         return [(node.layer.weight_gradient, row), *additions]
 

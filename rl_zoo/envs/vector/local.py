@@ -102,7 +102,7 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         observation, reward, terminated, truncated, own_info = self.envs[index].step(action)
         self.buf_rews[index], observation = reward, self._read_observation(observation)
         info = own_info
-        info = {key: value if type(value) in _IMMUTABLE else deepcopy(value) for key, value in info.items()}
+        info = {key: x if type(x) in _IMMUTABLE else deepcopy(x) for key, x in info.items()} if info.keys() else {}
         if self._keeps_masks:
             self._keep_mask(index, info)
         if self.options.next_masks:

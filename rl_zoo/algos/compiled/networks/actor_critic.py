@@ -72,10 +72,10 @@ class CompiledPolicy(BoundNetworks):
         self.finish()
 
     def _root(self) -> torch.nn.Module:
-        return self.policy  # type: ignore[no-any-return]
+        return self.policy
 
     def _examples(self) -> np.ndarray:
-        return self.features.examples()  # type: ignore[no-any-return]
+        return self.features.examples()
 
     def _heads(self, latent: Tensor) -> list[Tensor]:
         # On-policy gSDE does not learn its features through the noise.

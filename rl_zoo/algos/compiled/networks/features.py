@@ -87,6 +87,7 @@ class VectorFeatures:
             self.parts.append((key, slice(start, start + size), divisor, blocks))
             start += size
         self.n_inputs, self.rows = start, aligned_zeros(capacity, start)
+        self.is_plain = isinstance(space, spaces.Box) and len(space.shape) == 1
 
     def examples(self) -> np.ndarray:
         return self(map_parts(_examples, self.space), aligned_zeros(N_EXAMPLES, self.n_inputs))
@@ -98,10 +99,12 @@ class VectorFeatures:
             space = declared[key]
             shape = (-1,) if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) else space.shape
             parts[key] = rows[:, columns].reshape(len(rows), *shape)
-        return extractor(parts.get(None, parts))  # type: ignore[no-any-return]
+        return extractor(parts.get(None, parts))
 
     def __call__(self, observations: Any, out: np.ndarray | None = None) -> np.ndarray:
-        """Without `out`, the result lives here, until the next call."""
+        """Without `out`, the result lives here until the next call, or is the observations themselves."""
+        if out is None and self.is_plain:
+            return observations
         out = self.rows if out is None else out
         for key, columns, divisor, blocks in self.parts:
             values = observations if key is None else observations[key]

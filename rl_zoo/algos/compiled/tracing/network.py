@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
@@ -14,7 +14,7 @@ from rl_zoo.algos.compiled.tracing.torch_layer import GradientOf, gradients_of, 
 from rl_zoo.algos.compiled.tracing.tracer import Forward, left_unchanged, trace
 from rl_zoo.engine.nn.layers.dropout import DROPOUT
 from rl_zoo.engine.nn.layers.foreign import CallbackFailed
-from rl_zoo.engine.nn.network import Network
+from rl_zoo.engine.nn.network import Network, run
 
 # A trace takes a few samples, and a check takes a batch of another size. Rounding may put a ReLU on the other side of
 # 0, so a network is given up only if it fails on all the batches.
@@ -60,23 +60,27 @@ class TracedNetwork(Network):
         self.root, self.torch_forward, self.examples, self.learns = root, forward, examples, gradient_of is not None
         self.torch_layers, self.probes, self.modes = traced.torch_layers, traced.probes, modes_of(root)
 
+    def _torchs_error(self) -> BaseException:
+        layer = next(layer for layer in self.torch_layers if layer.error)
+        error, layer.error = layer.error, None
+        return error  # type: ignore[return-value]
+
     @contextlib.contextmanager
     def raising_torchs_errors(self) -> Iterator[None]:
-        """Around a kernel that runs this network."""
+        """Around another kernel that runs this network."""
         try:
             yield
         except CallbackFailed:
-            layer = next(layer for layer in self.torch_layers if layer.error)
-            error, layer.error = layer.error, None
-            raise error from None  # type: ignore[misc]
+            raise self._torchs_error() from None
 
     def execute(self, program: np.ndarray, n: int) -> None:
-        if not self.torch_layers:
-            return super().execute(program, n)
-        with self.raising_torchs_errors():
-            super().execute(program, n)
+        assert n <= self.capacity
+        try:
+            run(program, n)
+        except CallbackFailed:
+            raise self._torchs_error() from None
 
-    def _agrees_on(self, rows: np.ndarray, gradients: dict[Tensor, np.ndarray]) -> bool:
+    def _agrees_on(self, rows: np.ndarray, gradients: dict[Any, np.ndarray]) -> bool:
         plain = {node: {**node.fields, "a": 0} for node in self.graph.nodes if node.layer is DROPOUT}
         twin = Network(self.graph.with_fields(plain), len(rows), self._gradient_of)
         random = np.random.default_rng(0)
