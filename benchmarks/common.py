@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import yaml
 
 from rl_zoo.core import machine
 from rl_zoo.report.run_logs import training_episodes
@@ -69,11 +70,17 @@ def _peer_settings() -> Path:
 
 
 def timed_training(
-    start: Sequence[str], algo: str, env: str, flags: str, cores: int, **variables: str
+    start: Sequence[str], algo: str, env: str, flags: str, cores: int, changes: dict | None = None, **variables: str
 ) -> tuple[Usage, RunDir, tuple[int, int]]:
-    """Train with the peer's YAML. Returns what it used, its run, and its numbers of updates and evaluations."""
-    folder = fresh_folder("speed/run")
-    command = [*start, "--algo", algo, "--env", env, "-conf", _peer_settings() / f"{algo}.yml", *flags.split()]
+    """Train with the peer's YAML. Returns what it used, its run, and its numbers of updates and evaluations.
+
+    :param changes: entries to put in the env's section of that YAML
+    """
+    folder, config = fresh_folder("speed/run"), _peer_settings() / f"{algo}.yml"
+    if changes:
+        section, config = yaml.safe_load(config.read_text())[env], folder / "changed.yml"
+        config.write_text(yaml.safe_dump({env: section | changes}))
+    command = [*start, "--algo", algo, "--env", env, "-conf", config, *flags.split()]
     usage = measure(command, folder / "output.txt", cores, **variables)
     run = RunDir(folder / "logs" / algo / f"{env}_1")
     # Evaluations before the budget: rl_zoo always closes with one, and the peer only if one falls due.

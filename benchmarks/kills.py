@@ -15,15 +15,17 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
-from common import ZOO, fresh_folder, measure, print_table
+from common import WORK, ZOO, fresh_folder, measure, print_table
 from resume_cases import CASES, case_flags, fingerprint
 
 from rl_zoo.core.files import PARTIAL_PREFIX
+from rl_zoo.core.machine import usable_cores
 
 SCALE = 6
-RNG = random.Random(0)
 
 
 def read_record(folder: Path) -> dict:
@@ -60,10 +62,11 @@ def torture(case: str, kills: int) -> Counter[str]:
     # The stopped runs save far more often, which must change nothing either.
     command += ["--resume-interval", f"{seconds / 40:.4f}"]
     tally: Counter[str] = Counter()
+    generator = random.Random(case)
     while tally["kills"] < kills:
         folder = fresh_folder(f"kills/{case}/stopped-{tally['runs']}")
         while tally["kills"] < kills and read_record(folder).get("status") not in ("finished", "failed"):
-            if not run_and_kill(command, folder, RNG.uniform(0, 1.5 * seconds / kills), tally["kills"]):
+            if not run_and_kill(command, folder, generator.uniform(0, 1.5 * seconds / kills), tally["kills"]):
                 break
             tally.update({"kills": 1, "in a write": is_writing(folder)})
         last = subprocess.run(command, cwd=folder, capture_output=True)
@@ -76,8 +79,12 @@ def torture(case: str, kills: int) -> Counter[str]:
 
 
 if __name__ == "__main__":
-    tallies = {case: torture(case, int(sys.argv[1]) if sys.argv[1:] else 9) for case in CASES}
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        results = pool.map(partial(torture, kills=int(sys.argv[1]) if sys.argv[1:] else 10), CASES)
+        tallies = dict(zip(CASES, results, strict=True))
+    engines = {case: read_record(WORK / "kills" / case / "whole")["setup"]["engine"] for case in CASES}
     tallies["all"] = sum(tallies.values(), Counter())
     columns = ("runs", "kills", "in a write", "resumed past step 0", "lost", "differ")
-    print_table(["case", *columns], [[case, *(tally[key] for key in columns)] for case, tally in tallies.items()])
+    rows = [[case, engines.get(case, ""), *(tally[key] for key in columns)] for case, tally in tallies.items()]
+    print_table(["case", "engine", *columns], rows)
     sys.exit(bool(tallies["all"]["lost"] or tallies["all"]["differ"]))

@@ -21,6 +21,8 @@ _PPO = f"{_ON} batch_size:16 n_epochs:2"
 _OFF = f"learning_starts:40 batch_size:16 buffer_size:200 train_freq:8 gradient_steps:1 {_NET}"
 _PIXELS = "policy_kwargs:'dict(features_extractor_kwargs=dict(features_dim=16))'"
 _RAINBOW = "double_q:true dueling:true prioritized_replay:true n_steps:3"
+_LSTM = "policy_kwargs.lstm_hidden_size:8"
+_DROQ = "policy_delay:2 policy_kwargs.dropout_rate:0.1 policy_kwargs.layer_norm:true"
 _SHORT = "--env-kwargs max_episode_steps:45"
 
 # The flags of each case, and a budget that spans several episodes.
@@ -38,7 +40,8 @@ _CASES = {
     "a2c-stock-ant": (f"a2c --env AntBulletEnv-v0 {_SHORT} --engine sb3 -params {_ON}", 320),
     "a2c-sticky-atari": (f"a2c --env ALE/Breakout-v5 -params n_envs:2 {_PIXELS}", 320),
     "trpo": (f"trpo --env CartPole-v1 -params {_ON} batch_size:16 n_critic_updates:2", 320),
-    "ppo_lstm": (f"ppo_lstm --env CartPoleNoVel-v1 -params {_PPO} n_epochs:1 policy_kwargs.lstm_hidden_size:8", 320),
+    "ppo_lstm": (f"ppo_lstm --env CartPoleNoVel-v1 -params {_PPO} n_epochs:1 {_LSTM}", 320),
+    "ppo_lstm-masks": (f"ppo_lstm --env Taxi-v4 {_SHORT} -params {_PPO} {_LSTM} action_masks:true", 320),
     "maskable_ppo": (f"maskable_ppo --env Taxi-v4 {_SHORT} -params {_PPO}", 320),
     "ars": (f"ars --env Pendulum-v1 {_SHORT} -params n_delta:2 n_top:1", 900),
     "dqn": (f"dqn --env CartPole-v1 -params {_OFF} normalize:true frame_stack:2 exploration_fraction:0.9", 400),
@@ -59,6 +62,9 @@ _CASES = {
         320,
     ),
     "sac-subproc-mujoco": (f"sac --env HalfCheetah-v5 {_SHORT} --vec-env subproc -params {_OFF} n_envs:2", 320),
+    "droq": (f"sac --env Pendulum-v1 {_SHORT} -params {_OFF} {_DROQ}", 320),
+    "droq-stock-tqc": (f"tqc --env Pendulum-v1 {_SHORT} --engine sb3 -params {_OFF} {_DROQ}", 320),
+    "simba": (f"sac --env Pendulum-v1 {_SHORT} -params {_OFF} policy:SimbaPolicy normalize:true", 320),
     "tqc-her": (f"tqc --env PandaReach-v3 -params {_OFF} learning_starts:60", 320),
     "crossq": (f"crossq --env Pendulum-v1 {_SHORT} -params {_OFF}", 320),
 }

@@ -14,3 +14,4 @@ Pendulum-v1:
   n_timesteps: 3_000
   learning_starts: 100
   learning_rate: 1e-3
+  policy_kwargs: {dropout_rate: 0.01, layer_norm: true, net_arch: [64, 64]}

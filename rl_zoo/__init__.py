@@ -1,6 +1,6 @@
 """Train, tune, evaluate and replay reinforcement-learning agents on Stable-Baselines3.
 
-The names here and in `rl_zoo.wrappers`, `rl_zoo.callbacks` and `rl_zoo.addons` are public. The rest is internal.
+The names here and in its modules `wrappers`, `callbacks`, `policies` and `addons` are public. The rest is internal.
 """
 
 from typing import TYPE_CHECKING, Any

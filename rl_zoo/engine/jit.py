@@ -7,7 +7,7 @@ another through a pointer. So each is compiled once, in any order and in any pro
 import ctypes
 import typing
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, cast
 
 import numba
@@ -38,11 +38,9 @@ Result = TypeVar("Result")
 
 _SCALARS = {int: types.int64, float: types.float64, F: types.float32, bool: types.boolean, type(None): types.none}
 # Enough freedom to vectorise, but NaN and infinity keep their meaning, so that a diverged run is noticed.
-_OPTIONS: dict[str, Any] = {
-    "fastmath": {"contract", "reassoc", "arcp", "nsz"},
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-}
+_jit: Any = partial(
+    cast(Any, numba.njit), fastmath={"contract", "reassoc", "arcp", "nsz"}, error_model="numpy", no_cfunc_wrapper=True
+)
 
 
 def _numba_type(annotation: Any) -> Any:
@@ -93,7 +91,7 @@ class Kernel(Generic[Arguments, Result]):
 
     @cached_property
     def _dispatcher(self) -> Any:
-        return numba.njit(**_OPTIONS, nogil=True, no_cpython_wrapper=not self.for_python)(self.function)
+        return _jit(nogil=True, no_cpython_wrapper=not self.for_python)(self.function)
 
     @cached_property
     def cache(self) -> KernelCache:
@@ -157,7 +155,7 @@ def inner_kernel(function: Callable[Arguments, Result]) -> Kernel[Arguments, Res
 
 def inline(function: Function) -> Function:
     """A small function that becomes part of each kernel that calls it. It may call no kernel itself."""
-    return cast(Function, numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function))
+    return cast(Function, _jit(no_cpython_wrapper=True, forceinline=True)(function))
 
 
 def aligned_zeros(*shape: int) -> np.ndarray:

@@ -16,7 +16,7 @@ from rl_zoo.algos.delayed import Delayed, DelayedSAC
 from rl_zoo.algos.delayed_tqc import DelayedTQC
 from rl_zoo.policies import DroQPolicy
 from tests.algos.test_off_policy import learned
-from tests.helpers import QUICK_REPLAY, ROOT, assert_resumes_exactly, record
+from tests.helpers import QUICK_REPLAY, ROOT, record
 
 SMALL = (
     f"--env Pendulum-v1 {QUICK_REPLAY} learning_starts:16 gradient_steps:4 policy_delay:4 policy_kwargs.net_arch:[8]"
@@ -53,13 +53,10 @@ def test_droq_has_the_papers_critics_and_its_ratio_of_updates(zoo, engine):
     assert model.critic_target.qf0[1].training
 
 
-@pytest.mark.parametrize(
-    ("method", "flags"), [("droq", "--algo sac"), ("droq", "--algo tqc --engine sb3"), ("simba", "--algo tqc")]
-)
-def test_it_resumes_exactly_and_exports(zoo, method, flags):
-    line = f"-conf {ROOT}/examples/{method}.yml {flags} {SMALL} --save-freq 64"
-    whole, _ = assert_resumes_exactly(zoo, line, crash_at=100, resume_from=64)
-    assert record(whole)["setup"]["engine"] == ("sb3" if "sb3" in flags else "compiled")
+@pytest.mark.parametrize(("method", "algo"), [("droq", "sac"), ("simba", "tqc")])
+def test_it_is_exported_and_fine_tuned(zoo, method, algo):
+    whole = zoo.train(f"-conf {ROOT}/examples/{method}.yml --algo {algo} {SMALL}")
+    assert record(whole)["setup"]["engine"] == "compiled"
     zoo(f"export {whole} -o agent.onnx")
     agent = rl_zoo.load(whole)
     env = agent.make_env(4)

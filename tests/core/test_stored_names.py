@@ -21,7 +21,7 @@ from tests.core.test_stored_runs import archive, enter, run_in  # noqa: F401
 from tests.helpers import QUICK, QUICK_REPLAY, record
 
 # In a pickle, a module's name is followed by an opcode, and not by the name in it.
-PUBLIC = re.compile(rb"rl_zoo\.((wrappers|callbacks)(\.[A-Z]\w+)?|replay)")
+PUBLIC = re.compile(rb"rl_zoo\.((wrappers|callbacks|policies)(\.[A-Z]\w+)?|replay)")
 CONFIG = """
 from rl_zoo import callbacks, wrappers as w
 

@@ -5,7 +5,7 @@ and a patch is never copied out: tables of offsets lead the tiles to it.
 """
 
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, cast
 
 import numpy as np
 from numba import types
@@ -47,7 +47,7 @@ Images = Annotated[np.ndarray, types.uint8[:, ::1]]
 
 def make_layers(
     image: Sequence[int], shapes: Sequence[Sequence[int]], biases: Sequence[np.ndarray]
-) -> tuple[tuple[Convolution, ...], int, int]:
+) -> tuple[Convolutions, int, int]:
     """The layers, the size of an image's activations, and that of the gradients.
 
     :param image: channels, height and width
@@ -67,7 +67,7 @@ def make_layers(
         start, end = end, end + padded(corners.size * n_filters)
         gradient_start += (entries.size + 1) * n_filters
         channels, (height, width) = n_filters, corners.shape
-    return tuple(layers), end, gradient_start
+    return cast(Convolutions, tuple(layers)), end, gradient_start
 
 
 def _in_entry_order(weights: np.ndarray, is_first: bool) -> np.ndarray:
