@@ -73,9 +73,9 @@ class OwnRollouts(OnPolicyAlgorithm):
     def _actor(self) -> Any:
         return TorchActor(self)
 
-    def _actor_after_step(self, actor: Any) -> Any:
-        """The callbacks have run, and may have changed the model."""
-        return actor
+    def _may_change_actor(self) -> bool:
+        """Whether a callback may change the model so that the next step needs another actor."""
+        return False
 
     def _action_masks(self, env: VecEnv, *args: Any) -> np.ndarray | None:
         return None
@@ -93,7 +93,7 @@ class OwnRollouts(OnPolicyAlgorithm):
         rollout_buffer.reset()
         callback.on_rollout_start()
         actor, reads_tensors = self._actor(), getattr(callback, "reads_tensors", True)
-        noise_matrix = self._noise_matrix()
+        noise_matrix, may_change = self._noise_matrix(), self._may_change_actor()
         for n_steps in range(n_rollout_steps):
             observations: Any = self._last_obs
             if not self.use_sde or n_steps == 0 or (self.sde_sample_freq > 0 and n_steps % self.sde_sample_freq == 0):
@@ -111,9 +111,10 @@ class OwnRollouts(OnPolicyAlgorithm):
             callback.update_locals(locals())
             if not callback.on_step():
                 return False
-            actor = self._actor_after_step(actor)
-            if self.use_sde and noise_matrix is not self._noise_matrix() and not isinstance(actor, TorchActor):
-                noise, noise_matrix = actor.draw_noise(env.num_envs), self._noise_matrix()
+            if may_change and not isinstance(actor, TorchActor):
+                actor = self._actor()
+                if self.use_sde and noise_matrix is not self._noise_matrix() and not isinstance(actor, TorchActor):
+                    noise, noise_matrix = actor.draw_noise(env.num_envs), self._noise_matrix()
 
             ended = [index for index, done in enumerate(np.asarray(dones).tolist()) if done]
             if ended or reads_tensors or any("episode" in info for info in infos):

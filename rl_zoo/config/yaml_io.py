@@ -1,5 +1,7 @@
 """YAML as people save it, read into plain data with the line of every key."""
 
+import copy
+import functools
 import json
 import re
 from dataclasses import dataclass, field
@@ -194,6 +196,12 @@ def parse_yaml(text: str, name: str, skip_objects: bool = False) -> Document:
     return loader.document
 
 
+@functools.lru_cache(maxsize=16)
+def _parsed(raw: bytes, name: str, skip_objects: bool) -> Document:
+    """A sweep reads the same file for each of its runs."""
+    return parse_yaml(_decode(raw), name, skip_objects)
+
+
 def read_yaml(path: Path, *, skip_objects: bool = False) -> Document:
     try:
         with path.open("rb") as file:
@@ -202,7 +210,8 @@ def read_yaml(path: Path, *, skip_objects: bool = False) -> Document:
         raise ConfigError(f"Can't read {path}: {error.strerror}.") from None
     if len(raw) > MAX_BYTES:
         raise ConfigError(f"{path} is larger than {MAX_BYTES // 1024} kB, the limit for a config. Split it.")
-    return parse_yaml(_decode(raw), str(path), skip_objects)
+    document = _parsed(raw, str(path), skip_objects)
+    return Document(document.name, copy.deepcopy(document.data), dict(document.lines))
 
 
 class _Dumper(yaml.SafeDumper):

@@ -43,11 +43,15 @@ def _helper_for(kernels: list[Kernel[..., Any]]) -> Iterator[None]:
             helper.kill()
 
 
+def load_cached(kernels: Kernels) -> None:
+    for part in _with_callees(kernels):
+        part.build(may_compile=False)
+
+
 def warm_up(needed: Kernels, likely: Kernels, say: Callable[[str], None]) -> None:
     """:param likely: compiled too if anything must be, so that later runs don't have to"""
     needed = _with_callees(needed)
-    for part in needed:
-        part.build(may_compile=False)
+    load_cached(needed)
     if all(part.is_built for part in needed):
         return
     spare = [part for part in _with_callees(likely) if not part.cache.exists()]

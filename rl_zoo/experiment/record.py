@@ -73,7 +73,7 @@ class RunRecord:
             self._run = RunDir.claim(config)
             self._held.enter_context(self._run.lock())
         run, record = self._run, self._run.record()
-        setup, versions = {**setup, "cpu": machine.cpu_name()}, machine.versions()
+        setup, versions = {**setup, "cpu": machine.cpu_name()}, dict(machine.versions())
         before, after = {**record.get("setup", {}), **record.get("versions", {})}, {**setup, **versions}
         if setup["engine"] == "compiled":
             # Format 1 did not record it.

@@ -5,10 +5,12 @@ import gc
 
 import optuna  # noqa: F401
 
-import rl_zoo.jobs.runs
-
 with contextlib.suppress(Exception):  # A job that needs the engine says why it can't have it.
-    import rl_zoo.algos.compiled.on_policy  # noqa: F401
+    from rl_zoo.algos.compiled.on_policy import CompiledOnPolicy
+    from rl_zoo.engine.nn.network import LAYER_KERNELS
+    from rl_zoo.engine.warm_up import load_cached
+
+    load_cached([*CompiledOnPolicy.kernels, *LAYER_KERNELS])
 
 # Otherwise each job's collector would walk, and so copy, all of the server's memory.
 gc.freeze()

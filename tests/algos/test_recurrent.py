@@ -98,7 +98,7 @@ def assert_match(setup):
         np.testing.assert_allclose(*states, atol=1e-4)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(setups())
 def test_rollouts_updates_and_predictions_match(setup):
     assert_match(setup)

@@ -15,7 +15,7 @@ from tests.envs.odd_envs import SHIFTED, Echo
 from tests.helpers import QUICK, QUICK_REPLAY, TOYS, record, weights
 
 ODD = "tests.envs.odd_envs"
-LEARNS = "-n 4096 --seed 0 --eval-episodes 20 -params n_envs:4 n_steps:32 batch_size:64 learning_rate:0.005 gamma:0.1"
+LEARNS = "-n 4096 --seed 0 --eval-episodes 20 -params n_envs:4 n_steps:32 batch_size:64 learning_rate:0.001 gamma:0.1"
 LEARNS += " ent_coef:0.1"
 
 

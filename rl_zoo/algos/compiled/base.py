@@ -13,7 +13,7 @@ from rl_zoo.core.console import note
 from rl_zoo.engine import optimizers
 from rl_zoo.engine.jit import Kernel
 from rl_zoo.engine.nn.layers.linear import LINEAR
-from rl_zoo.engine.nn.network import LAYERS, run
+from rl_zoo.engine.nn.network import LAYER_KERNELS, run
 from rl_zoo.engine.warm_up import warm_up
 
 
@@ -72,7 +72,7 @@ class Compiled(BaseAlgorithm):
         has_cnn = any(type(module) is NatureCNN for module in self.policy.modules())
         needed = [*self.kernels, *(cnn.KERNELS if has_cnn else ()), run, optimizers.step, *LINEAR.kernels()]
         threaded = [optimizers.apply_gradients] if has_cnn else []
-        warm_up([*needed, *threaded], [part for layer in LAYERS for part in layer.kernels()], say)
+        warm_up([*needed, *threaded], LAYER_KERNELS, say)
         try:
             compiled = self._compiled = self._make_compiled(self.n_envs)
         except Unreadable as reason:
@@ -115,6 +115,12 @@ class Compiled(BaseAlgorithm):
 
     def _bind_to_train(self, rows: int) -> Any:
         compiled = self._bind(rows)
-        for part in compiled.trained if compiled else ():
+        if compiled is None:
+            return None
+        is_first = not compiled.trained[0].is_shared
+        for part in compiled.trained:
             part.share_with_torch(self._is_watched())
+        if is_first:
+            # The optimisers' new state is no change of the user's.
+            self.watch.snapshot = Snapshot(self)
         return compiled

@@ -14,7 +14,7 @@ from rl_zoo.algos.compiled.base import Compiled
 from rl_zoo.algos.compiled.networks.actor_critic import CompiledPolicy, why_not_policy
 from rl_zoo.algos.compiled.networks.binding import clip_and_step
 from rl_zoo.algos.compiled.networks.features import batch_length
-from rl_zoo.algos.rollouts import OwnRollouts, TorchActor, bounded
+from rl_zoo.algos.rollouts import OwnRollouts, bounded
 from rl_zoo.core.spaces import map_parts
 from rl_zoo.engine import actor_critic as kernels
 from rl_zoo.engine.actor_critic import Objective, Rollout
@@ -60,8 +60,8 @@ class CompiledOnPolicy(Compiled, OwnRollouts):
     def _actor(self) -> Any:
         return self._bind() or super()._actor()
 
-    def _actor_after_step(self, actor: Any) -> Any:
-        return self._actor() if self._is_watched() and not isinstance(actor, TorchActor) else actor
+    def _may_change_actor(self) -> bool:
+        return self._is_watched()
 
     def _compiled_actions(self, observation: Any, deterministic: bool, masks: Any = None) -> np.ndarray | None:
         n = batch_length(observation, self.observation_space)

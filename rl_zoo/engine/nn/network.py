@@ -20,6 +20,7 @@ from rl_zoo.engine.nn.layers.linear import FOLDED_RELU, LINEAR
 from rl_zoo.engine.nn.layers.lstm import lstm
 
 LAYERS = (LINEAR, FOLDED_RELU, ACTIVATION, COLUMNS, DROPOUT, LAYER_NORM, BATCH_NORM, lstm(1), FOREIGN)
+LAYER_KERNELS = [part for layer in LAYERS for part in layer.kernels()]
 
 Step = tuple[Pass, dict[str, Any]]
 

@@ -116,21 +116,21 @@ class FlatParameters:
             self._state_views.append(views)
             if state:
                 state.update(views)
-        self._state, self._is_shared = optimizer.state, False
+        self._state, self.is_shared = optimizer.state, False
 
     def share_with_torch(self, again: bool) -> None:
         """Before an update, set each `.grad` and the optimiser's state. As in torch, there are none until then.
 
         :param again: whether a user's code may have replaced a `.grad` since the last call
         """
-        if not self._is_shared:
+        if not self.is_shared:
             for parameter, views in zip(self.parameters, self._state_views, strict=True):
                 self._state[parameter].update(views)
-        if again or not self._is_shared:
+        if again or not self.is_shared:
             for parameter, view in zip(self.parameters, self._gradient_views, strict=True):
                 if parameter.grad is not view:
                     parameter.grad = view
-        self._is_shared = True
+        self.is_shared = True
 
     def is_bound_to(self, optimizer: torch.optim.Optimizer) -> bool:
         return optimizer is self.torch_optimizer and optimizer.state is self._state
