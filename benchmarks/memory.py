@@ -18,7 +18,7 @@ AGENTS = {
     "Recurrent PPO": ("ppo_lstm", LSTM),
     "Recurrent PPO with masks": ("ppo_lstm", {**LSTM, "action_masks": True}),
 }
-STEPS, SEEDS, EPISODES = 30_000, range(5), 500
+STEPS, SEEDS, EPISODES = 80_000, range(5), 500
 
 
 def score(algo: str, settings: dict, seed: int) -> float:

@@ -5,6 +5,12 @@ import gc
 
 import optuna  # noqa: F401
 
+import rl_zoo.experiment.launch
+import rl_zoo.jobs.runs  # noqa: F401
+from rl_zoo.core import machine
+
+machine.versions()
+
 with contextlib.suppress(Exception):  # A job that needs the engine says why it can't have it.
     from rl_zoo.algos.compiled.on_policy import CompiledOnPolicy
     from rl_zoo.engine.nn.network import LAYER_KERNELS
