@@ -58,6 +58,8 @@ class AlgoSpec:
     single_env: bool = False
     # The default policies for vector, image and Dict observations.
     policies: tuple[str, str, str] = ("MlpPolicy", "CnnPolicy", "MultiInputPolicy")
+    # The critics' default layers, where those are large enough to count when memory and a device are chosen.
+    critic_widths: tuple[int, ...] = (64, 64)
     # Policies beyond those of its class, by name.
     more_policies: Mapping[str, str] = dataclasses.field(default_factory=dict)
     # A user's subclass of `stock`.
@@ -177,6 +179,7 @@ ALGORITHMS = {
         "sb3_contrib.CrossQ",
         _CONTINUOUS,
         compiled="rl_zoo.algos.compiled.crossq.CompiledCrossQ",
+        critic_widths=(1024, 1024),
         replays=True,
         policies=("MlpPolicy",) * 3,
     ),

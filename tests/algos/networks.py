@@ -12,6 +12,7 @@ from torch import nn
 from torch.nn import functional
 
 GAIN = 1.0
+SEEN = []
 
 
 class Mixed(BaseFeaturesExtractor):
@@ -63,6 +64,12 @@ class PerKey(BaseFeaturesExtractor):
 class Counting(Mixed):
     def forward(self, observations):
         self.calls += 1
+        return super().forward(observations)
+
+
+class Logging(Mixed):
+    def forward(self, observations):
+        SEEN.append(len(observations))
         return super().forward(observations)
 
 

@@ -1,5 +1,6 @@
 """Users' own networks on the compiled engine: what is read, what is left to torch, and what is noticed."""
 
+import copy
 from pathlib import Path
 
 import numpy as np
@@ -54,7 +55,7 @@ def test_a_number_that_the_forward_pass_reads_may_change(algo, change):
     assert model._compiled.left_to_torch() == []
 
 
-@pytest.mark.parametrize("extractor", [networks.Counting, networks.Branching, networks.Moody])
+@pytest.mark.parametrize("extractor", [networks.Counting, networks.Logging, networks.Branching, networks.Moody])
 def test_what_a_trace_would_miss_is_left_to_torch(extractor):
     model = make("ppo", "compiled", policy_kwargs={"features_extractor_class": extractor})
     assert model.compile() is None
@@ -70,6 +71,17 @@ def test_only_the_convolution_of_a_dict_extractor_is_left_to_torch():
     observations = spaces.Dict(grid=spaces.Box(0, 255, (3, 5, 5), np.uint8), state=spaces.Discrete(4))
     options = {"observations": observations, "policy_kwargs": {"features_extractor_class": networks.PerKey}}
     assert assert_learns_like_sb3("ppo", **options)._compiled.left_to_torch() == ["features_extractor.parts.grid.0"]
+
+
+@pytest.mark.parametrize("algo", ["ppo", "dqn", "td3"])
+def test_a_copy_of_a_model_acts_on_its_own_weights(algo):
+    extractor = {"features_extractor_class": networks.Mixed, "features_extractor_kwargs": {"kind": "partly_torch"}}
+    model, observations = make(algo, "compiled", policy_kwargs=extractor), np.ones((2, 4), np.float32)
+    model.learn(8)
+    before, twin = model.predict(observations, deterministic=True)[0].copy(), copy.deepcopy(model)
+    for parameter in model.policy.parameters():
+        parameter.data.fill_(np.nan)
+    np.testing.assert_array_equal(twin.predict(observations, deterministic=True)[0], before)
 
 
 def test_a_policy_with_its_own_towers(zoo):

@@ -142,6 +142,12 @@ def test_a_stopped_run_ends_like_its_twin(zoo, enter, case):
     assert_same_results(run, run_in("whole"))
 
 
+def test_a_run_that_began_on_other_kernels_says_so(zoo, enter):
+    enter("ppo_sde")
+    assert record(run_in("stopped"))["setup"]["engine"] == "compiled"
+    assert "kernel_version was 1 and is now" in zoo(f"train --resume {run_in('stopped')}").err
+
+
 def test_a_run_with_overrides_ends_like_its_twin(zoo, enter, desktop):
     enter("override")
     run = run_in("stopped")

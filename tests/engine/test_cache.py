@@ -2,6 +2,7 @@
 
 import errno
 import importlib
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from numba.core.codegen import JITCPUCodegen
 
 from rl_zoo.engine.jit import kernel
+from tests.helpers import QUICK, weights
 
 SOURCE = "def triple(x):\n    return 3 * x\n"
 
@@ -91,3 +93,14 @@ def test_a_user_with_no_home(run, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(Path, "home", refuse)
     assert [run(), run()] == [True, False]
+
+
+def test_a_first_run_says_that_it_compiles_and_gives_the_weights_of_a_later_one(zoo, tmp_path):
+    """A new interpreter, with an empty cache."""
+    first = zoo.start(f"train {QUICK}", env={**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "empty")})
+    later = zoo.train(f"{QUICK} -f later")
+    assert first.wait(300) == 0
+    assert "Compiling" in first.output()
+    assert weights("logs/ppo/CartPole-v1_1/CartPole-v1.zip").equal(weights(later / "CartPole-v1.zip"))
+    compiled = {path.name.partition("-")[0] for path in (tmp_path / "empty").rglob("*.gz")}
+    assert {"lstm.forward", "layer_norm.weight_gradient", "actor_critic.train_epoch"} <= compiled

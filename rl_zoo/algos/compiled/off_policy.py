@@ -37,6 +37,7 @@ class CompiledActorCritic(Compiled, OffPolicyAlgorithm):
         return (
             why_not_own_policy(self)
             or why_not_features(self.actor, supports_cnn=False)
+            or why_not_features(self.critic, supports_cnn=False)
             or why_not_optimizer(self.actor.optimizer, self.actor.parameters())
             or why_not_optimizer(self.critic.optimizer, critic_parameters)
             or (self.ent_coef_optimizer and why_not_optimizer(self.ent_coef_optimizer, [vars(self)["log_ent_coef"]]))

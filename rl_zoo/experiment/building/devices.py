@@ -29,7 +29,9 @@ def _is_faster_on_cpu(config: RunConfig, env: VecEnv) -> bool:
     policy = str(settings.get("policy")).lower()
     if not spec.replays and policy in ("mlppolicy", "linearpolicy"):
         return True
-    is_mlp = policy == "mlppolicy" or (policy == "multiinputpolicy" and not has_images(env.observation_space))
+    is_mlp = policy.startswith("mlp") or (
+        policy.startswith(("multiinput", "droq")) and not has_images(env.observation_space)
+    )
     is_stock = is_mlp and "policy_kwargs.features_extractor_class" not in settings
     # Whoever limits the GPU's memory means to use it.
     may_compile = spec.compiled is not None and is_stock and config.gpu_memory_fraction is None

@@ -58,7 +58,8 @@ class Sizes:
         n_actions = spaces.flatdim(self.env.action_space)
         shared = self._policy("net_arch", [64, 64])
         actor = [n_inputs, *self._policy("net_arch.pi", shared), n_actions]
-        critic = [n_inputs, *self._policy("net_arch.qf", self._policy("net_arch.vf", shared)), self.n_quantiles]
+        widths = self._policy("net_arch", list(self.spec.critic_widths))
+        critic = [n_inputs, *self._policy("net_arch.qf", self._policy("net_arch.vf", widths)), self.n_quantiles]
         if self.spec.replays and not self.is_continuous:
             return [(1, [n_inputs, *shared, n_actions * self.n_quantiles])]
         return [(1, actor)] if "n_delta" in self.settings else [(1, actor), (self.n_critics, critic)]

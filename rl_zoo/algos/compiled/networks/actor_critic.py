@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.distributions import SquashedDiagGaussianDistribution
 from stable_baselines3.common.preprocessing import get_action_dim
 from stable_baselines3.common.torch_layers import NatureCNN
 from torch import Tensor
@@ -15,17 +16,12 @@ from rl_zoo.algos.compiled.networks.cnn import make_features
 from rl_zoo.algos.compiled.networks.features import why_not_features, why_not_own_policy
 from rl_zoo.algos.compiled.tracing.settings import probes_of
 from rl_zoo.algos.rollouts import Step
-from rl_zoo.core.libraries import is_library
 from rl_zoo.engine import actor_critic
 from rl_zoo.engine.actor_critic import Passes
 from rl_zoo.engine.nn.distributions import CATEGORICAL, GAUSSIAN, STATE_DEPENDENT, Head
 from rl_zoo.replay.extended import store_row
 
 _NOTHING = np.zeros((0, 0), np.float32)
-_DISTRIBUTIONS = (
-    "CategoricalDistribution", "MultiCategoricalDistribution", "DiagGaussianDistribution",
-    "StateDependentNoiseDistribution", "MaskableCategoricalDistribution", "MaskableMultiCategoricalDistribution",
-)  # fmt: skip
 
 
 def why_not_policy(model: Any) -> str | None:
@@ -35,9 +31,8 @@ def why_not_policy(model: Any) -> str | None:
         return reason
     if not isinstance(policy.action_space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete):
         return f"the actions are {type(policy.action_space).__name__}"
-    kind = type(policy.action_dist)
-    if kind.__name__ not in _DISTRIBUTIONS or not is_library(kind.__module__):
-        return f"the distribution is {kind.__name__}"
+    if isinstance(policy.action_dist, SquashedDiagGaussianDistribution):
+        return "the distribution is a squashed Gaussian"
     if getattr(policy.action_dist, "learn_features", False):
         return "gSDE learns its features"
     if not policy.share_features_extractor and type(policy.features_extractor) is NatureCNN:

@@ -147,6 +147,8 @@ class Target:
     """A target network, which follows another."""
 
     def __init__(self, target: nn.Module, online: nn.Module) -> None:
+        # The tables hold only addresses.
+        self._kept_alive = [part.detach() for net in (target, online) for part in (*net.parameters(), *net.buffers())]
         self.weights = self._pairs(target.parameters(), online.parameters())
         # SB3 knows the running statistics by their names, and copies them.
         running = ([part for name, part in net.named_buffers() if "running_" in name] for net in (target, online))
@@ -177,6 +179,10 @@ class BoundNetworks:
         own = [parameter for part in self.trained for parameter in part.parameters]
         self._tensors = list({id(part): part for part in (*model.policy.parameters(), *own)}.values())
         self._addresses = self._current_addresses()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A copy of the model gets None, as these tables hold the addresses of the original's weights."""
+        return type(None), ()
 
     def trace(self, *arguments: Any, **options: Any) -> TracedNetwork:
         self.networks.append(TracedNetwork(*arguments, **options))

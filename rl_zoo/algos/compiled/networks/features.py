@@ -21,21 +21,30 @@ from rl_zoo.engine.thread_pool import SINGLE_THREAD
 
 # Beyond this many numbers, torch's convolutions take most of the time whatever runs the rest.
 _SMALL_IMAGE = 1024
+# A policy's further methods that the kernels do without.
+_PREPARING = ("obs_to_tensor", "reset_noise", "_process_sequence")
 
 
 def why_not_own_policy(model: Any) -> str | None:
     if model.device.type != "cpu":
         return f"the device is {model.device.type}"
+    if not isinstance(model.policy, tuple(model.policy_aliases.values())):
+        return f"the policy is {type(model.policy).__name__}, which is built on none of SB3's own"
     for network in [part for part in model.policy.modules() if isinstance(part, BaseModel)]:
         for kind in type(network).__mro__:
-            if not is_library(kind.__module__) and (own := vars(kind).keys() & {*REPLACED, "_process_sequence"}):
+            if not is_library(kind.__module__) and (own := vars(kind).keys() & {*REPLACED, *_PREPARING}):
                 return f"{kind.__name__} has its own {min(own)}"
+        distribution = type(vars(network).get("action_dist"))
+        if not is_library(distribution.__module__):
+            return f"the distribution is {distribution.__name__}"
     return None
 
 
 def why_not_features(network: Any, *, supports_cnn: bool) -> str | None:
     """:param supports_cnn: whether the algorithm can train a CNN"""
-    extractor = network.features_extractor
+    if not isinstance(network, BaseModel):
+        return f"{type(network).__name__} is not one of SB3's networks"
+    extractor: Any = network.features_extractor
     if type(extractor) is NatureCNN:
         if not supports_cnn:
             return "only the PPOs, a2c, dqn and qrdqn have a compiled CNN"

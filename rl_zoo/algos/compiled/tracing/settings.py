@@ -19,6 +19,7 @@ Probe = Callable[[], object]
 _SCALARS = (bool, int, float, str, slice, type(None), torch.device, torch.dtype)
 # A trace sees what is done with these, or else they don't change.
 _FOLLOWED = (nn.Module, torch.Tensor, Space, type, types.BuiltinFunctionType)
+_OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 _PURE_MODULES = ("torch", "math", "numpy")
 
 
@@ -56,8 +57,8 @@ def _read_by(function: Any, module: nn.Module, seen: set[Any]) -> Iterator[Probe
         return
     seen.add(function)
     names = _names(function.__code__)
-    if "random" in names:
-        raise Unreadable("it draws random numbers")
+    if names & {"random", "print", "open"}:
+        raise Unreadable("it draws random numbers, or writes something")
     classes = [vars(kind) for kind in type(module).__mro__ if not is_library(kind.__module__)]
     for owner in (vars(module), *classes, function.__globals__):
         for name in names & owner.keys() - {"training"}:
@@ -79,10 +80,7 @@ def probes_of(module: nn.Module, method: str = "forward") -> list[Probe]:
     return probes + [partial(vars(module).get, name) for name in settings if type(module) is not nn.Linear]
 
 
-def attributes_of(module: nn.Module) -> object:
-    """Differs after a forward pass that keeps something in the module."""
+def state_of(module: nn.Module, probes: list[Probe]) -> object:
+    """Differs after a forward pass that keeps something, in the module or in a variable outside it."""
     public = {name: value for name, value in vars(module).items() if name not in _OF_EVERY_MODULE}
-    return _frozen([public, module._buffers])
-
-
-_OF_EVERY_MODULE = frozenset(vars(nn.Module()))
+    return _frozen([public, module._buffers]), [probe() for probe in probes]

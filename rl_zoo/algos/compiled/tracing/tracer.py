@@ -18,7 +18,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflat
 
 from rl_zoo.algos.compiled.tracing.builder import GraphBuilder, Places, Unreadable
 from rl_zoo.algos.compiled.tracing.readers import DESCRIBING, FUNCTIONS, MODULES, REARRANGING
-from rl_zoo.algos.compiled.tracing.settings import Probe, attributes_of, probes_of
+from rl_zoo.algos.compiled.tracing.settings import Probe, probes_of, state_of
 from rl_zoo.algos.compiled.tracing.torch_layer import GradientOf, TorchLayer
 from rl_zoo.core.errors import describe
 from rl_zoo.core.libraries import is_library
@@ -56,7 +56,7 @@ class _Call:
     arguments: Any = None
     places: Any = None
     n_nodes: int = 0
-    attributes: object = None
+    state: object = None
     probes: list[Probe] = field(default_factory=list)
     problem: str | None = None
 
@@ -122,7 +122,8 @@ class _Tracer(TorchFunctionMode):
         self.calls.append(call)
         if not call.problem:
             with self._reading():
-                call.probes, call.attributes = probes_of(module), attributes_of(module)
+                call.probes = probes_of(module)
+                call.state = state_of(module, call.probes)
         if _class_path(module) in MODULES:
             call.problem = "it is read as a whole"
 
@@ -136,9 +137,9 @@ class _Tracer(TorchFunctionMode):
                     places = reader(self.builder, module, *call.places[0], **call.places[1])
                     places = places if torch.is_grad_enabled() else tree_map(self.builder.detached, places)
                     self.remember(result, places)
-                    call.problem, call.attributes = None, attributes_of(module)
+                    call.problem, call.state = None, state_of(module, call.probes)
             is_whole = all(id(part) in self.known for part in tree_leaves(result) if isinstance(part, Tensor))
-            if call.problem or not is_whole or call.attributes != attributes_of(module):
+            if call.problem or not is_whole or call.state != state_of(module, call.probes):
                 del self.builder.nodes[call.n_nodes :]
                 self._leave_to_torch(call, module, result)
             else:
