@@ -196,6 +196,7 @@ class ExtendedReplayBuffer(
     def __reduce_ex__(self, protocol: Any) -> Any:
         # A file names the package's function and not this module, which may move. A user's subclass names itself.
         is_ours = type(self).__module__.startswith(replay.__name__)
-        make = (replay.new_buffer, (type(self).__name__,)) if is_ours else super().__reduce_ex__(protocol)[:2]
+        ours = replay.new_buffer, (type(self).__name__, replay.BUFFER_FORMAT)
+        make = ours if is_ours else super().__reduce_ex__(protocol)[:2]
         state, arrays_and_spaces = self.split_attributes()
         return *make, {**state, **arrays_and_spaces, "_tree": None, "_rows_not_in_tree": []}

@@ -14,7 +14,7 @@ import pytest
 import zstandard
 from stable_baselines3 import DQN
 
-from rl_zoo import wrappers
+from rl_zoo import ZooError, wrappers
 from rl_zoo.core.state.snapshot import capture, restore
 from rl_zoo.replay.extended import ExtendedReplayBuffer
 from tests.core.test_stored_runs import archive, enter, run_in  # noqa: F401
@@ -169,3 +169,11 @@ def test_a_subclass_of_our_buffer_is_pickled_as_itself():
     buffer.tag = "mine"
     copy = pickle.loads(pickle.dumps(buffer))
     assert (type(copy), copy.tag, copy.buffer_size) == (Tagged, "mine", 8)
+
+
+def test_a_buffer_of_a_later_format_is_refused(monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr("rl_zoo.replay.BUFFER_FORMAT", 3)
+        content = pickle.dumps(ExtendedReplayBuffer(8, gym.spaces.Discrete(3), gym.spaces.Discrete(2), "cpu"))
+    with pytest.raises(ZooError, match="format 3"):
+        pickle.loads(content)

@@ -16,6 +16,7 @@ from rl_zoo.config.yaml_io import Document
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue, ConfigError, ZooError
 from rl_zoo.envs.builder import import_user_modules
+from rl_zoo.envs.families.table import FAMILIES
 from rl_zoo.envs.registry import family_of, find_spec, resolve_env, stdout_to_stderr
 from rl_zoo.experiment.loading.archive import Archive
 from rl_zoo.experiment.loading.zip_settings import algorithms_of, with_zip_settings
@@ -86,7 +87,8 @@ def _implied_by(document: Document) -> dict[str, Any]:
             return {}
         ((name, entries),) = document.data.items()
         path = (name,)  # type: ignore[assignment]
-        implied = {} if str(name).lower() in ("default", "atari") else {"env": str(name)}
+        headings = ["default", *(family.name for family in FAMILIES if family.has_section)]
+        implied = {} if str(name).lower() in headings else {"env": str(name)}
     for key in ("algo", "env", "gym_packages"):
         if isinstance(entries, dict) and key in entries:
             implied[key] = read_option(key, entries[key], document.place(*path, key))
