@@ -1,6 +1,6 @@
 """Whole training commands on one core, beside RL Baselines3 Zoo and SBX, with that zoo's own YAML on every side.
 
-Usage: PEER_PYTHON=... SBX_PYTHON=... python benchmarks/speed.py [--seeds N] [--earlier CHECKOUT] [TASK ...]
+Usage: PEER_PYTHON=... SBX_PYTHON=... python benchmarks/speed.py [--seeds N] [--earlier CHECKOUT] [--no-rivals] [TASK ...]
 """
 
 import argparse
@@ -99,7 +99,8 @@ def time_side(name: str, side: str, command: list[str], seed: int) -> tuple[Usag
 
 
 def compare(name: str) -> list[object]:
-    sides = {side: [] for side in ("ours", *(["earlier"] if ARGUMENTS.earlier else []), *TASKS[name].rivals)}
+    rivals = () if ARGUMENTS.no_rivals else TASKS[name].rivals
+    sides = {side: [] for side in ("ours", *(["earlier"] if ARGUMENTS.earlier else []), *rivals)}
     commands = {"peer": [peer_python(), "-m", "rl_zoo3.train"]}
     commands["SBX"] = [os.path.abspath(os.environ["SBX_PYTHON"]), "-c", SBX] if "SBX" in sides else []
     work, limits = set(), []
@@ -130,6 +131,7 @@ if __name__ == "__main__":
     parser.add_argument("tasks", nargs="*", default=list(TASKS))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--earlier", help="a checkout of another commit of rl_zoo, to time as well")
+    parser.add_argument("--no-rivals", action="store_true", help="leave out the peer and SBX")
     ARGUMENTS = parser.parse_args()
     header = ["work", "updates", "evaluations", "seconds", *(f"{side}: seconds (times ours)" for side in OTHERS)]
     header += ["memory, of the peer's", "share of GEMM's GFLOPS: learning, whole"]
