@@ -1,6 +1,7 @@
 """Whole training commands on one core, beside RL Baselines3 Zoo and SBX, with that zoo's own YAML on every side.
 
-Usage: PEER_PYTHON=... SBX_PYTHON=... python benchmarks/speed.py [--seeds N] [--earlier CHECKOUT] [--no-rivals] [TASK ...]
+Set PEER_PYTHON and SBX_PYTHON first.
+Usage: python benchmarks/speed.py [--seeds N] [--earlier CHECKOUT] [--no-rivals] [TASK ...]
 """
 
 import argparse
