@@ -84,6 +84,11 @@ def test_a_copy_of_a_model_acts_on_its_own_weights(algo):
     np.testing.assert_array_equal(twin.predict(observations, deterministic=True)[0], before)
 
 
+@pytest.mark.parametrize("algo", ["ppo", "dqn", "sac", "td3", "crossq"])
+def test_sb3s_own_networks_are_compiled_whole(algo):
+    assert make(algo, "compiled")._bind().left_to_torch() == []
+
+
 def test_a_policy_with_its_own_towers(zoo):
     assert record(zoo.train(f"{QUICK} policy:{NETWORKS}:TowersPolicy"))["setup"]["engine"] == "compiled"
     assert "sb3, because GreedyPolicy has its own forward" in zoo(f"train {QUICK} policy:{NETWORKS}:GreedyPolicy").err

@@ -58,6 +58,7 @@ class _Call:
     n_nodes: int = 0
     state: object = None
     probes: list[Probe] = field(default_factory=list)
+    inner_probes: list[Probe] = field(default_factory=list)
     problem: str | None = None
 
 
@@ -143,7 +144,7 @@ class _Tracer(TorchFunctionMode):
                 del self.builder.nodes[call.n_nodes :]
                 self._leave_to_torch(call, module, result)
             else:
-                self.calls[-1].probes += call.probes
+                self.calls[-1].inner_probes += call.probes + call.inner_probes
 
     def _leave_to_torch(self, call: _Call, module: nn.Module, result: Any) -> None:
         builder, (given, structure), outputs = self.builder, tree_flatten(call.arguments), tree_leaves(result)
@@ -197,4 +198,4 @@ def trace(root: nn.Module, forward: Forward, rows: np.ndarray, gradient_of: Grad
     graph.fold_relus()
     torch_layers = [tracer.torch_layers[node.fields["state"]] for node in graph.nodes if node.layer is FOREIGN]
     _check_not_shared(graph, torch_layers)
-    return Trace(graph, torch_layers, tracer.calls[0].probes)
+    return Trace(graph, torch_layers, tracer.calls[0].inner_probes)
