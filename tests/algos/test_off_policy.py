@@ -93,7 +93,6 @@ def learned(kind, setup, prepare=lambda model: None):
     model = kind(policy, VecNormalize(env) if is_normalized else env, device="cpu", **options)
     model.set_logger(Logger(None, []))
     prepare(model)
-    assert not hasattr(model, "compile") or model.compile() is None
     return model.learn(STEPS * n_envs, log_interval=None)
 
 

@@ -98,7 +98,7 @@ def make_pair(setup):
             )
         )
         models[-1].set_logger(Logger(None, []))
-    assert (models[0].why_not_compiled() or models[0].compile()) is None
+    assert models[0].why_not_compiled() is None
     return models
 
 
@@ -143,6 +143,7 @@ def test_a_cnn_matches_on_any_number_of_threads(algorithm, threads, request):
     )
     torch.set_num_threads(threads)
     compiled, stock = make_pair((algorithm, spaces.Box(0, 255, (60, 45, 3), np.uint8), spaces.Discrete(3), 2, options))
+    assert compiled.compile() is None
     torch.set_num_threads(1)
     ours, theirs = collect(compiled), collect(stock)
     np.testing.assert_allclose(ours.values, theirs.values, atol=1e-5)

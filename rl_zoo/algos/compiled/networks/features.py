@@ -28,7 +28,7 @@ _PREPARING = ("obs_to_tensor", "reset_noise", "_process_sequence")
 def why_not_own_policy(model: Any) -> str | None:
     if model.device.type != "cpu":
         return f"the device is {model.device.type}"
-    if not isinstance(model.policy, tuple(model.policy_aliases.values())):
+    if set(type(model.policy).__mro__).isdisjoint(model.policy_aliases.values()):
         return f"the policy is {type(model.policy).__name__}, which is built on none of SB3's own"
     for network in [part for part in model.policy.modules() if isinstance(part, BaseModel)]:
         for kind in type(network).__mro__:
