@@ -47,9 +47,9 @@ TASKS = {
     # The engine has no Softplus, so torch runs every second layer.
     "ppo-partly-torch": Task("ppo", "CartPole-v1", {"policy_kwargs": "dict(activation_fn=nn.Softplus)"}),
     "ppo-first-run": Task("ppo", "CartPole-v1", is_first_run=True),
-    "ppo_lstm": Task("ppo_lstm", "CartPoleNoVel-v1", {"n_timesteps": 20_480}),
-    "crossq": Task("crossq", "Pendulum-v1", {"n_timesteps": 3100}),
-    "droq": Task("sac", "Pendulum-v1", {"n_timesteps": 500, **DROQ}, ("SBX",)),
+    "ppo_lstm": Task("ppo_lstm", "CartPoleNoVel-v1", {"n_timesteps": 15_360}),
+    "crossq": Task("crossq", "Pendulum-v1", {"n_timesteps": 2100}),
+    "droq": Task("sac", "Pendulum-v1", {"n_timesteps": 350, **DROQ}, ("SBX",)),
     "ppo-pendulum": Task("ppo", "Pendulum-v1", rivals=BOTH),
     "a2c": Task("a2c", "CartPole-v1"),
 }
