@@ -12,6 +12,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 
 from rl_zoo.core.libraries import is_users_file
+from rl_zoo.core.process.deferred import finish_torch_import
 
 # What each of the user's files held when it was imported.
 _imported: dict[Path, bytes] = {}
@@ -33,6 +34,8 @@ class SourceLoader(SourceFileLoader):
 
     def get_code(self, fullname: str) -> CodeType:
         source = _imported[Path(self.path).resolve()] = self.get_data(self.path)
+        if b"torch" in source:
+            finish_torch_import()
         return self.source_to_code(source, self.path)
 
 
