@@ -159,11 +159,11 @@ def test_it_is_played_scored_exported_and_fine_tuned(zoo):
 
 def test_its_own_argument_is_searched(zoo):
     Path("space.yml").write_text("shrink: {low: 0.1, high: 0.2}\n")
-    line = f"tune {SHRINK} --env CartPole-v1 {QUICK} --n-trials 3 --n-evaluations 1"
-    zoo(f"{line} --search-space space.yml -f own")
+    line = f"tune {SHRINK} --env CartPole-v1 {QUICK} --n-trials 3 --n-evaluations 1 --no-optim-plots"
+    zoo(f"{line} --search-space space.yml -f own --n-finalists 0 --optimization-log-path own/trials")
     drawn = [record(path.parent)["config"]["hyperparams"].get("shrink") for path in Path("own").rglob("run.json")]
     assert len({value for value in drawn if value and 0.1 <= value <= 0.2}) >= 2
-    zoo(f"{line} -f default")
+    zoo(f"{line} -f default --max-updates 1 --n-finalists 0 --optimization-log-path default/trials")
     drawn = [record(path.parent)["config"]["hyperparams"]["gamma"] for path in Path("default").rglob("run.json")]
     assert len(set(drawn)) > 1
 

@@ -124,8 +124,13 @@ def assert_same_results(run, twin):
     assert any(".zip: " in name for name in expected)
     # A distance ignores this bias. Its gradient is all rounding, which Adam blows up differently on each CPU.
     expected.pop("CartPole-v1.episodic_curiosity.pt: encoder.head.4.bias", None)
+    # Once PPO's clip range has decayed to 0, rounding alone decides which samples are clipped. The LSTM case still has
+    # a learning rate by then. On an AMD EPYC, the release that wrote it ends as far from its twin as we do.
+    for row in np.flatnonzero(np.equal(expected.get("progress.csv: train/clip_range", ()), 0)):
+        found["progress.csv: train/clip_fraction"][row] = expected["progress.csv: train/clip_fraction"][row]
+    tolerance = {**TOLERANCE, "atol": 2e-3} if run.parent.name == "ppo_lstm" else TOLERANCE
     for name, value in expected.items():
-        np.testing.assert_allclose(found[name], value, **TOLERANCE, err_msg=name)
+        np.testing.assert_allclose(found[name], value, **tolerance, err_msg=name)
 
 
 def inexact(run):

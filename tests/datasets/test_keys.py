@@ -28,12 +28,14 @@ from tests.toy_emulator import LENGTH, ToyEmulator
 
 def focus_window(desktop, title):
     def search():
-        return subprocess.run(
-            ["xdotool", "search", "--onlyvisible", "--class", "."], capture_output=True
-        ).stdout.split()
+        # SDL replaces its first window, so one that is found may be gone a moment later.
+        found = subprocess.run(["xdotool", "search", "--onlyvisible", "--class", "."], capture_output=True, text=True)
+        names = {
+            window: subprocess.getoutput(f"xdotool getwindowname {int(window)}") for window in found.stdout.split()
+        }
+        return [window for window, name in names.items() if title in name]
 
     (window,) = wait_for(search)
-    assert title in subprocess.check_output(["xdotool", "getwindowname", window], text=True)
     desktop.xdotool("windowfocus", "--sync", window)
 
 
