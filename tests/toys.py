@@ -2,16 +2,20 @@
 
 import copy
 import os
+import random
 import threading
 import time
+import zlib
 from pathlib import Path
 from typing import ClassVar
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.classic_control import CartPoleEnv
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.vec_env import VecEnvWrapper
 
 
 class Walk(gym.Env):
@@ -217,3 +221,77 @@ class PoisonWeights(BaseCallback):
 
 for name in {"toys/Walk-v0"} - gym.registry.keys():
     gym.register(name, entry_point=Walk)
+
+
+class Idle(BaseCallback):
+    def _on_step(self):
+        return True
+
+
+class TunesTheNormalizer(BaseCallback):
+    """Logs a checksum of all that it sees, and changes a setting now and then."""
+
+    checksum = 0
+
+    def _on_step(self):
+        layer, infos = self.model.get_vec_normalize_env(), self.locals["infos"]
+        seen = [self.locals[name] for name in ("new_obs", "rewards", "dones")]
+        seen += [layer.get_original_obs(), layer.get_original_reward(), layer.returns, vars(layer.ret_rms)]
+        with np.printoptions(precision=17):
+            text = repr([*seen, *(info.get("terminal_observation") for info in infos)])
+        self.checksum = zlib.crc32(text.encode(), self.checksum)
+        self.logger.record("checksum", self.checksum)
+        changes = {5: ("training", False), 9: ("training", True), 12: ("clip_obs", 0.5), 15: ("norm_reward", False)}
+        changes[20] = ("normalize_reward", lambda rewards: 2 * rewards)
+        if self.n_calls in changes:
+            setattr(layer, *changes[self.n_calls])
+        if self.n_calls == 25:
+            del layer.normalize_reward
+        return True
+
+
+class HeavyPole(CartPoleEnv):
+    def step(self, action):
+        return super().step(1 - action)
+
+
+class Mixed(gym.Env):
+    """Its observations have a part of each kind. It draws from the global generators, and reports success."""
+
+    def __init__(self, kind="dict", continuous=False):
+        parts = {
+            "single": spaces.Box(-9, 9, (3,)),
+            "wide": spaces.Box(-9, 9, (1,), np.float64),
+            "discrete": spaces.Discrete(4, start=2),
+            "multi": spaces.MultiDiscrete([2, 3]),
+            "binary": spaces.MultiBinary(2),
+            "whole": spaces.Box(-5, 5, (2, 2), np.int32),
+        }
+        groups = {"dict": parts, "boxes": {key: parts[key] for key in ("single", "wide")}}
+        self.observation_space = spaces.Dict(groups[kind]) if kind in groups else parts[kind]
+        box = spaces.Box(np.float32([-0.3, 1]), np.float32([0.7, 3.1]))
+        self.action_space = box if continuous else spaces.Discrete(3, start=-1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(int(self.np_random.integers(1000)))
+        self.steps = 0
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        self.steps += 1
+        reward, is_lost = np.sum(action) + np.random.rand() + random.random(), self.np_random.random() < 0.1
+        return self.observation_space.sample(), reward, is_lost, self.steps == 7, {"is_success": not is_lost}
+
+
+class NoisyRewards(VecEnvWrapper):
+    """It needs every info, draws from the agent's generator, and drops the last observation of each episode."""
+
+    def reset(self):
+        return self.venv.reset()
+
+    def step_wait(self):
+        observations, rewards, dones, infos = self.venv.step_wait()
+        extra = np.float32([info["TimeLimit.truncated"] + np.random.rand() for info in infos])
+        infos[0].pop("terminal_observation", None)
+        return observations, rewards + extra, dones, infos

@@ -1,6 +1,7 @@
 """What the harness adds to every SB3 algorithm: a pause between updates, and a budget that can grow."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -25,6 +26,10 @@ class Control:
     between_updates: Callable[[], None] | None = None
     # Applied in turn to each batch that an update draws from the replay buffer.
     batch_hooks: Sequence[Callable[[Any], Any]] = ()
+    # Gives what collects in place of the model's own loop, if anything can.
+    collector: Callable[[], Any] = lambda: None
+    # The run has to pause at the first update from this step on.
+    pause_at: int = sys.maxsize
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
 
     def progress_remaining(self, step: int) -> float:
@@ -71,9 +76,11 @@ class Managed(BaseAlgorithm):
         if self.control.between_updates is not None:
             self.control.between_updates()
 
-    def collect_rollouts(self, *args: Any, **kwargs: Any) -> Any:
+    def collect_rollouts(self, env: Any, callback: Any, *args: Any, **kwargs: Any) -> Any:
         self._pause()
-        return super().collect_rollouts(*args, **kwargs)  # type: ignore[misc]
+        if collector := self.control.collector():
+            return collector.collect(callback, kwargs.get("log_interval"))
+        return super().collect_rollouts(env, callback, *args, **kwargs)  # type: ignore[misc]
 
     def _do_one_update(self, *args: Any, **kwargs: Any) -> Any:
         """ARS has this in place of rollouts."""

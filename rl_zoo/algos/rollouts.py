@@ -1,5 +1,6 @@
 """SB3's loop that collects an on-policy rollout, with the choice of actions left to an actor."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,9 @@ class OwnRollouts(OnPolicyAlgorithm):
     def _actor(self) -> Any:
         return TorchActor(self)
 
+    def _step_function(self, env: VecEnv) -> Callable[[np.ndarray], Any]:
+        return env.step
+
     def _may_change_actor(self) -> bool:
         """Whether a callback may change the model so that the next step needs another actor."""
         return False
@@ -93,7 +97,7 @@ class OwnRollouts(OnPolicyAlgorithm):
         rollout_buffer.reset()
         callback.on_rollout_start()
         actor, reads_tensors = self._actor(), getattr(callback, "reads_tensors", True)
-        noise_matrix, may_change = self._noise_matrix(), self._may_change_actor()
+        noise_matrix, may_change, step_env = self._noise_matrix(), self._may_change_actor(), self._step_function(env)
         for n_steps in range(n_rollout_steps):
             observations: Any = self._last_obs
             if not self.use_sde or n_steps == 0 or (self.sde_sample_freq > 0 and n_steps % self.sde_sample_freq == 0):
@@ -101,7 +105,7 @@ class OwnRollouts(OnPolicyAlgorithm):
             action_masks = self._action_masks(env, *args)
             actions, step_log_probs, step_values, lstm_states = actor.step(observations, noise, action_masks)
             clipped_actions = bounded(self.policy, actions)
-            new_obs, rewards, dones, infos = env.step(clipped_actions)
+            new_obs, rewards, dones, infos = step_env(clipped_actions)
             self.num_timesteps += env.num_envs
 
             if reads_tensors:
@@ -128,7 +132,7 @@ class OwnRollouts(OnPolicyAlgorithm):
                     rewards[index] += self.gamma * value
             transition = (self._last_obs, actions.reshape(env.num_envs, -1), rewards, self._last_episode_starts)
             actor.store(rollout_buffer, transition, step_values, step_log_probs, action_masks)
-            self._last_obs, self._last_episode_starts = new_obs, dones  # type: ignore[assignment]
+            self._last_obs, self._last_episode_starts = new_obs, dones
             if lstm_states is not None:
                 self._last_lstm_states = lstm_states
 

@@ -54,6 +54,7 @@ class RunConfig:
     trust: bool = _option(False, boolean, "with -i, allow pickled code in the zip to run")
 
     engine: str = _option("auto", choice("auto", "sb3", "compiled"), "auto, sb3 or compiled")
+    compiled_env: bool = _option(True, boolean, "step a compiled env, or a classic task's twin, within the kernels")
     device: str = _option("auto", _device, "the torch device: auto, cpu, cuda, cuda:1, mps")
     gpu_memory_fraction: float | None = _option(
         None, optional(number(0, 1, above=True)), "the share of GPU memory to allow"

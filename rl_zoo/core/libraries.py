@@ -5,7 +5,7 @@ import site
 import sys
 import sysconfig
 import traceback
-from types import TracebackType
+from types import FunctionType, TracebackType
 
 # These are libraries even when they are run from a checkout.
 _OUR_STACK = ("rl_zoo", "gymnasium", "stable_baselines3", "sb3_contrib", "torch", "numpy")
@@ -34,6 +34,17 @@ def is_local(module: str) -> bool:
     """Whether a loaded module is the user's own work."""
     path = getattr(sys.modules.get(module), "__file__", None)
     return module == "__main__" or (not is_library(module) and path is not None and is_users_file(module, path))
+
+
+def is_unpatched(target: object) -> bool:
+    """Whether a library's object still has its library's methods, with none replaced on it or on its class."""
+    for kind in type(target).__mro__:
+        for name, member in vars(kind).items():
+            if isinstance(member, FunctionType) and (
+                name in vars(target) or not is_library(member.__globals__["__name__"])
+            ):
+                return False
+    return True
 
 
 def user_frames(error: BaseException) -> TracebackType | None:

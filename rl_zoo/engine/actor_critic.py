@@ -14,12 +14,13 @@ from rl_zoo.engine.jit import (
     Matrix,
     Table,
     Vector,
+    exact_kernel,
     inner_kernel,
     kernel,
 )
 from rl_zoo.engine.nn.distributions import Distribution, Head, choose, distribution, distribution_backward, evaluate
-from rl_zoo.engine.nn.network import run
 from rl_zoo.engine.optimizers import Optimizer, step
+from rl_zoo.engine.programs.program import run
 
 # The columns of an update's statistics.
 POLICY_LOSS, VALUE_LOSS, ENTROPY_LOSS, LOSS, APPROX_KL, CLIP_FRACTION = range(6)
@@ -82,6 +83,20 @@ def act(
     batch = _policy(head, outputs, latent, masks)
     choose(head, batch, noise, noise.size == 0, actions)
     evaluate(head, batch, actions, log_probs, np.empty(len(log_probs), F))
+
+
+@exact_kernel
+def bootstrap(
+    critic: Table, inputs: Matrix, values: Matrix, finals: Matrix, timeouts: Vector, has_final: Vector, gamma: F,
+    rewards: Vector,
+) -> None:  # fmt: skip
+    """A time limit is not a terminal state: where one cut an episode, add the value of its last observation."""
+    for i in range(len(rewards)):
+        if timeouts[i] and has_final[i]:
+            for j in range(finals.shape[1]):
+                inputs[0, j] = finals[i, j]
+            run(critic, 1)
+            rewards[i] += gamma * values[0, 0]
 
 
 @kernel

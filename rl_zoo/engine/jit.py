@@ -38,9 +38,8 @@ Result = TypeVar("Result")
 
 _SCALARS = {int: types.int64, float: types.float64, F: types.float32, bool: types.boolean, type(None): types.none}
 # Enough freedom to vectorise, but NaN and infinity keep their meaning, so that a diverged run is noticed.
-_jit: Any = partial(
-    cast(Any, numba.njit), fastmath={"contract", "reassoc", "arcp", "nsz"}, error_model="numpy", no_cfunc_wrapper=True
-)
+_FAST_MATH = {"contract", "reassoc", "arcp", "nsz"}
+_jit: Any = partial(cast(Any, numba.njit), fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True)
 
 
 def _numba_type(annotation: Any) -> Any:
@@ -67,10 +66,11 @@ class Kernel(Generic[Arguments, Result]):
     """A function that is compiled on first use, and whose machine code is kept for later runs.
 
     :param for_python: whether Python may call it too, which takes longer to compile
+    :param options: numba's
     """
 
-    def __init__(self, function: Callable[Arguments, Result], for_python: bool = True) -> None:
-        self.function, self.for_python = function, for_python
+    def __init__(self, function: Callable[Arguments, Result], for_python: bool = True, **options: Any) -> None:
+        self.function, self.for_python, self.options = function, for_python, options
         self.name = f"{function.__module__}.{function.__name__}"
         self._address = ctypes.c_int64()
         self._call: Any = self._load_and_call
@@ -91,7 +91,7 @@ class Kernel(Generic[Arguments, Result]):
 
     @cached_property
     def _dispatcher(self) -> Any:
-        return _jit(nogil=True, no_cpython_wrapper=not self.for_python)(self.function)
+        return _jit(nogil=True, no_cpython_wrapper=not self.for_python, **self.options)(self.function)
 
     @cached_property
     def cache(self) -> KernelCache:
@@ -143,6 +143,11 @@ class Kernel(Generic[Arguments, Result]):
             self._call = self._dispatcher
         return self._address.value
 
+    def direct(self) -> Callable[Arguments, Result]:
+        """The same function with one call less in front of it, for a hot loop."""
+        self.load()
+        return cast(Callable[Arguments, Result], self._dispatcher.overloads[self.signature.args].entry_point)
+
 
 def kernel(function: Callable[Arguments, Result]) -> Kernel[Arguments, Result]:
     return Kernel(function)
@@ -151,6 +156,11 @@ def kernel(function: Callable[Arguments, Result]) -> Kernel[Arguments, Result]:
 def inner_kernel(function: Callable[Arguments, Result]) -> Kernel[Arguments, Result]:
     """One that only other kernels call."""
     return Kernel(function, for_python=False)
+
+
+def exact_kernel(function: Callable[Arguments, Result]) -> Kernel[Arguments, Result]:
+    """An inner kernel that rounds after each operation, in the order written, as numpy does."""
+    return Kernel(function, for_python=False, fastmath=False)
 
 
 def inline(function: Function) -> Function:

@@ -16,7 +16,9 @@ def _pointer_to(item: Any) -> Any:
     return intrinsic(pointer)
 
 
-floats, integers = _pointer_to(types.float32), _pointer_to(types.int64)
+floats, doubles, integers, words, signed_bytes, unsigned_bytes = map(
+    _pointer_to, (types.float32, types.float64, types.int64, types.int32, types.int8, types.uint8)
+)
 
 
 def _view(item: Any, n_dimensions: int) -> Any:

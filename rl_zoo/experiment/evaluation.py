@@ -1,8 +1,9 @@
 """Letting an agent play: the loop under evaluation, enjoy and video."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,9 @@ from rl_zoo.algos.policies import adapt
 from rl_zoo.algos.table import uses_masks
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.envs.registry import family_of
+
+# The index and the info of each env, or at least of those whose episode has just ended.
+EpisodeEnds = Iterable[tuple[int, dict[str, Any]]]
 
 
 class PlayedStep(NamedTuple):
@@ -103,15 +107,22 @@ class Evaluation:
         return text + (f" ({self.capped} cut at the cap of --max-episode-steps)" if self.capped else "")
 
 
-def evaluate(steps: Iterator[PlayedStep], episodes: int, poll: Callable[[], object] = lambda: None) -> Evaluation:
+def score_episodes(
+    ends: Iterable[EpisodeEnds], n_envs: int, episodes: int, poll: Callable[[], object] = lambda: None
+) -> Evaluation:
     """Play exactly `episodes`. Each env has a fixed share, as taking the first to finish would favour short ones."""
     result, ended = Evaluation(), Counter[int]()
-    for step in steps:
-        for index, info in enumerate(step.infos):
-            if "episode" in info and ended[index] < (episodes + index) // len(step.infos):
+    for infos in ends:
+        for index, info in infos:
+            if "episode" in info and ended[index] < (episodes + index) // n_envs:
                 ended[index] += 1
                 result.add(info)
         if result.episodes == episodes:
             break
         poll()
     return result
+
+
+def evaluate(steps: Iterator[PlayedStep], episodes: int) -> Evaluation:
+    first = next(steps)
+    return score_episodes((enumerate(step.infos) for step in chain([first], steps)), len(first.infos), episodes)

@@ -7,6 +7,7 @@ from typing import Any, cast
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.addons import Addon
+from rl_zoo.algos.leeway import NO_LIMIT
 from rl_zoo.algos.managed import Control
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core import files
@@ -66,6 +67,11 @@ class LiveRun:
         if self.frames_per_step:
             metrics["time/total_frames"] = self.model.num_timesteps * self.frames_per_step
         return {**metrics, **{f"rollout/{name}": score for name, score in self.episodes.scores().items()}}
+
+    def steps_until(self, frequency: int) -> int:
+        """The steps of all the envs together, up to the next at which something of this frequency is due."""
+        period = max(frequency // self.env.num_envs, 1)
+        return int(period - self.model.num_timesteps // self.env.num_envs % period) if frequency > 0 else NO_LIMIT
 
     def is_due(self, frequency: int) -> bool:
         """Whether this step is a multiple of `frequency`, rounded down to whole steps of all the envs."""

@@ -17,6 +17,7 @@ from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.builder import import_user_modules
 from rl_zoo.experiment.agent import make_addons
 from rl_zoo.experiment.building.addons import start_addons
+from rl_zoo.experiment.building.collection import collect_by_kernels
 from rl_zoo.experiment.building.devices import on_earlier_device
 from rl_zoo.experiment.building.envs import check_masks, completed, make_envs, offers_unused_masks, reset_env
 from rl_zoo.experiment.building.fine_tuning import start_from_parent
@@ -101,16 +102,16 @@ class ExperimentManager:
             start_from_parent(config, model)
         own = start_addons(addons, config, model, closing)
         parts = self._extended(Parts(config, envs, model, addons, own, configured, list(self.callbacks)))
-        if point is not None:
-            return parts
-
-        reset_env(model)
-        check_masks(config, envs.train)
+        if point is None:
+            reset_env(model)
+            check_masks(config, envs.train)
         # A mask in `info` shows only after a reset, and an extra reset would disturb the envs that have none.
-        if offers_unused_masks(config, envs.train):
+        if point is None and offers_unused_masks(config, envs.train):
             config.say(f"{config.env_name} says which actions are valid, so action_masks is on.")
             closing.close()
             return self._build(config.with_hyperparams(action_masks=True), None, cleanup)
+        if not parts.callbacks and not addons:
+            collect_by_kernels(config, model)
         return parts
 
     def _extended(self, parts: Parts) -> Parts:

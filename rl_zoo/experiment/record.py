@@ -13,6 +13,7 @@ from rl_zoo.core import machine
 from rl_zoo.core.console import command, note, own_command
 from rl_zoo.core.errors import Interrupted, ZooError, describe
 from rl_zoo.core.spaces import describe_spaces
+from rl_zoo.experiment.building.collection import env_engine_of
 from rl_zoo.experiment.building.models import engine_of
 from rl_zoo.report.plots.learning_curve import draw_learning_curve
 from rl_zoo.runs.run_dir import RunDir, now
@@ -91,6 +92,7 @@ class RunRecord:
 
     def start_training(self, config: RunConfig, model: Any, *, is_continued: bool = False) -> RunDir:
         setup = {"engine": engine_of(model), "device": model.device.type, "threads": torch.get_num_threads()}
+        setup["env_engine"] = env_engine_of(model)
         return self.start(config, setup, is_continued=is_continued, spaces=describe_spaces(model.env), resume_steps=0)
 
     def resumed(self, step: int, problems: list[str]) -> None:

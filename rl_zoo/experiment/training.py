@@ -51,6 +51,10 @@ class Parts:
     configured_callbacks: list[BaseCallback]
     given_callbacks: list[BaseCallback]
 
+    @property
+    def callbacks(self) -> list[BaseCallback]:
+        return [*self.own_callbacks, *self.configured_callbacks, *self.given_callbacks]
+
 
 class Training:
     """:param point: the resume point to go on from, if any"""
@@ -70,7 +74,7 @@ class Training:
         episodes = EpisodeLog(run, config.n_envs, config.env, extra_columns(config, env, frames), stopper.elapsed)
         self.live = LiveRun(config, run, model, env, parts.envs.evaluation, episodes, stopper, parts.addons, frames)
         self.evaluator = Evaluator(self.live, on_evaluation)
-        callbacks = [*parts.own_callbacks, *parts.configured_callbacks, *parts.given_callbacks]
+        callbacks = parts.callbacks
         self.user_callbacks = UserCallbacks(self.live, callbacks)
         self.state = RunState(self.live, self.evaluator, callbacks, points.replay)
         self.env_callbacks: list[BaseCallback] = []

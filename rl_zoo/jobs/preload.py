@@ -12,11 +12,12 @@ from rl_zoo.core import machine
 machine.versions()
 
 with contextlib.suppress(Exception):  # A job that needs the engine says why it can't have it.
+    from rl_zoo.algos.compiled.base import SHARED_KERNELS
     from rl_zoo.algos.compiled.on_policy import CompiledOnPolicy
     from rl_zoo.engine.nn.network import LAYER_KERNELS
     from rl_zoo.engine.warm_up import load_cached
 
-    load_cached([*CompiledOnPolicy.kernels, *LAYER_KERNELS])
+    load_cached([*CompiledOnPolicy.kernels, *SHARED_KERNELS, *LAYER_KERNELS])
 
 # Otherwise each job's collector would walk, and so copy, all of the server's memory.
 gc.freeze()

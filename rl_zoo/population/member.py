@@ -28,7 +28,7 @@ class _RoundOver(BaseException):
 class _Member(Training):
     def __init__(self, pause_at: int, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.pause_at = pause_at
+        self.model.control.pause_at = pause_at
 
     @contextlib.contextmanager
     def _own_settings_kept(self) -> Iterator[None]:
@@ -63,7 +63,7 @@ class _Member(Training):
 
     def pause(self) -> None:
         live, steps = self.live, self.model.num_timesteps
-        if steps < self.pause_at:
+        if steps < live.control.pause_at:
             return super().pause()
         self.evaluator.finish()
         live.save_model(live.run.final_model)

@@ -49,9 +49,15 @@ def test_a_layer_with_few_nonzero_inputs_skips_the_rest(n_rows, n_in, n_out, flo
     rng = np.random.default_rng(0)
     x, weights, bias = (rng.standard_normal(shape, np.float32) for shape in ((n_rows, n_in), (n_out, n_in), n_out))
     guarded, floor = np.full((n_rows + 2, n_out), 7, np.float32), np.float32(floor)
-    assert not sparse.sparse_linear(x, weights, bias, floor, guarded[1:-1])
+    assert not sparse.sparse_linear(x, weights, False, bias, floor, n_in, guarded[1:-1])
     x *= rng.permutation(x.size).reshape(x.shape) < density * x.size
     x[0, -1] = np.nan
-    assert sparse.sparse_linear(x, weights, bias, floor, guarded[1:-1])
+    assert sparse.sparse_linear(x, weights, False, bias, floor, n_in, guarded[1:-1])
     np.testing.assert_allclose(guarded[1:-1], np.maximum(x.astype(float) @ weights.T + bias, floor), atol=2e-5)
     assert (guarded[[0, -1]] == 7).all()
+    products.matmul(0, x, False, weights.T.copy(), False, guarded[1:-1], products.ALL_LIVE)
+    np.testing.assert_allclose(guarded[1:-1], x.astype(float) @ weights.T, atol=2e-5)
+    assert (guarded[[0, -1]] == 7).all()
+    left = np.ascontiguousarray(x.T)
+    products.matmul(0, left, True, weights.T.copy(), False, guarded[1:-1], np.flatnonzero(left.any(axis=0)))
+    np.testing.assert_allclose(guarded[1:-1], x.astype(float) @ weights.T, atol=2e-5)

@@ -10,11 +10,20 @@ from rl_zoo.algos.compiled.networks import cnn
 from rl_zoo.algos.compiled.tracing.builder import Unreadable
 from rl_zoo.algos.compiled.watch import Snapshot, Watch
 from rl_zoo.core.console import note
-from rl_zoo.engine import optimizers
+from rl_zoo.engine import observations, optimizers
+from rl_zoo.engine.actions import to_bounds
+from rl_zoo.engine.compiled_envs import run_until, step_envs
 from rl_zoo.engine.jit import Kernel
 from rl_zoo.engine.nn.layers.linear import LINEAR
-from rl_zoo.engine.nn.network import LAYER_KERNELS, run
+from rl_zoo.engine.nn.network import LAYER_KERNELS
+from rl_zoo.engine.programs.copying import copy_rows
+from rl_zoo.engine.programs.program import CONTROL_KERNELS
 from rl_zoo.engine.warm_up import warm_up
+
+SHARED_KERNELS = (
+    *CONTROL_KERNELS, copy_rows, to_bounds, step_envs, run_until, observations.check_finite, observations.normalize,
+    observations.update_moments, observations.discount_returns, observations.replace_rows,
+)  # fmt: skip
 
 
 class Compiled(BaseAlgorithm):
@@ -27,6 +36,8 @@ class Compiled(BaseAlgorithm):
 
     # Those that its learner calls, beside the layers'.
     kernels: tuple[Kernel[..., Any], ...] = ()
+    # Its row in COLLECTORS, if programs can collect for it.
+    _collector_name: str | None = None
     _compiled: Any = None
     _watch: Watch | None = None
 
@@ -70,7 +81,13 @@ class Compiled(BaseAlgorithm):
         Returns why the engine can't be used after all, if it can't.
         """
         has_cnn = any(type(module) is NatureCNN for module in self.policy.modules())
-        needed = [*self.kernels, *(cnn.KERNELS if has_cnn else ()), run, optimizers.step, *LINEAR.kernels()]
+        needed = [
+            *self.kernels,
+            *(cnn.KERNELS if has_cnn else ()),
+            *SHARED_KERNELS,
+            optimizers.step,
+            *LINEAR.kernels(),
+        ]
         threaded = [optimizers.apply_gradients] if has_cnn else []
         warm_up([*needed, *threaded], LAYER_KERNELS, say)
         try:

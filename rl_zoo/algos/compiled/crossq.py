@@ -1,23 +1,25 @@
 """CrossQ (Bhatt et al. 2024) on the compiled engine: SAC with batch renormalisation in place of target networks."""
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
 from sb3_contrib import CrossQ
 
-from rl_zoo.algos.compiled.networks.batches import batches
 from rl_zoo.algos.compiled.networks.binding import in_mode
-from rl_zoo.algos.compiled.networks.critics import ActorAndCritics, Critics
+from rl_zoo.algos.compiled.networks.critics import ActorAndCritics, Critics, lowest
 from rl_zoo.algos.compiled.networks.soft_actor import make_soft_actor
-from rl_zoo.algos.compiled.sac import CompiledSoftLearner, Log
+from rl_zoo.algos.compiled.networks.update import Update
+from rl_zoo.algos.compiled.sac import CompiledSoftLearner
+from rl_zoo.engine.programs.copying import copy
+from rl_zoo.engine.programs.program import Program, call, repeat
+from rl_zoo.engine.value_losses import squared_loss, td_targets
 
 
 class CrossQNetworks(ActorAndCritics):
     def __init__(self, model: Any, capacity: int) -> None:
         super().__init__(model, capacity)
         with in_mode(model.policy, training=False):
-            self.acting = make_soft_actor(self, model.actor)
+            self.player = make_soft_actor(self, model.actor)
         with in_mode(model.policy, training=True):
             self.actor = make_soft_actor(self, model.actor, learns=True)
             self.critics = Critics(self, model.critic, self.critic_parameters, 2 * capacity)
@@ -32,31 +34,34 @@ class CrossQNetworks(ActorAndCritics):
 class CompiledCrossQ(CompiledSoftLearner, CrossQ):
     networks_class = CrossQNetworks
 
-    def train(self, gradient_steps: int, batch_size: int = 64) -> None:
-        if (networks := self._bind_to_train(batch_size)) is None:
-            return super().train(gradient_steps, batch_size)
-        self._update_learning_rate(self._optimizers())
-        log: Log = defaultdict(list)
-        for batch in batches(self, gradient_steps, batch_size, networks.features.n_inputs):
-            self._n_updates += 1
-            features, next_features = (
-                networks.features(batch.observations),
-                networks.next_features(batch.next_observations),
-            )
-            noise, alpha = networks.actor.draw_noise(), self._alpha(networks)
-            next_actions, next_log_probs = networks.next_actor.sample(next_features, noise)
-            log["ent_coef"].append(alpha)
+    def _update_settings(self) -> tuple[Any, ...]:
+        return *super()._update_settings(), self.policy_delay
 
-            # In one batch, so that both halves are normalised by the same statistics.
-            both = networks.critics.values(
-                np.vstack([features, next_features]), np.vstack([batch.actions, next_actions])
-            )
-            values, next_values = both[:, :batch_size], both[:, batch_size:].min(axis=0)
-            errors = values - (batch.rewards + batch.discounts * (next_values - alpha * next_log_probs))
-            log["critic_loss"].append(0.5 * float(np.square(errors).sum()) / batch_size)
-            networks.critics.descend(np.concatenate([errors / batch_size, np.zeros_like(errors)], axis=1))
-
-            if self._n_updates % self.policy_delay == 0:
-                sample = networks.actor.sample(features, noise)
-                self._update_actor(networks, networks.fixed_critics, features, sample, log)
-        self._record_means(**log)
+    def _update_program(self, networks: CrossQNetworks, update: Update) -> Program:
+        n, delay = update.size, self.policy_delay
+        reading, alpha = self._read_alpha(networks, update)
+        next_draws, draws = networks.actor.draws(update, 1, delay)
+        next_sampling, next_sample = networks.next_actor.sample(update.next_features, next_draws)
+        sampling, sample = networks.actor.sample(update.features, draws)
+        # In one batch, so that both halves are normalised by the same statistics.
+        halves = (update.features, update.next_features, update.actions, next_sample.actions)
+        features, actions = np.vstack(halves[:2]), np.vstack(halves[2:])
+        valuing, values = networks.critics.values(features, actions)
+        pooling, lowest_values = lowest(values)
+        targets = np.zeros_like(lowest_values[n:])
+        return Program(
+            reading,
+            next_sampling,
+            *map(copy, halves, (features[:n], features[n:], actions[:n], actions[n:])),
+            valuing,
+            pooling,
+            call(
+                td_targets, update.rewards, update.discounts, lowest_values[n:], next_sample.log_probs, alpha, targets
+            ),
+            networks.critics.descend(update, values, targets, squared_loss, 0.5),
+            repeat(
+                update.flag(lambda n_updates, _: n_updates % delay == 0),
+                sampling,
+                self._update_actor(networks, networks.fixed_critics, update, sample, draws, alpha),
+            ),
+        )

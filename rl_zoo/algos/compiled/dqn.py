@@ -1,12 +1,12 @@
-"""DQN, with all its options, on the compiled engine."""
+"""DQN with all its options, and what QR-DQN shares with it, on the compiled engine."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from rl_zoo.algos.compiled.base import Compiled
-from rl_zoo.algos.compiled.networks.batches import Batch, batches
+from rl_zoo.algos.compiled.networks.acting import Acting
 from rl_zoo.algos.compiled.networks.binding import (
     BoundNetworks,
     FlatParameters,
@@ -17,10 +17,21 @@ from rl_zoo.algos.compiled.networks.binding import (
 )
 from rl_zoo.algos.compiled.networks.cnn import make_features
 from rl_zoo.algos.compiled.networks.features import batch_length, why_not_features, why_not_own_policy
+from rl_zoo.algos.compiled.networks.update import Update
+from rl_zoo.algos.compiled.off_policy import CompiledOffPolicy
 from rl_zoo.algos.dqn.learner import ExtendedDQN, QLearner, QOptions
-from rl_zoo.algos.policies import adapt, allowed_or_all
-from rl_zoo.engine import optimizers
-from rl_zoo.engine.value_losses import chosen_action_loss
+from rl_zoo.algos.policies import adapt
+from rl_zoo.engine.actions import best_actions
+from rl_zoo.engine.jit import F, Kernel, aligned_zeros
+from rl_zoo.engine.programs.program import Program, call, python_call
+from rl_zoo.engine.value_losses import (
+    huber_loss,
+    log_sum,
+    squared_loss,
+    take_actions,
+    take_actions_backward,
+    td_targets,
+)
 from rl_zoo.replay.extended import ExtendedReplayBuffer
 
 
@@ -29,6 +40,7 @@ class QNetwork:
 
     def __init__(self, bound: BoundNetworks, module: Any, features: Any, parameters: FlatParameters | None) -> None:
         self.features, layers = features, adapt(bound.policy).layers(module)
+        self.n_actions = int(bound.policy.action_space.n)
         self.network = bound.trace(
             module,
             lambda rows: [layers(features.extract(module.features_extractor, rows))],
@@ -40,10 +52,27 @@ class QNetwork:
     def __call__(self, observations: Any) -> np.ndarray:
         return self.network(self.features(observations))[0]
 
-    def backward(self, delta: np.ndarray) -> None:
-        grad_inputs = self.network.backward(delta, to_inputs=self.features.has_weights)
-        if self.features.has_weights:
-            self.features.backward(grad_inputs)
+    def forward(self, update: Update, *, is_next: bool) -> tuple[Program, np.ndarray]:
+        """The values of an update's observations, or of those that follow them."""
+        inputs, values = self.network.inputs[: update.size], self.network.outputs[0][: update.size]
+        if not self.features.has_weights:
+            return self.network.forward_pass(update.next_features if is_next else update.features), values
+
+        def convolve() -> None:
+            inputs[:] = self.features(update.batch.next_observations if is_next else update.batch.observations)
+
+        return Program(python_call(convolve), self.network.forward_pass(inputs)), values
+
+    def backward(self, gradient: np.ndarray) -> Program:
+        has_cnn = self.features.has_weights
+        backward, grad_inputs = self.network.backward_pass([gradient], to_inputs=has_cnn)
+        return Program(backward, python_call(partial(self.features.backward, grad_inputs)) if has_cnn else None)
+
+    def acting(self, n: int) -> Acting:
+        inputs, actions = self.network.inputs[:n], aligned_zeros(n, 1)
+        no_masks = no_noise = aligned_zeros(n, 0)
+        choosing = call(best_actions, self.network.outputs[0], self.n_actions, no_masks, actions.ravel())
+        return Acting(inputs, no_noise, Program(self.network.forward_pass(inputs), choosing), actions)
 
 
 class QNetworks(BoundNetworks):
@@ -51,8 +80,9 @@ class QNetworks(BoundNetworks):
         super().__init__(model, capacity)
         (online, target), parameters = adapt(model.policy).networks(model), self.trained[0]
         features, target_features = (make_features(part, parameters, capacity) for part in (online, target))
+        self.features = features
         with in_mode(model.policy, training=False):
-            self.acting = QNetwork(self, online, features, None)
+            self.player = QNetwork(self, online, features, None)
         with in_mode(model.policy, training=True):
             self.online = QNetwork(self, online, features, parameters)
             self.target = QNetwork(self, target, target_features, None)
@@ -60,11 +90,10 @@ class QNetworks(BoundNetworks):
         self.finish()
 
 
-def best_actions(values: np.ndarray, masks: np.ndarray | None) -> np.ndarray:
-    return np.asarray((values if masks is None else np.where(allowed_or_all(masks), values, -np.inf)).argmax(axis=1))
+class CompiledQLearner(CompiledOffPolicy, QLearner):
+    kernels = (*CompiledOffPolicy.kernels, best_actions, take_actions, take_actions_backward)
+    _collector_name = "greedy"
 
-
-class CompiledQLearner(Compiled, QLearner):
     def _why_not_covered(self) -> str | None:
         if reason := why_not_own_policy(self):
             return reason
@@ -79,8 +108,7 @@ class CompiledQLearner(Compiled, QLearner):
     def _make_compiled(self, rows: int) -> QNetworks:
         return QNetworks(self, max(rows, self.batch_size))
 
-    def _set_gradients(self, networks: QNetworks, batch: Batch, weights: np.ndarray) -> tuple[float, np.ndarray]:
-        """Returns the loss, and the errors that set priorities."""
+    def _loss_kernel(self) -> Kernel[..., None]:
         raise NotImplementedError
 
     def _is_plain(self) -> bool:
@@ -97,18 +125,16 @@ class CompiledQLearner(Compiled, QLearner):
         return super().predict(observation, state, episode_start, deterministic, action_masks)
 
     def _greedy_actions(self, observation: Any) -> np.ndarray:
-        values = self._compiled_values(observation)
-        return super()._greedy_actions(observation) if values is None else np.asarray(values.argmax(axis=1))
-
-    def _action_values(self, observation: Any) -> np.ndarray:
-        values = self._compiled_values(observation)
-        return super()._action_values(observation) if values is None else values
-
-    def _compiled_values(self, observation: Any) -> np.ndarray | None:
         n = batch_length(observation, self.observation_space)
         if not n or (networks := self._bind(n)) is None:
-            return None
-        values, n_actions = networks.acting(observation), int(self.action_space.n)  # type: ignore[attr-defined]
+            return super()._greedy_actions(observation)
+        return np.asarray(networks.act(observation, n, deterministic=True)[:, 0], np.int64)
+
+    def _action_values(self, observation: Any) -> np.ndarray:
+        n = batch_length(observation, self.observation_space)
+        if not n or (networks := self._bind(n)) is None:
+            return super()._action_values(observation)
+        values, n_actions = networks.player(observation), networks.player.n_actions
         return np.asarray(values if values.shape[1] == n_actions else values.reshape(n, -1, n_actions).mean(axis=1))
 
     def _update_target(self) -> None:
@@ -116,41 +142,61 @@ class CompiledQLearner(Compiled, QLearner):
             return super()._update_target()
         networks.follower.update(self.tau)
 
-    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
-        if (networks := self._bind_to_train(batch_size)) is None:
-            on_torch: Any = super(QLearner, self) if self._is_plain() else super()
-            on_torch.train(gradient_steps, batch_size)
-            return
-        self._begin_training()
-        head, bound, features = self.dueling_head, self.options.max_grad_value, networks.online.features
+    def _train_on_torch(self, gradient_steps: int, batch_size: int) -> None:
+        on_torch: Any = super(QLearner if self._is_plain() else CompiledOffPolicy, self)
+        on_torch.train(gradient_steps, batch_size)
+
+    def _begin_training(self) -> None:
+        QLearner._begin_training(self)
+
+    def _update_settings(self) -> tuple[Any, ...]:
+        return self.options, self.max_grad_norm
+
+    def _step(self, networks: QNetworks) -> Program:
+        head, bound, pool = self.dueling_head, self.options.max_grad_value, networks.features.pool
         max_norm = math.inf if self.max_grad_norm is None else float(self.max_grad_norm)
-        ones, losses = np.ones(batch_size, np.float32), []
-        for batch in batches(self, gradient_steps, batch_size, features.n_inputs):
-            loss, errors = self._set_gradients(networks, batch, ones if batch.weights is None else batch.weights[:, 0])
-            losses.append(loss)
-            if batch.weights is not None:
-                self.replay_buffer.update_priorities(errors)
+        if head is None and bound is None and pool.size == 1:
+            return networks.trained[0].step(max_norm)
+
+        def step() -> None:
             if head:
                 head.take_gradients()
             for part in networks.trained if bound is not None else ():
                 np.clip(part.gradients, -bound, bound, out=part.gradients)  # type: ignore[operator]
-            clip_and_step(networks.trained, max_norm, features.pool)
+            clip_and_step(networks.trained, max_norm, pool)
             if head:
                 head.fold()
-        self._record_training(losses)
+
+        return python_call(step)
+
+    def _update_program(self, networks: QNetworks, update: Update) -> Program:
+        n, n_actions, actions = update.size, networks.online.n_actions, update.actions.ravel()
+        next_valuing, next_values = networks.target.forward(update, is_next=True)
+        # Van Hasselt et al. (2016): one network picks the action, and the other values it.
+        picking, chooser = (
+            networks.online.forward(update, is_next=True) if self.options.double_q else (None, next_values)
+        )
+        valuing, values = networks.online.forward(update, is_next=False)
+        estimates, next_estimates, targets, gradient = aligned_zeros(4, n, values.shape[1] // n_actions)
+        (best, no_entropy, losses), grad_values = aligned_zeros(3, n), np.zeros_like(values)
+        return Program(
+            next_valuing,
+            picking,
+            call(best_actions, chooser, n_actions, update.next_masks, best),
+            call(take_actions, next_values, best, next_estimates),
+            call(td_targets, update.rewards, update.discounts, next_estimates, no_entropy, no_entropy, targets),
+            valuing,
+            call(take_actions, values, actions, estimates),
+            call(self._loss_kernel(), estimates, targets, update.weights, F(1 / n), gradient, losses, update.errors[0]),
+            call(log_sum, losses[None], update.weights, 1 / n, update.metric("loss")),
+            call(take_actions_backward, gradient, actions, grad_values),
+            networks.online.backward(grad_values),
+            self._step(networks),
+        )
 
 
 class CompiledDQN(CompiledQLearner, ExtendedDQN):
-    kernels = (chosen_action_loss, optimizers.polyak_update)
+    kernels = (*CompiledQLearner.kernels, huber_loss, squared_loss)
 
-    def _set_gradients(self, networks: QNetworks, batch: Batch, weights: np.ndarray) -> tuple[float, np.ndarray]:
-        next_values = networks.target(batch.next_observations)
-        chooser = networks.online(batch.next_observations) if self.options.double_q else next_values
-        best = next_values[np.arange(len(weights)), best_actions(chooser, batch.next_masks)]
-        targets = batch.rewards[:, 0] + batch.discounts[:, 0] * best
-
-        values, errors = networks.online(batch.observations).copy(), np.empty_like(targets)
-        actions, is_huber = batch.actions[:, 0].astype(np.int64), self.options.loss == "huber"
-        loss = chosen_action_loss(values, actions, targets, weights, is_huber, errors)
-        networks.online.backward(values)
-        return loss, errors
+    def _loss_kernel(self) -> Kernel[..., None]:
+        return huber_loss if self.options.loss == "huber" else squared_loss

@@ -1,4 +1,4 @@
-"""What the learners of SAC, TQC, CrossQ, TD3 and DDPG share on the compiled engine."""
+"""What the off-policy learners share on the compiled engine."""
 
 from typing import Any
 
@@ -7,18 +7,90 @@ import torch
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from rl_zoo.algos.compiled.base import Compiled
-from rl_zoo.algos.compiled.networks.batches import Batch
+from rl_zoo.algos.compiled.networks.batches import batches
 from rl_zoo.algos.compiled.networks.binding import why_not_optimizer
-from rl_zoo.algos.compiled.networks.critics import ActorAndCritics, Critics
+from rl_zoo.algos.compiled.networks.critics import ActorAndCritics
 from rl_zoo.algos.compiled.networks.features import batch_length, why_not_features, why_not_own_policy
+from rl_zoo.algos.compiled.networks.update import Update
+from rl_zoo.algos.prioritized import anneal_beta
+from rl_zoo.engine import value_losses
+from rl_zoo.engine.actions import squeeze_and_perturb
+from rl_zoo.engine.jit import Kernel
+from rl_zoo.engine.optimizers import polyak_update
+from rl_zoo.engine.programs.program import Program
 
 
-class CompiledActorCritic(Compiled, OffPolicyAlgorithm):
+class CompiledOffPolicy(Compiled, OffPolicyAlgorithm):
+    """A subclass writes its gradient step as a program."""
+
+    kernels: tuple[Kernel[..., Any], ...] = (
+        polyak_update,
+        value_losses.td_targets,
+        value_losses.log_sum,
+        value_losses.discounts_of,
+    )
+    policy: Any
+    replay_buffer: Any
+
+    def _update_program(self, networks: Any, update: Update) -> Program:
+        raise NotImplementedError
+
+    def _update_settings(self) -> tuple[Any, ...]:
+        """All of the model's settings that the program holds. It is written again when a callback changes one."""
+        raise NotImplementedError
+
+    def _learning_rates(self, scheduled: float) -> list[float]:
+        """One for each optimiser."""
+        return [scheduled] * len(self._optimizers())  # type: ignore[attr-defined]
+
+    def _ready_update(self, networks: Any, batch_size: int) -> Update:
+        settings = (batch_size, *self._update_settings())
+        if networks.update_settings != settings:
+            networks.update = Update(self, networks, batch_size)
+            networks.update.program, networks.update_settings = (
+                self._update_program(networks, networks.update),
+                settings,
+            )
+        for part in networks.trained:
+            part.optimizer()
+        return networks.update
+
+    def _begin_training(self) -> None:
+        self._update_learning_rate(self._optimizers())  # type: ignore[attr-defined]
+        anneal_beta(self)
+
+    def _record_update(self, update: Update) -> None:
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        for name, mean in update.take_means().items():
+            self.logger.record(f"train/{name}", mean)
+
+    def _train_on_torch(self, gradient_steps: int, batch_size: int) -> None:
+        super().train(gradient_steps, batch_size)
+
+    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        if (networks := self._bind_to_train(batch_size)) is None:
+            return self._train_on_torch(gradient_steps, batch_size)
+        self._begin_training()
+        update = self._ready_update(networks, batch_size)
+        for step, batch in enumerate(batches(self, gradient_steps, batch_size, networks.features.n_inputs)):
+            self._n_updates += 1
+            update.load(batch)
+            update.draw(self._n_updates, step)
+            update.program()
+            if batch.weights is not None:
+                self.replay_buffer.update_priorities(update.errors.mean(axis=0))
+        self._record_update(update)
+
+
+class CompiledActorCritic(CompiledOffPolicy):
+    """SAC, TQC, CrossQ, TD3 and DDPG."""
+
+    kernels = (*CompiledOffPolicy.kernels, value_losses.combine, value_losses.actor_loss, value_losses.squared_loss)
+    kernels += (squeeze_and_perturb,)
+    _collector_name = "continuous"
     networks_class: type[ActorAndCritics]
     actor: Any
     critic: Any
-    policy: Any
-    replay_buffer: Any
     ent_coef_optimizer: Any = None
 
     def _optimizers(self) -> list[torch.optim.Optimizer]:
@@ -52,26 +124,5 @@ class CompiledActorCritic(Compiled, OffPolicyAlgorithm):
         n = batch_length(observation, self.observation_space)
         if not n or (compiled := self._bind(n)) is None:
             return super().predict(observation, state, episode_start, deterministic)
-        actions = compiled.acting.act(compiled.features(observation), deterministic)
+        actions = compiled.act(observation, n, deterministic)
         return self.policy.unscale_action(actions.reshape(n, *self.action_space.shape)), state  # type: ignore[misc]
-
-    def _regress_critics(
-        self, critics: Critics, features: np.ndarray, batch: Batch, targets: np.ndarray, scale: float
-    ) -> float:
-        """A step on `scale` times the sum of the critics' mean squared errors. Returns that loss, unweighted."""
-        slope = np.float32(2 * scale / len(targets)) * (1 if batch.weights is None else batch.weights)
-
-        def squared_error(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            errors = values - targets
-            return errors, errors * slope
-
-        errors = critics.fit(features, batch.actions, squared_error)
-        if batch.weights is not None:
-            self.replay_buffer.update_priorities(np.abs(errors).mean(axis=0)[:, 0])
-        return scale * float(np.square(errors).sum()) / len(targets)
-
-    def _record_means(self, **series: list[float]) -> None:
-        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
-        for name, values in series.items():
-            if values:
-                self.logger.record(f"train/{name}", sum(values) / len(values))

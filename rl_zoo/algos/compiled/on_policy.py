@@ -2,15 +2,18 @@
 
 import math
 import sys
+from collections.abc import Callable
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
+from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.algos.compiled.base import Compiled
+from rl_zoo.algos.compiled.collection.watched import WatchedStep
 from rl_zoo.algos.compiled.networks.actor_critic import CompiledPolicy, why_not_policy
 from rl_zoo.algos.compiled.networks.binding import clip_and_step
 from rl_zoo.algos.compiled.networks.features import batch_length
@@ -18,6 +21,7 @@ from rl_zoo.algos.rollouts import OwnRollouts, bounded
 from rl_zoo.core.spaces import map_parts
 from rl_zoo.engine import actor_critic as kernels
 from rl_zoo.engine.actor_critic import Objective, Rollout
+from rl_zoo.engine.programs.callbacks import raising_callbacks_errors
 
 _COLUMNS = ("values", "log_probs", "advantages", "returns")
 # A kernel can't be interrupted, so it is given no more than this at once, beyond one epoch.
@@ -37,7 +41,7 @@ def _losses(statistics: np.ndarray, policy_name: str) -> dict[str, float]:
 class CompiledOnPolicy(Compiled, OwnRollouts):
     """Acting and advantages."""
 
-    kernels = (kernels.train_epoch, kernels.act, kernels.estimate_advantages)
+    kernels = (kernels.train_epoch, kernels.act, kernels.estimate_advantages, kernels.bootstrap)
     buffer_classes: tuple[type, ...] = (RolloutBuffer, DictRolloutBuffer)
 
     def _why_not_covered(self) -> str | None:
@@ -59,6 +63,14 @@ class CompiledOnPolicy(Compiled, OwnRollouts):
 
     def _actor(self) -> Any:
         return self._bind() or super()._actor()
+
+    def _step_function(self, env: VecEnv) -> Callable[[np.ndarray], Any]:
+        compiled = self._compiled
+        if compiled is None or self._vec_normalize_env is None:
+            return env.step
+        if compiled.watched_step is None or compiled.watched_step.env is not env:
+            compiled.watched_step = WatchedStep(env)
+        return cast(WatchedStep, compiled.watched_step)
 
     def _may_change_actor(self) -> bool:
         return self._is_watched()
@@ -117,7 +129,7 @@ class CompiledOnPolicy(Compiled, OwnRollouts):
         if inputs is not None:
             optimizer = compiled.parameters.optimizer()
             network.draw_dropout()
-            with network.raising_torchs_errors():
+            with raising_callbacks_errors():
                 steps = kernels.train_epoch(passes, head, optimizer, objective, data, inputs, order, size, statistics)
             return statistics[: steps + 1], steps < len(statistics)
         for index, row in enumerate(statistics):
@@ -191,10 +203,12 @@ class CompiledClipping(CompiledOnPolicy):
 
 
 class CompiledPPO(CompiledClipping, PPO):
-    pass
+    _collector_name = "rollouts"
 
 
 class CompiledA2C(CompiledOnPolicy, A2C):
+    _collector_name = "rollouts"
+
     def train(self) -> None:
         if (compiled := self._bind_to_train(self._minibatch_size())) is None:
             return super().train()

@@ -1,27 +1,26 @@
 """SAC (Haarnoja et al. 2018) on the compiled engine. DroQ and SimBa are SAC with other networks."""
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
-from rl_zoo.algos.compiled.networks.batches import Batch, batches
-from rl_zoo.algos.compiled.networks.binding import Target, clip_and_step, in_mode
-from rl_zoo.algos.compiled.networks.critics import ActorAndCritics, Critics
-from rl_zoo.algos.compiled.networks.soft_actor import StateNoiseActor, make_soft_actor
+from rl_zoo.algos.compiled.networks.binding import Target, in_mode
+from rl_zoo.algos.compiled.networks.critics import ActorAndCritics, Critics, by_critic, lowest
+from rl_zoo.algos.compiled.networks.soft_actor import GaussianActor, StateNoiseActor, make_soft_actor
+from rl_zoo.algos.compiled.networks.update import Update
 from rl_zoo.algos.compiled.off_policy import CompiledActorCritic
-from rl_zoo.algos.prioritized import PrioritizedSAC, anneal_beta
-from rl_zoo.engine.jit import Kernel
-from rl_zoo.engine.optimizers import polyak_update
-
-Log = dict[str, list[float]]
+from rl_zoo.algos.prioritized import PrioritizedSAC
+from rl_zoo.engine.jit import F
+from rl_zoo.engine.nn.squashed import Sample
+from rl_zoo.engine.programs.program import Program, call, repeat
+from rl_zoo.engine.value_losses import actor_loss, read_alpha, squared_loss, td_targets, temperature_loss
 
 
 class SoftNetworks(ActorAndCritics):
     def __init__(self, model: Any, capacity: int) -> None:
         super().__init__(model, capacity)
         with in_mode(model.policy, training=False):
-            self.acting = make_soft_actor(self, model.actor)
+            self.player = make_soft_actor(self, model.actor)
         with in_mode(model.policy, training=True):
             self.actor = make_soft_actor(self, model.actor, learns=True)
             self.next_actor = make_soft_actor(self, model.actor)
@@ -34,32 +33,44 @@ class SoftNetworks(ActorAndCritics):
 class CompiledSoftLearner(CompiledActorCritic):
     """What SAC, TQC and CrossQ share: the updates of the actor and of the entropy coefficient."""
 
-    kernels: tuple[Kernel[..., Any], ...] = (polyak_update, *StateNoiseActor.kernels)
+    kernels = (*CompiledActorCritic.kernels, read_alpha, temperature_loss, *GaussianActor.kernels)
+    kernels += StateNoiseActor.kernels
+    # Whether the actor maximises the lowest of the critics' values, and not the mean of their quantiles.
+    _maximises_lowest = True
     ent_coef_tensor: Any
     target_entropy: Any
 
-    def _shares_in_value(self, values: np.ndarray) -> np.ndarray:
-        """The share of each of the critics' (critics, batch, outputs) values in the one that the actor maximises."""
-        is_lowest = (values == values.min(axis=0)).astype(np.float32)
-        return np.asarray(is_lowest / np.maximum(is_lowest.sum(axis=0), 1))
+    def _update_settings(self) -> tuple[Any, ...]:
+        return float(self.target_entropy), None if self.ent_coef_optimizer else float(self.ent_coef_tensor)
 
-    def _alpha(self, networks: ActorAndCritics) -> float:
-        return float(np.exp(networks.temperature.weights[0]) if networks.temperature else self.ent_coef_tensor)
+    def _read_alpha(self, networks: ActorAndCritics, update: Update) -> tuple[Program, np.ndarray]:
+        learned, alpha = networks.temperature, np.zeros(1, F)
+        source = learned.weights if learned else np.full(1, float(self.ent_coef_tensor), F)
+        return call(read_alpha, source, bool(learned), alpha, update.metric("ent_coef")), alpha
 
     def _update_actor(
-        self, networks: Any, critics: Critics, features: np.ndarray, sample: tuple[np.ndarray, np.ndarray], log: Log
-    ) -> None:
-        """:param sample: the actions that `networks.actor` has just drawn, and their log-probabilities"""
-        (actions, log_probs), alpha, n = sample, self._alpha(networks), len(features)
-        values, entropy = critics.values(features, actions), -float(log_probs.sum()) / n
-        grad_values = self._shares_in_value(values) * np.float32(-1 / n)
-        log["actor_loss"].append(float((grad_values * values).sum()) - alpha * entropy)
-        networks.actor.backward(critics.action_gradient(grad_values), alpha / n)
-        clip_and_step([networks.actor_parameters])
-        if temperature := networks.temperature:
-            temperature.gradients[0] = excess = entropy - float(self.target_entropy)
-            log["ent_coef_loss"].append(float(temperature.weights[0]) * excess)
-            clip_and_step([temperature])
+        self, networks: Any, critics: Critics, update: Update, sample: Sample, draws: np.ndarray, alpha: np.ndarray
+    ) -> Program:
+        """:param sample: what `networks.actor` has just drawn"""
+        valuing, values = critics.values(update.features, sample.actions)
+        gradient, metric = np.zeros_like(values), update.metric("actor_loss")
+        to_actions, grad_actions = critics.action_gradient(gradient)
+        return Program(
+            valuing,
+            call(
+                actor_loss, by_critic(values), self._maximises_lowest, sample.log_probs, alpha, by_critic(gradient),
+                metric,
+            ),
+            to_actions,
+            networks.actor.backward(sample, draws, grad_actions, alpha),
+            networks.actor_parameters.step(),
+            networks.temperature and self._update_temperature(networks.temperature, update, sample),
+        )  # fmt: skip
+
+    def _update_temperature(self, log_alpha: Any, update: Update, sample: Sample) -> Program:
+        target, metric = float(self.target_entropy), update.metric("ent_coef_loss")
+        loss = call(temperature_loss, log_alpha.weights, sample.log_probs, target, log_alpha.gradients, metric)
+        return Program(loss, log_alpha.step())
 
 
 class CompiledWithTargets(CompiledSoftLearner):
@@ -67,44 +78,49 @@ class CompiledWithTargets(CompiledSoftLearner):
 
     networks_class = SoftNetworks
     actor_interval: int
+    fixed_critic_rate: float | None
     target_update_interval: int
 
-    def _next_values(self, values: np.ndarray) -> np.ndarray:
+    def _next_values(self, values: np.ndarray) -> tuple[Program, np.ndarray]:
         """The target critics' (critics, batch, outputs) values, as a row of estimates for each transition."""
         raise NotImplementedError
 
-    def _fit_critics(self, critics: Critics, features: np.ndarray, batch: Batch, targets: np.ndarray) -> float:
+    def _fit_critics(self, critics: Critics, update: Update, targets: np.ndarray) -> Program:
         raise NotImplementedError
 
-    def train(self, gradient_steps: int, batch_size: int = 64) -> None:
-        if (networks := self._bind_to_train(batch_size)) is None:
-            return super().train(gradient_steps, batch_size)
-        self._update_learning_rate(self._optimizers())
-        anneal_beta(self)
-        log: Log = defaultdict(list)
-        for step, batch in enumerate(batches(self, gradient_steps, batch_size, networks.features.n_inputs)):
-            self._n_updates += 1
-            features, alpha = networks.features(batch.observations), self._alpha(networks)
-            noise = networks.actor.draw_noise()
-            sample = networks.actor.sample(features, noise) if self._n_updates % self.actor_interval == 0 else None
-            log["ent_coef"].append(alpha)
+    def _learning_rates(self, scheduled: float) -> list[float]:
+        _, *others = super()._learning_rates(scheduled)
+        return [scheduled if self.fixed_critic_rate is None else self.fixed_critic_rate, *others]
 
-            next_features = networks.next_features(batch.next_observations)
-            next_actions, next_log_probs = networks.next_actor.sample(next_features, noise)
-            next_values = self._next_values(networks.targets.values(next_features, next_actions))
-            targets = batch.rewards + batch.discounts * (next_values - alpha * next_log_probs)
-            log["critic_loss"].append(self._fit_critics(networks.critics, features, batch, targets))
+    def _update_settings(self) -> tuple[Any, ...]:
+        return *super()._update_settings(), self.actor_interval, self.target_update_interval, self.tau
 
-            if sample is not None:
-                self._update_actor(networks, networks.critics, features, sample, log)
-            if step % self.target_update_interval == 0:
-                networks.follower.update(self.tau)
-        self._record_means(**log)
+    def _update_program(self, networks: SoftNetworks, update: Update) -> Program:
+        delay, interval = self.actor_interval, self.target_update_interval
+        is_actor_due = update.flag(lambda n_updates, _: n_updates % delay == 0)
+        reading, alpha = self._read_alpha(networks, update)
+        draws, next_draws = networks.actor.draws(update, delay, 1)
+        sampling, sample = networks.actor.sample(update.features, draws)
+        next_sampling, next_sample = networks.next_actor.sample(update.next_features, next_draws)
+        valuing, values = networks.targets.values(update.next_features, next_sample.actions)
+        pooling, next_values = self._next_values(values)
+        targets = np.zeros_like(next_values)
+        return Program(
+            reading,
+            repeat(is_actor_due, sampling),
+            next_sampling,
+            valuing,
+            pooling,
+            call(td_targets, update.rewards, update.discounts, next_values, next_sample.log_probs, alpha, targets),
+            self._fit_critics(networks.critics, update, targets),
+            repeat(is_actor_due, self._update_actor(networks, networks.critics, update, sample, draws, alpha)),
+            repeat(update.flag(lambda _, step: step % interval == 0), networks.follower.follow(self.tau)),
+        )
 
 
 class CompiledSAC(CompiledWithTargets, PrioritizedSAC):
-    def _next_values(self, values: np.ndarray) -> np.ndarray:
-        return np.asarray(values.min(axis=0))
+    def _next_values(self, values: np.ndarray) -> tuple[Program, np.ndarray]:
+        return lowest(values)
 
-    def _fit_critics(self, critics: Critics, features: np.ndarray, batch: Batch, targets: np.ndarray) -> float:
-        return self._regress_critics(critics, features, batch, targets, self.loss_scale)
+    def _fit_critics(self, critics: Critics, update: Update, targets: np.ndarray) -> Program:
+        return critics.fit(update, targets, squared_loss, self.loss_scale)

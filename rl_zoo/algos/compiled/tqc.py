@@ -1,32 +1,32 @@
 """TQC (Kuznetsov et al. 2020) on the compiled engine."""
 
+from typing import Any
+
 import numpy as np
 
-from rl_zoo.algos.compiled.networks.batches import Batch
 from rl_zoo.algos.compiled.networks.critics import Critics
+from rl_zoo.algos.compiled.networks.update import Update
 from rl_zoo.algos.compiled.sac import CompiledWithTargets
 from rl_zoo.algos.delayed_tqc import DelayedTQC
-from rl_zoo.engine.value_losses import quantile_loss
+from rl_zoo.engine.jit import aligned_zeros
+from rl_zoo.engine.programs.copying import copy
+from rl_zoo.engine.programs.program import Program, call
+from rl_zoo.engine.value_losses import keep_lowest, quantile_loss
 
 
 class CompiledTQC(CompiledWithTargets, DelayedTQC):
-    kernels = (*CompiledWithTargets.kernels, quantile_loss)
+    kernels = (*CompiledWithTargets.kernels, quantile_loss, keep_lowest)
+    _maximises_lowest = False
 
-    def _next_values(self, values: np.ndarray) -> np.ndarray:
+    def _update_settings(self) -> tuple[Any, ...]:
+        return *super()._update_settings(), self.top_quantiles_to_drop_per_net
+
+    def _next_values(self, values: np.ndarray) -> tuple[Program, np.ndarray]:
         # Dropping the highest of the pooled quantiles is what curbs overestimation.
-        pooled = np.sort(np.concatenate(values, axis=1), axis=1)
-        return pooled[:, : pooled.shape[1] - self.top_quantiles_to_drop_per_net * len(values)]
+        n_critics, n, n_quantiles = values.shape
+        pooled = aligned_zeros(n, n_critics * n_quantiles)
+        kept = aligned_zeros(n, n_critics * (n_quantiles - self.top_quantiles_to_drop_per_net))
+        return Program(*map(copy, values, np.hsplit(pooled, n_critics)), call(keep_lowest, pooled, kept)), kept
 
-    def _fit_critics(self, critics: Critics, features: np.ndarray, batch: Batch, targets: np.ndarray) -> float:
-        scale = 1 / (targets.size * self.critic.quantiles_total)
-        scales, targets = np.full(len(targets), scale, np.float32), np.ascontiguousarray(targets)
-
-        def loss(quantiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            losses, gradient = np.empty_like(scales), quantiles.copy()
-            quantile_loss(gradient, targets, scales, losses)
-            return losses, gradient
-
-        return scale * float(critics.fit(features, batch.actions, loss).sum())
-
-    def _shares_in_value(self, values: np.ndarray) -> np.ndarray:
-        return np.full_like(values, 1 / self.critic.quantiles_total)
+    def _fit_critics(self, critics: Critics, update: Update, targets: np.ndarray) -> Program:
+        return critics.fit(update, targets, quantile_loss, 1 / self.critic.quantiles_total)

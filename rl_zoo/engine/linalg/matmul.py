@@ -16,7 +16,8 @@ from rl_zoo.engine.jit import (
     kernel,
 )
 from rl_zoo.engine.linalg.blas import blas_matmul, sgemm_address
-from rl_zoo.engine.linalg.sparse import sparse_linear
+from rl_zoo.engine.linalg.dots import dots
+from rl_zoo.engine.linalg.sparse import BLOCK, has_zeros, sparse_linear
 from rl_zoo.engine.linalg.tiles import (
     ADD,
     ADD_BIAS,
@@ -97,16 +98,6 @@ def _tiled(
 
 
 @inner_kernel
-def _dots(a: Matrix, b: Matrix, out: Matrix) -> None:
-    for j in range(b.shape[0]):
-        for i in range(a.shape[0]):
-            total = F(0)
-            for k in range(a.shape[1]):
-                total += a[i, k] * b[j, k]
-            out[i, j] = total
-
-
-@inner_kernel
 def _transposed(source: Matrix, out: Matrix) -> Matrix:
     n_rows, n_columns = source.shape
     transpose(flat(source), n_columns, n_rows, n_columns, flat(out), n_rows)
@@ -124,8 +115,10 @@ def matmul(sgemm: int, a: Matrix, transpose_a: bool, b: Matrix, transpose_b: boo
     if sgemm:
         blas_matmul(sgemm, a, transpose_a, b, transpose_b, out)
     elif not transpose_a and (n_columns <= _NARROW or (transpose_b and n_rows <= _NARROW)):
-        _dots(a, b if transpose_b else _transposed(b, np.empty((n_columns, len(b)), F)), out)
+        dots(a, b if transpose_b else _transposed(b, np.empty((n_columns, len(b)), F)), out)
     elif not transpose_a:
+        if not transpose_b and sparse_linear(a, b, True, no_bias, NO_FLOOR, len(live) or len(b), out):
+            return
         _tiled(a, transpose_a, b, transpose_b, out, no_bias, NO_FLOOR, every, every if transpose_b else live)
     elif n_columns < WIDTH <= n_rows:
         # A first layer's gradient is narrow, but its transpose is wide.
@@ -133,13 +126,16 @@ def matmul(sgemm: int, a: Matrix, transpose_a: bool, b: Matrix, transpose_b: boo
         _tiled(b, not transpose_b, a, not transpose_a, flipped, no_bias, NO_FLOOR, every, every)
         _transposed(flipped, out)
     else:
+        # Read down their columns, long rows would push each other out of the cache.
+        may_skip = not transpose_b and min(len(a), n_columns) >= BLOCK and has_zeros(a)
+        is_copied = may_skip or min(n_rows, n_columns) > 64
+        left = _transposed(a, np.empty((n_rows, len(a)), F)) if is_copied else a
+        if may_skip and sparse_linear(left, b, True, no_bias, NO_FLOOR, len(a) * (len(live) or n_rows) // n_rows, out):
+            return
         out_flat = flat(out)
         for k in range(out.size if len(live) else 0):
             out_flat[k] = 0
-        # Read down their columns, long rows would push each other out of the cache.
-        is_wide = min(n_rows, n_columns) > 64
-        left = _transposed(a, np.empty((n_rows, len(a)), F)) if is_wide else a
-        _tiled(left, not is_wide, b, transpose_b, out, no_bias, NO_FLOOR, live, every)
+        _tiled(left, not is_copied, b, transpose_b, out, no_bias, NO_FLOOR, live, every)
 
 
 @kernel
@@ -147,7 +143,7 @@ def linear(sgemm: int, x: Matrix, weights: Matrix, bias: Vector, floor: np.float
     """out = max(x @ weights.T + bias, floor)."""
     every = indices(0, 0)
     if not sgemm and min(out.shape[0], out.shape[1]) > _NARROW:
-        if not sparse_linear(x, weights, bias, floor, out):
+        if not sparse_linear(x, weights, False, bias, floor, x.shape[1], out):
             _tiled(x, False, weights, True, out, bias, floor, every, every)
         return
     matmul(sgemm, x, False, weights, True, out, every)

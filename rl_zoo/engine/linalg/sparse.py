@@ -16,6 +16,7 @@ from rl_zoo.engine.jit import (
     F,
     Matrix,
     Vector,
+    inline,
     kernel,
 )
 from rl_zoo.engine.linalg.tiles import broadcast, transpose, vector_at
@@ -80,14 +81,29 @@ def _add_rows(typing_context: Any, x: Any, block: Any, sums: Any, start: Any, fi
     return types.void(x, block, sums, start, first, mask), generate
 
 
+@inline
+def has_zeros(x: Matrix) -> bool:
+    """Judged by its first row. After most activations there are none."""
+    count = 0
+    for j in range(x.shape[1]):
+        count += x[0, j] == 0
+    return count > 0
+
+
 @kernel
-def sparse_linear(x: Matrix, weights: Matrix, bias: Vector, floor: np.float32, out: Matrix) -> bool:
+def sparse_linear(
+    x: Matrix, weights: Matrix, is_transposed: bool, bias: Vector, floor: np.float32, n_dense: int, out: Matrix
+) -> bool:
     """out = max(x @ weights.T + bias, floor), if `x` has enough zeros for that to be quicker than by tiles.
 
     Returns whether it wrote `out`.
+
+    :param is_transposed: whether `weights` is given as that transpose
+    :param bias: may be empty
+    :param n_dense: the columns of `x` that tiles would have to read
     """
-    (n_rows, n_in), n_out = x.shape, len(weights)
-    if n_in < BLOCK:
+    (n_rows, n_in), n_out = x.shape, out.shape[1]
+    if n_in < BLOCK or not has_zeros(x):
         return False
     x_flat, weights_flat = flat(x), flat(weights)
     masks, n_terms = np.empty((-(-n_in // BLOCK), n_rows), np.uint64), 0
@@ -97,26 +113,31 @@ def sparse_linear(x: Matrix, weights: Matrix, bias: Vector, floor: np.float32, o
             overlap = max((index + 1) * BLOCK - n_in, 0)
             masks[index, i] = _nonzero_bits(x_flat, i * n_in + index * BLOCK - overlap) >> np.uint64(overlap)
             n_terms += _count_bits(masks[index, i])
-    if _COST * n_terms * -(-n_out // BLOCK) * BLOCK > x.size * n_out:
+    if _COST * n_terms * -(-n_out // BLOCK) * BLOCK > n_rows * n_dense * n_out:
         return False
 
     room = np.empty((BLOCK + n_rows) * BLOCK + 16, F)
     block = room[(64 - room.ctypes.data % 64) // 4 :]
     sums = block[BLOCK * BLOCK :]
-    for k in range(BLOCK * BLOCK):
-        block[k] = 0
     for column in range(0, n_out, BLOCK):
         width = min(BLOCK, n_out - column)
+        for k in range(BLOCK * BLOCK if width < BLOCK else 0):
+            block[k] = 0
         for k in range(n_rows * BLOCK):
             sums[k] = 0
         for index in range(len(masks)):
             start, depth = index * BLOCK, min(BLOCK, n_in - index * BLOCK)
-            transpose(weights_flat[column * n_in + start :], n_in, width, depth, block, BLOCK)
+            if is_transposed:
+                for k in range(depth):
+                    for j in range(width):
+                        block[np.uint64(k * BLOCK + j)] = weights[start + k, np.uint64(column + j)]
+            else:
+                transpose(weights_flat[column * n_in + start :], n_in, width, depth, block, BLOCK)
             for i in range(n_rows):
                 if masks[index, i]:
                     _add_rows(x_flat, block, sums, i * n_in + start, i * BLOCK, masks[index, i])
         for i in range(n_rows):
             for j in range(width):
-                value = sums[np.uint64(i * BLOCK + j)] + bias[np.uint64(column + j)]
+                value = sums[np.uint64(i * BLOCK + j)] + (bias[np.uint64(column + j)] if len(bias) else F(0))
                 out[i, np.uint64(column + j)] = floor if value < floor else value
     return True

@@ -31,13 +31,13 @@ def vector_at(builder: Any, data: Any, offset: Any, lanes: int) -> Any:
     return builder.bitcast(builder.gep(data, [offset]), ir.VectorType(_FLOAT, lanes).as_pointer())
 
 
-def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT32, len(order)), order))
 
 
 def broadcast(builder: Any, value: Any, lanes: int = _LANES) -> Any:
     vector = builder.insert_element(ir.VectorType(_FLOAT, lanes)(None), value, _INT32(0))
-    return _shuffle(builder, vector, vector, [0] * lanes)
+    return shuffle(builder, vector, vector, [0] * lanes)
 
 
 class _TileWriter:
@@ -176,8 +176,8 @@ def _transpose_eight(typing_context: Any, source: Any, out: Any, layout: Any) ->
         for size in (4, 2, 1):
             for top in (number for number in range(8) if not number & size):
                 pair = vectors[top], vectors[top + size]
-                vectors[top] = _shuffle(builder, *pair, [8 + j - size if j & size else j for j in range(8)])
-                vectors[top + size] = _shuffle(builder, *pair, [8 + j if j & size else j + size for j in range(8)])
+                vectors[top] = shuffle(builder, *pair, [8 + j - size if j & size else j for j in range(8)])
+                vectors[top + size] = shuffle(builder, *pair, [8 + j if j & size else j + size for j in range(8)])
         for number, vector in enumerate(vectors):
             builder.store(vector, row(out, out_start, out_step, number), align=4)
         return context.get_dummy_value()

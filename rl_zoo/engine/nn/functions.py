@@ -14,6 +14,11 @@ def clip(x: F, low: F, high: F) -> F:
 
 
 @inline
+def rounded(x: float, to_single: bool) -> float:
+    return np.float64(F(x)) if to_single else np.float64(x)
+
+
+@inline
 def tanh(x: F) -> F:
     """A rational function within 4e-7 of tanh. The coefficients are those of the Eigen library."""
     x = clip(x, F(-7.90531110763549805), F(7.90531110763549805))

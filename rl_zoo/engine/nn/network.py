@@ -1,16 +1,14 @@
 """A graph laid out in memory, as tables that one kernel runs. So a new architecture needs no compiling."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
-from rl_zoo.engine.jit import Table, aligned_zeros, call_address, kernel
+from rl_zoo.engine.jit import aligned_zeros
 from rl_zoo.engine.nn.graph import Graph, Node, Slot
 from rl_zoo.engine.nn.layers.activation import ACTIVATION
-from rl_zoo.engine.nn.layers.base import ROW, Pass, Row
+from rl_zoo.engine.nn.layers.base import ROW, Pass
 from rl_zoo.engine.nn.layers.batch_norm import BATCH_NORM
 from rl_zoo.engine.nn.layers.columns import ADD, CLEAR, COLUMNS, STORE
 from rl_zoo.engine.nn.layers.dropout import DROPOUT
@@ -18,6 +16,8 @@ from rl_zoo.engine.nn.layers.foreign import FOREIGN
 from rl_zoo.engine.nn.layers.layer_norm import LAYER_NORM
 from rl_zoo.engine.nn.layers.linear import FOLDED_RELU, LINEAR
 from rl_zoo.engine.nn.layers.lstm import lstm
+from rl_zoo.engine.programs.copying import copy
+from rl_zoo.engine.programs.program import Program, call, execute, run
 
 LAYERS = (LINEAR, FOLDED_RELU, ACTIVATION, COLUMNS, DROPOUT, LAYER_NORM, BATCH_NORM, lstm(1), FOREIGN)
 LAYER_KERNELS = [part for layer in LAYERS for part in layer.kernels()]
@@ -25,21 +25,8 @@ LAYER_KERNELS = [part for layer in LAYERS for part in layer.kernels()]
 Step = tuple[Pass, dict[str, Any]]
 
 
-@intrinsic
-def _call_layer(typing_context: Any, code: Any, row: Any, n: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = Row.__metadata__[0]
-        row = builder.inttoptr(values[1], context.get_value_type(kind))
-        return call_address(context, builder, values[0], types.none(kind, types.int64), [row, values[2]])
-
-    return types.none(types.int64, types.int64, types.int64), generate
-
-
-@kernel
-def run(program: Table, n: int) -> None:
-    """:param program: for each step, the address of a layer's kernel and that of its row"""
-    for step in range(len(program)):
-        _call_layer(program[step, 0], program[step, 1], n)
+def _unless_same(given: np.ndarray, own: np.ndarray) -> Program | None:
+    return None if np.may_share_memory(given, own) else copy(given, own[: len(given)])
 
 
 class Network:
@@ -62,11 +49,11 @@ class Network:
         # The tables hold only addresses.
         self._kept_alive: list[Any] = []
         self._rows = {node: self._row(node) for node in graph.nodes}
-        self._keys = [node.fields["state"] for node in graph.nodes if node.layer is DROPOUT]
+        self.dropout_keys = [node.fields["state"] for node in graph.nodes if node.layer is DROPOUT]
         self._backward: dict[tuple[bool, bool], tuple[np.ndarray, np.ndarray]] = {}
         self.outputs = list(map(self.values, graph.outputs))
         self.grad_outputs = list(map(self._gradient, graph.outputs))
-        self.forward_program = self._program(
+        self.forward_table = self._program(
             [(node.layer.forward, row) for node, row in self._rows.items() if node.layer.forward]
         )
 
@@ -142,7 +129,7 @@ class Network:
                 steps += self._to_weights(node, row, written) if to_weights and node.layer.weight_gradient else []
         return self._program(steps), begun.get(graph.input, self._gradient(graph.input))
 
-    def backward_program(self, to_weights: bool = True, to_inputs: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    def backward_table(self, to_weights: bool = True, to_inputs: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The table of a backward pass, and the array in which it leaves the gradient at the inputs."""
         if (to_weights, to_inputs) not in self._backward:
             self._backward[to_weights, to_inputs] = self._plan_backward(to_weights, to_inputs)
@@ -150,16 +137,34 @@ class Network:
 
     def draw_dropout(self) -> None:
         """Seed the next masks from numpy's generator, which is saved with a run."""
-        for key in self._keys:
+        for key in self.dropout_keys:
             key[0] = np.random.randint(2**31)
 
     def execute(self, program: np.ndarray, n: int) -> None:
         assert n <= self.capacity
-        run(program, n)
+        execute(program, n)
+
+    def _bound(self, table: np.ndarray, n: int) -> Program:
+        assert n <= self.capacity
+        program = call(run, table, n)
+        program.calls_python = any(node.layer is FOREIGN for node in self.graph.nodes)
+        program.kept_alive.append(self)
+        return program
+
+    def forward_pass(self, inputs: np.ndarray) -> Program:
+        """From those inputs to the first rows of `outputs`."""
+        return Program(_unless_same(inputs, self.inputs), self._bound(self.forward_table, len(inputs)))
+
+    def backward_pass(
+        self, grad_outputs: Sequence[np.ndarray], to_weights: bool = True, to_inputs: bool = False
+    ) -> tuple[Program, np.ndarray]:
+        """Also returns where it leaves the gradient at the inputs."""
+        n, (table, grad_inputs) = len(grad_outputs[0]), self.backward_table(to_weights, to_inputs)
+        return Program(*map(_unless_same, grad_outputs, self.grad_outputs), self._bound(table, n)), grad_inputs[:n]
 
     def forward(self, n: int) -> list[np.ndarray]:
         """The outputs for the first `n` rows of `inputs`."""
-        self.execute(self.forward_program, n)
+        self.execute(self.forward_table, n)
         return [part[:n] for part in self.outputs]
 
     def __call__(self, inputs: np.ndarray) -> list[np.ndarray]:
@@ -169,7 +174,7 @@ class Network:
 
     def backward(self, *grad_outputs: np.ndarray, to_weights: bool = True, to_inputs: bool = False) -> np.ndarray:
         """Carry a loss's gradient at each output of the last forward pass back. Returns the gradient at the inputs."""
-        n, (program, grad_inputs) = len(grad_outputs[0]), self.backward_program(to_weights, to_inputs)
+        n, (program, grad_inputs) = len(grad_outputs[0]), self.backward_table(to_weights, to_inputs)
         for own, given in zip(self.grad_outputs, grad_outputs, strict=True):
             own[:n] = given
         self.execute(program, n)

@@ -4,11 +4,13 @@ from functools import cache
 
 from rl_zoo.envs.families.atari import Atari
 from rl_zoo.envs.families.base import EnvFamily
+from rl_zoo.envs.families.compiled import Compiled
 from rl_zoo.envs.families.game import Game
 from rl_zoo.envs.families.simulators import Box2D, MiniGrid, MuJoCo, Panda, ViZDoom
 
 GYMNASIUM = EnvFamily()
 FAMILIES = (
+    Compiled("compiled", r"^rl_zoo\.envs\.compiled\.", includes_subclasses=True),
     EnvFamily("classic", r"^gymnasium\.envs\.(classic_control|toy_text)", is_plain_python=True, has_own_generator=True),
     Box2D("box2d", r"^gymnasium\.envs\.box2d", simulator="Box2D", extra="box2d", has_own_generator=True),
     MuJoCo("mujoco", r"^gymnasium\.envs\.mujoco", simulator="mujoco", extra="mujoco", has_own_generator=True),

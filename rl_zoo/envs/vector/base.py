@@ -3,10 +3,11 @@
 They add no wrapper, so the user's code finds SB3's own stack.
 """
 
+import contextlib
 import math
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,20 +77,28 @@ class WatchedVecEnv(VecEnv):
             f"{self.options.label} (env {fault.index}) gave {fault.what} at step {self.total_steps:,}. {fault.advice}"
         )
 
-    def _check_finite(self, values: Any, what: str, first_index: int = 0) -> None:
+    def check_finite(self, values: Any, what: str, first_index: int = 0) -> None:
         if (row := _first_bad_row(values)) is not None:
             advice = "Look for a division by zero or an unstable simulation in the env or its wrappers."
             raise NotFinite(self._message(EnvFault(f"{what} that is NaN or infinite", advice, first_index + row)))
 
-    def reset(self) -> VecEnvObs:
+    @contextlib.contextmanager
+    def faults_explained(self) -> Iterator[None]:
         try:
-            observations = self._reset_envs()
+            yield
         except EnvFault as fault:
             raise ZooError(self._message(fault)) from None
-        self._check_finite(observations, "an observation")
+
+    def reset(self) -> VecEnvObs:
+        with self.faults_explained():
+            observations = self._reset_envs()
+        self.check_finite(observations, "an observation")
         return observations
 
-    def _end_episode(self, index: int, info: dict[str, Any]) -> None:
+    def report_episode(self, index: int, info: dict[str, Any]) -> None:
+        """The one in a step's info, if it has one."""
+        if "episode" not in info:
+            return
         if not isinstance(info["episode"], Mapping) or not {"r", "l"} <= info["episode"].keys():
             advice = "SB3 keeps each episode's return under that key. Use another."
             raise EnvFault(f"info['episode'] = {brief(info['episode'])}", advice, index)
@@ -102,14 +111,13 @@ class WatchedVecEnv(VecEnv):
             started = time.monotonic()
             observations, rewards, dones, infos = self._step_envs()
             self.step_seconds += time.monotonic() - started
-            self._check_finite(observations, "an observation")
-            self._check_finite(rewards, "a reward")
+            self.check_finite(observations, "an observation")
+            self.check_finite(rewards, "a reward")
             for index, info in enumerate(infos):
                 if "terminal_observation" in info:
                     last = map_parts(lambda part: np.array([part]), info["terminal_observation"])
-                    self._check_finite(last, "an observation", index)
-                if "episode" in info:
-                    self._end_episode(index, info)
+                    self.check_finite(last, "an observation", index)
+                self.report_episode(index, info)
         except EnvFault as fault:
             raise ZooError(self._message(fault)) from None
         return observations, rewards, dones, infos

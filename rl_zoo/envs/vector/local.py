@@ -43,9 +43,9 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         self.keys, shapes, dtypes = obs_space_info(self.observation_space)
         self.buf_obs.clear()
         self.buf_obs.update({key: np.zeros((self.num_envs, *shapes[key]), dtypes[key]) for key in self.keys})
-        self._read_observation = standard_spaces.observation_reader(declared)
-        self._convert_action = standard_spaces.action_converter(env.action_space)
-        self._ends = [EpisodeEnds(env, self.options.cap) for env in self.envs]
+        self.read_observation = standard_spaces.observation_reader(declared)
+        self.convert_action = standard_spaces.action_converter(env.action_space)
+        self.episode_ends = [EpisodeEnds(env, self.options.cap) for env in self.envs]
         # Those of an env that gives them in Gymnasium's way, in its info. sb3-contrib asks for a method.
         self._masks: dict[int, Any] = {}
         self._keeps_masks = self.options.masks and not env.has_wrapper_attr("action_masks")
@@ -54,9 +54,22 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         is_known = self._family.has_own_generator and all(
             type(part).__module__.startswith(_NO_GLOBAL_DRAWS) for part in wrappers
         )
-        self._generators = None if is_known else OwnGenerators()
+        self._may_draw, self._generators = not is_known, None if is_known else OwnGenerators()
         self._module_state = ModuleState(layers_of(env))
         self._was_reset = False
+
+    @property
+    def shares_generators(self) -> bool:
+        """Whether the envs may draw from the agent's, as those of a run that began in format 1 do."""
+        return self._may_draw and self._generators is None
+
+    @contextlib.contextmanager
+    def own_generators(self) -> Iterator[None]:
+        """Around many steps, for which even the slowest generator is worth swapping."""
+        with self._generators or _SHARED:
+            if self._generators is not None:
+                self._generators.include_python()
+            yield
 
     def _keep_mask(self, index: int, info: dict[str, Any]) -> None:
         if "action_mask" not in info:
@@ -67,19 +80,19 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         self._masks[index] = np.array(info["action_mask"], dtype=bool)
 
     @staticmethod
-    def _blame(error: Exception, index: int, is_reset: bool) -> None:
+    def blame(error: Exception, index: int, is_reset: bool) -> None:
         if fault := diagnose(error, is_reset):
             raise EnvFault(fault.what, fault.advice, index) from None
 
     def _reset_env(self, index: int, **arguments: Any) -> Any:
         if self._generators is not None:
             self._generators.include_python()
-        self._ends[index].begin()
+        self.episode_ends[index].begin()
         try:
             observation, self.reset_infos[index] = check_reset(self.envs[index].reset(**arguments))
-            observation = self._read_observation(observation)
+            observation = self.read_observation(observation)
         except Exception as error:
-            self._blame(error, index, is_reset=True)
+            self.blame(error, index, is_reset=True)
             raise
         if self._keeps_masks:
             self._keep_mask(index, self.reset_infos[index])
@@ -91,7 +104,7 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         with self._generators or _SHARED:
             for index, (seed, options) in enumerate(zip(self._seeds, self._options, strict=True)):
                 if self.options.cap is not None:
-                    self._ends[index].abandon_game()
+                    self.episode_ends[index].abandon_game()
                 self._save_obs(index, self._reset_env(index, seed=seed, **({"options": options} if options else {})))
         self._reset_seeds()
         self._reset_options()
@@ -99,8 +112,16 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         return self._obs_from_buf()
 
     def _step_env(self, index: int, action: Any) -> tuple[Any, dict[str, Any]]:
-        observation, reward, terminated, truncated, own_info = self.envs[index].step(action)
-        self.buf_rews[index], observation = reward, self._read_observation(observation)
+        observation, reward, terminated, truncated, info = self.envs[index].step(action)
+        self.buf_rews[index], observation = reward, self.read_observation(observation)
+        observation, info, self.buf_dones[index] = self.step_taken(index, observation, terminated, truncated, info)
+        self.buf_infos[index] = info.copy()
+        return observation, info
+
+    def step_taken(
+        self, index: int, observation: Any, terminated: Any, truncated: Any, own_info: Any
+    ) -> tuple[Any, dict[str, Any], bool]:
+        """Complete a step's info, and reset an env whose episode has ended. Returns the observation, info and done."""
         info = own_info
         info = {key: x if type(x) in _IMMUTABLE else deepcopy(x) for key, x in info.items()} if info.keys() else {}
         if self._keeps_masks:
@@ -109,28 +130,26 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
             # A reset at a time limit would lose the mask of the next state.
             (mask,) = [np.ones(self.action_space.n)] if terminated else self._call("action_masks", index)  # type: ignore[attr-defined]
             info["action_mask"] = np.array(mask, bool)
-        if self.options.cap is not None and self._ends[index].is_cut(info):
+        if self.options.cap is not None and self.episode_ends[index].is_cut(info):
             truncated = True
         info["TimeLimit.truncated"] = truncated and not terminated
-        done = self.buf_dones[index] = bool(terminated or truncated)
-        if done:
+        if done := bool(terminated or truncated):
             # An env may return one dict at every step, and Monitor has written into it.
             own_info.pop("episode", None)
-            self._ends[index].report(info)
+            self.episode_ends[index].report(info)
             info["terminal_observation"] = deepcopy(observation)
             observation = self._reset_env(index)
-        self.buf_infos[index] = info.copy()
-        return observation, info
+        return observation, info, done
 
     def _step_envs(self) -> VecEnvStepReturn:
         observations, infos = self.buf_obs.get(None), []  # type: ignore[call-overload]
-        actions = self.actions if self._convert_action is None else list(map(self._convert_action, self.actions))
+        actions = self.actions if self.convert_action is None else list(map(self.convert_action, self.actions))
         with self._generators or _SHARED:
             for index in range(self.num_envs):
                 try:
                     observation, info = self._step_env(index, actions[index])
                 except Exception as error:
-                    self._blame(error, index, is_reset=False)
+                    self.blame(error, index, is_reset=False)
                     raise
                 if observations is None:
                     self._save_obs(index, observation)
@@ -168,7 +187,7 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         shared = self._module_state.shared()
         state = {
             "envs": [save_env(env, shared) for env in self.envs],
-            "episode_steps": [ends.steps for ends in self._ends],
+            "episode_steps": [ends.steps for ends in self.episode_ends],
             "masks": dict(self._masks),
             "reset_infos": pickled(self.reset_infos),
             "generators": self._generators and self._generators.state_dict(),
@@ -181,7 +200,7 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         for index, (env, saved) in enumerate(zip(self.envs, state["envs"], strict=True)):
             with self._generators or _SHARED:
                 problems, old = load_env(env, saved, shared, again)
-            self._ends[index].steps = state["episode_steps"][index] if "masks" in state else old.get("steps", 0)
+            self.episode_ends[index].steps = state["episode_steps"][index] if "masks" in state else old.get("steps", 0)
             self._masks[index] = state["masks"].get(index) if "masks" in state else old.get("mask")
             yield from problems
         if state.get("reset_infos"):

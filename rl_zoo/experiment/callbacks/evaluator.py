@@ -3,18 +3,23 @@
 import dataclasses
 import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import VecEnv
 
+from rl_zoo.algos.compiled.base import Compiled
+from rl_zoo.algos.compiled.collection.choice import play_greedily
+from rl_zoo.algos.leeway import Leeway
+from rl_zoo.algos.table import uses_masks
 from rl_zoo.core import files
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
-from rl_zoo.experiment.evaluation import Evaluation, evaluate, start_playing
+from rl_zoo.experiment.evaluation import EpisodeEnds, Evaluation, is_deterministic, score_episodes, start_playing
 from rl_zoo.experiment.live_run import LiveRun
 
 # Gets the step and the result of each periodic evaluation. It may return a reason to stop the run.
@@ -54,6 +59,8 @@ class Evaluator(BaseCallback):
         self.episodes_at_last_check = 0
         self._shares_env = family_of(live.config.env).is_shared
         self._episodes_when_due: int | None = None
+        is_by_training = live.config.best_by == "train"
+        self._training_check_frequency = max(live.config.n_timesteps // 100, 1000) if is_by_training else 0
 
     def _is_due(self) -> bool:
         """Where there is one instance of the env, its evaluation waits for the end of the training episode."""
@@ -74,9 +81,17 @@ class Evaluator(BaseCallback):
             self._periodic_evaluation()
         elif config.stop_reward is not None and self._looks_solved(config.stop_reward):
             self._evaluate()
-        if config.best_by == "train" and live.is_due(max(config.n_timesteps // 100, 1000)):
+        if live.is_due(self._training_check_frequency):
             self._keep_best_by_training()
         return True
+
+    def leeway(self) -> Leeway:
+        live, config = self.live, self.live.config
+        steps = min(map(live.steps_until, (config.eval_freq, self._training_check_frequency)))
+        if config.stop_reward is None:
+            return Leeway(steps)
+        # A periodic evaluation puts off the look at the training episodes by one step.
+        return Leeway(1 if live.is_due(config.eval_freq) else steps, episodes=1)
 
     def _looks_solved(self, threshold: float) -> bool:
         episodes = self.live.episodes
@@ -95,6 +110,15 @@ class Evaluator(BaseCallback):
         if self.hook is not None and (reason := self.hook(self.model.num_timesteps, result)):
             self.live.stop(reason)
 
+    def _play(self, env: VecEnv) -> Evaluation:
+        live, config = self.live, self.live.config.for_evaluation()
+        ends: Iterator[EpisodeEnds] | None = None
+        is_plain = is_deterministic(config, None) and not uses_masks(config) and not live.addons
+        if is_plain and isinstance(self.model, Compiled):
+            ends = play_greedily(self.model, env)
+        ends = ends or (enumerate(step.infos) for step in start_playing(self.model, env, config))
+        return score_episodes(ends, env.num_envs, config.eval_episodes, live.stopper.poll)
+
     def _evaluate(self) -> Evaluation:
         live, config, step = self.live, self.live.config, self.model.num_timesteps
         assert live.eval_env is not None
@@ -103,8 +127,7 @@ class Evaluator(BaseCallback):
         exploration = self.model.action_space.np_random.bit_generator
         exploration_state = exploration.state
         with random_state_kept(), live.control.stopwatch.timing("evaluation"):
-            steps = start_playing(self.model, live.eval_env, config.for_evaluation())
-            result = evaluate(steps, config.eval_episodes, live.stopper.poll)
+            result = self._play(live.eval_env)
         exploration.state = exploration_state
         self.history.append((step, live.stopper.elapsed(), result))
         write_evaluations(self.live.run.evaluations, self.history)

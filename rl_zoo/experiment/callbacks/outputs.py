@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
+from rl_zoo.algos.leeway import Leeway
 from rl_zoo.envs.video import frame_rate, grab_frame, write_video
 from rl_zoo.experiment.building.envs import temporary_env
 from rl_zoo.experiment.evaluation import start_playing
@@ -21,6 +22,9 @@ class Checkpointer(BaseCallback):
     def __init__(self, live: LiveRun) -> None:
         super().__init__()
         self.live = live
+
+    def leeway(self) -> Leeway:
+        return Leeway(self.live.steps_until(self.live.config.save_freq))
 
     def _on_step(self) -> bool:
         config, run = self.live.config, self.live.run
@@ -46,6 +50,9 @@ class VideoRecorder(BaseCallback):
 
     def _on_training_start(self) -> None:
         self.filmed = self.live.episodes.count // self.every
+
+    def leeway(self) -> Leeway:
+        return Leeway(episodes=self.every - self.live.episodes.count % self.every)
 
     def _on_step(self) -> bool:
         live, config = self.live, self.live.config
@@ -93,6 +100,9 @@ class ProgressBar(BaseCallback):
         self.task = self.bar.add_task("", total=self.live.config.n_timesteps, completed=self.num_timesteps)
         self.start = (time.monotonic(), self.num_timesteps)
         self.bar.start()
+
+    def leeway(self) -> Leeway:
+        return Leeway()
 
     def _refresh(self) -> None:
         now, step, score = time.monotonic(), self.model.num_timesteps, self.live.episodes.mean_return()

@@ -17,7 +17,7 @@ from rl_zoo.runs.run_dir import RunDir, find_runs
 # Options that a run may change between two of its parts.
 CHANGEABLE = (
     "verbose", "progress", "device", "gpu_memory_fraction", "num_threads", "n_workers", "engine", "ignore_memory_check",
-    "max_time", "max_updates", "resume_interval", "save_freq", "keep_checkpoints", "save_replay_buffer",
+    "max_time", "max_updates", "resume_interval", "save_freq", "keep_checkpoints", "save_replay_buffer", "compiled_env",
 )  # fmt: skip
 
 

@@ -11,6 +11,7 @@ from stable_baselines3.common.preprocessing import get_action_dim
 from stable_baselines3.common.torch_layers import NatureCNN
 from torch import Tensor
 
+from rl_zoo.algos.compiled.networks.acting import Acting
 from rl_zoo.algos.compiled.networks.binding import BoundNetworks, in_mode, why_not_optimizer
 from rl_zoo.algos.compiled.networks.cnn import make_features
 from rl_zoo.algos.compiled.networks.features import why_not_features, why_not_own_policy
@@ -18,7 +19,9 @@ from rl_zoo.algos.compiled.tracing.settings import probes_of
 from rl_zoo.algos.rollouts import Step
 from rl_zoo.engine import actor_critic
 from rl_zoo.engine.actor_critic import Passes
+from rl_zoo.engine.jit import aligned_zeros
 from rl_zoo.engine.nn.distributions import CATEGORICAL, GAUSSIAN, STATE_DEPENDENT, Head
+from rl_zoo.engine.programs.program import Program, call
 from rl_zoo.replay.extended import store_row
 
 _NOTHING = np.zeros((0, 0), np.float32)
@@ -40,11 +43,26 @@ def why_not_policy(model: Any) -> str | None:
     return why_not_optimizer(policy.optimizer, policy.parameters())
 
 
+class GreedyPlayer:
+    """Takes the likeliest actions."""
+
+    def __init__(self, network: Any, head: Head, action_dim: int) -> None:
+        self.network, self.head, self.action_dim = network, head, action_dim
+
+    def acting(self, n: int) -> Acting:
+        inputs, outputs, latent = (part[:n] for part in (self.network.inputs, *self.network.outputs[:2]))
+        actions = aligned_zeros(n, self.action_dim)
+        choosing = call(actor_critic.act, self.head, outputs, latent, _NOTHING, _NOTHING, actions, aligned_zeros(n))
+        return Acting(inputs, _NOTHING, Program(self.network.forward_pass(inputs), choosing), actions)
+
+
 class CompiledPolicy(BoundNetworks):
     """Acts and estimates values through the kernels, on the policy's own weights. It has the methods of a TorchActor.
 
     Its networks give the actor's outputs, its last hidden layer and the values, or only the first two or the last.
     """
+
+    watched_step: Any = None
 
     def __init__(self, model: Any, capacity: int) -> None:
         super().__init__(model, capacity)
@@ -62,9 +80,13 @@ class CompiledPolicy(BoundNetworks):
         # These are not called as a module is, so a trace does not see what they read.
         self.actor.probes += probes_of(policy.mlp_extractor, "forward_actor")
         self.critic.probes += probes_of(policy.mlp_extractor, "forward_critic")
-        backward, self.grad_inputs = net.backward_program(to_inputs=self.features.has_weights)
-        self.passes = Passes(net.forward_program, backward, net.inputs, *net.outputs, *net.grad_outputs[::2])
+        backward, self.grad_inputs = net.backward_table(to_inputs=self.features.has_weights)
+        self.passes = Passes(net.forward_table, backward, net.inputs, *net.outputs, *net.grad_outputs[::2])
+        self.player = GreedyPlayer(self.actor, self.head, self.action_dim)
         self.finish()
+
+    def acting_networks(self) -> list[Any]:
+        return [self.acting, self.actor, self.critic]
 
     def _root(self) -> torch.nn.Module:
         return self.policy

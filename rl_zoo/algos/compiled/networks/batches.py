@@ -53,10 +53,15 @@ def _sample(model: Any, size: int) -> Batch:
     )
 
 
+def batches_at_once(size: int, numbers_per_observation: int) -> int:
+    """How many are drawn from a uniform buffer as one large sample."""
+    return max(_MAX_NUMBERS_AT_ONCE // (size * numbers_per_observation), 1)
+
+
 def batches(model: Any, count: int, size: int, numbers_per_observation: int) -> Iterator[Batch]:
     """Any but a stock uniform buffer is sampled anew after each gradient step, so priorities are always fresh."""
     is_uniform = _is_untouched(model.replay_buffer, *_UNIFORM)
-    at_once = max(_MAX_NUMBERS_AT_ONCE // (size * numbers_per_observation), 1) if is_uniform else 1
+    at_once = batches_at_once(size, numbers_per_observation) if is_uniform else 1
     for done in range(0, count, at_once):
         rows = min(at_once, count - done) * size
         large = _sample(model, rows)

@@ -15,11 +15,13 @@ from stable_baselines3.common.torch_layers import NatureCNN
 from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
+from rl_zoo.algos.compiled.networks.acting import Acting
 from rl_zoo.algos.compiled.tracing.builder import Unreadable, array_of
 from rl_zoo.algos.compiled.tracing.network import TracedNetwork
 from rl_zoo.algos.compiled.tracing.torch_layer import in_modes, modes_of
 from rl_zoo.engine import optimizers
 from rl_zoo.engine.jit import aligned_zeros, padded
+from rl_zoo.engine.programs.program import Program, call
 from rl_zoo.engine.thread_pool import SINGLE_THREAD, ThreadPool
 
 _KINDS: dict[type, int] = {
@@ -142,6 +144,10 @@ class FlatParameters:
         self._optimizer.settings[:] = (group["lr"], *decays, group["eps"], group["weight_decay"])
         return self._optimizer
 
+    def step(self, max_norm: float = math.inf) -> Program:
+        """It has the settings of the last call of `optimizer`."""
+        return call(optimizers.step, self._optimizer, max_norm)
+
 
 class Target:
     """A target network, which follows another."""
@@ -165,14 +171,26 @@ class Target:
 
     def update(self, tau: float) -> None:
         optimizers.polyak_update(self.weights, float(tau))
-        if len(self.statistics):
-            optimizers.polyak_update(self.statistics, 1.0)
+        optimizers.polyak_update(self.statistics, 1.0)
+
+    def follow(self, tau: float) -> Program:
+        """The same, as a program."""
+        polyak = optimizers.polyak_update
+        return Program(call(polyak, self.weights, float(tau)), call(polyak, self.statistics, 1.0))
 
 
 class BoundNetworks:
     """A model's networks as the kernels see them, for batches of up to `capacity` rows."""
 
+    features: Any
+    # What acts. It has a `network`, and the methods `acting` and `draw` of a SoftActor.
+    player: Any
+    # An off-policy learner's Update, and the settings that it was written for.
+    update: Any = None
+    update_settings: Any = None
+
     def __init__(self, model: Any, capacity: int) -> None:
+        self._acting: dict[int, Acting] = {}
         self.policy, self.capacity = model.policy, capacity
         self.trained = [FlatParameters(optimizer) for optimizer in model._optimizers()]
         self.networks: list[TracedNetwork] = []
@@ -187,6 +205,21 @@ class BoundNetworks:
     def trace(self, *arguments: Any, **options: Any) -> TracedNetwork:
         self.networks.append(TracedNetwork(*arguments, **options))
         return self.networks[-1]
+
+    def act(self, observations: Any, n: int, deterministic: bool) -> np.ndarray:
+        """The player's actions, which live here until the next call."""
+        acting = self._acting.get(n) or self._acting.setdefault(n, self.player.acting(n))
+        acting.inputs[:] = self.features(observations)
+        if deterministic:
+            acting.noise.fill(0)
+        else:
+            self.player.draw(acting.noise)
+        self.player.network.draw_dropout()
+        acting.program()
+        return acting.actions
+
+    def acting_networks(self) -> list[TracedNetwork]:
+        return [self.player.network]
 
     def finish(self) -> None:
         """Once all the networks are traced."""

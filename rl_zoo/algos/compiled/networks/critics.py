@@ -1,6 +1,6 @@
 """The critics of SAC, TQC, CrossQ, TD3 and DDPG, as the kernels see them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -8,30 +8,38 @@ import numpy as np
 import torch
 from stable_baselines3.common.preprocessing import get_action_dim
 
-from rl_zoo.algos.compiled.networks.binding import BoundNetworks, FlatParameters, clip_and_step
+from rl_zoo.algos.compiled.networks.binding import BoundNetworks, FlatParameters
 from rl_zoo.algos.compiled.networks.features import VectorFeatures
-from rl_zoo.engine.jit import aligned_zeros
-from rl_zoo.engine.nn.network import Network
+from rl_zoo.algos.compiled.networks.update import Update
+from rl_zoo.engine.jit import F, Kernel, aligned_zeros
+from rl_zoo.engine.programs.copying import copy
+from rl_zoo.engine.programs.program import Program, call, python_call
 from rl_zoo.engine.thread_pool import ThreadPool
-
-# From one critic's outputs to what is wanted of its loss, and to the loss's gradient at them.
-Loss = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+from rl_zoo.engine.value_losses import combine, log_sum
 
 
 def _as_list(module: torch.nn.Module, rows: torch.Tensor) -> list[torch.Tensor]:
     return [module(rows)]
 
 
-class ActorAndCritics(BoundNetworks):
-    """A subclass traces its networks. `acting` has a method `act`."""
+def by_critic(values: np.ndarray) -> np.ndarray:
+    return values.reshape(len(values), -1)
 
-    acting: Any
+
+def lowest(values: np.ndarray) -> tuple[Program, np.ndarray]:
+    """Of the critics' (critics, batch, 1) values."""
+    out = np.zeros_like(values[0])
+    return call(combine, by_critic(values), True, out.ravel()), out
+
+
+class ActorAndCritics(BoundNetworks):
+    """A subclass traces its networks."""
 
     def __init__(self, model: Any, capacity: int) -> None:
         super().__init__(model, capacity)
         self.critic_parameters, self.actor_parameters, *others = self.trained
         self.temperature = others[0] if others else None
-        self.features, self.next_features = (VectorFeatures(model.actor, capacity) for _ in range(2))
+        self.features = VectorFeatures(model.actor, capacity)
         self.examples = self.features.examples()
 
 
@@ -63,44 +71,75 @@ class Critics:
         is_native = not any(network.torch_layers for network in self.networks)
         self.pool = ThreadPool(min(torch.get_num_threads(), len(self.networks)) if is_native else 1)
 
-    def _load(self, features: np.ndarray, actions: np.ndarray) -> int:
-        n = len(features)
-        self.inputs[:n, : self.n_features] = features if self.extractor is None else self.extractor(features)[0]
-        self.inputs[:n, self.n_features :] = actions
-        for network in self.networks:
-            network.draw_dropout()
-        return n
+    def _side_by_side(self, jobs: Sequence[Program]) -> Program:
+        return Program(*jobs) if self.pool.size == 1 else python_call(partial(self.pool.map, Program.__call__, jobs))
 
-    def values(self, features: np.ndarray, actions: np.ndarray, count: int | None = None) -> np.ndarray:
+    def _load(self, features: np.ndarray, actions: np.ndarray) -> Program:
+        n, extractor = len(features), self.extractor
+        return Program(
+            extractor.forward_pass(features) if extractor else None,
+            copy(extractor.outputs[0][:n] if extractor else features, self.inputs[:n, : self.n_features]),
+            copy(actions, self.inputs[:n, self.n_features :]),
+        )
+
+    def _forward(self, n: int, count: int | None = None) -> tuple[list[Program], np.ndarray]:
+        networks = self.networks[:count]
+        values = aligned_zeros(len(networks), *networks[0].outputs[0][:n].shape)
+        pairs = zip(networks, values, strict=True)
+        return [Program(net.forward_pass(net.inputs[:n]), copy(net.outputs[0][:n], own)) for net, own in pairs], values
+
+    def values(self, features: np.ndarray, actions: np.ndarray, count: int | None = None) -> tuple[Program, np.ndarray]:
         """(critics, batch, outputs), of the first `count` critics."""
-        n = self._load(features, actions)
-        return np.array(self.pool.map(lambda network: network.forward(n)[0], self.networks[:count]))
+        jobs, values = self._forward(len(features), count)
+        return Program(self._load(features, actions), self._side_by_side(jobs)), values
 
-    def action_gradient(self, grad_values: np.ndarray) -> np.ndarray:
+    def _backward(
+        self, first: Sequence[Program | None], grad_values: np.ndarray, to_weights: bool, columns: slice | None
+    ) -> tuple[Program, np.ndarray]:
+        """Also gives the gradient at those columns of the inputs.
+
+        :param first: what each network's job begins with
+        """
+        n, jobs = grad_values.shape[1], []
+        parts = aligned_zeros(len(grad_values), *self.inputs[:n, columns or slice(0)].shape)
+        for network, start, gradient, part in zip(self.networks, first, grad_values, parts, strict=False):
+            backward, grad_inputs = network.backward_pass([gradient], to_weights, to_inputs=columns is not None)
+            jobs.append(Program(start, backward, copy(grad_inputs[:, columns], part) if columns else None))
+        total = np.zeros_like(parts[0])
+        adding = call(combine, by_critic(parts), False, total.ravel()) if columns else None
+        return Program(self._side_by_side(jobs), adding), total
+
+    def action_gradient(self, grad_values: np.ndarray) -> tuple[Program, np.ndarray]:
         """From a loss's gradient at the last `values`, its gradient at the actions."""
-        jobs = list(zip(self.networks, grad_values, strict=False))
-        parts = self.pool.map(lambda job: job[0].backward(job[1], to_weights=False, to_inputs=True), jobs)
-        return np.asarray(sum(part[:, self.n_features :] for part in parts))
+        return self._backward([None] * len(grad_values), grad_values, False, slice(self.n_features, None))
 
-    def _step(self, grad_inputs: Sequence[np.ndarray]) -> None:
-        if self.trains_extractor and self.extractor:
-            self.extractor.backward(np.asarray(sum(part[:, : self.n_features] for part in grad_inputs)))
+    def descend(
+        self,
+        update: Update,
+        values: np.ndarray,
+        targets: np.ndarray,
+        loss: Kernel[..., None],
+        scale: float,
+        forward: Sequence[Program] = (),
+    ) -> Program:
+        """One step on `scale` times the sum of the critics' mean losses, for the first rows of the last `values`."""
+        n, gradient, first = update.size, np.zeros_like(values), []
+        losses, update.errors = aligned_zeros(len(values), n), aligned_zeros(len(values), n)
+        for i, errors in enumerate(update.errors):
+            slope = call(loss, values[i], targets, update.weights, F(scale / n), gradient[i], losses[i], errors)
+            first.append(Program(*forward[i : i + 1], slope))
+        extractor = self.extractor if self.trains_extractor else None
+        backward, grad_features = self._backward(first, gradient, True, slice(self.n_features) if extractor else None)
         assert self.parameters is not None
-        clip_and_step([self.parameters])
+        return Program(
+            backward,
+            extractor.backward_pass([grad_features])[0] if extractor else None,
+            self.parameters.step(),
+            call(log_sum, losses, np.ones(n, F), scale / n, update.metric("critic_loss")),
+        )
 
-    def descend(self, grad_values: np.ndarray) -> None:
-        """Take one step, from a loss's gradient at the last `values`."""
-        jobs = list(zip(self.networks, grad_values, strict=True))
-        self._step(self.pool.map(lambda job: job[0].backward(job[1], to_inputs=self.trains_extractor), jobs))
-
-    def fit(self, features: np.ndarray, actions: np.ndarray, loss: Loss) -> np.ndarray:
-        """Take one step on a loss that is a sum over the critics. Each goes back while its layers are in the cache."""
-        n = self._load(features, actions)
-
-        def set_gradients(network: Network) -> tuple[np.ndarray, np.ndarray]:
-            result, gradient = loss(network.forward(n)[0])
-            return result, network.backward(gradient, to_inputs=self.trains_extractor)
-
-        results, grad_inputs = zip(*self.pool.map(set_gradients, self.networks), strict=True)
-        self._step(grad_inputs)
-        return np.array(results)
+    def fit(self, update: Update, targets: np.ndarray, loss: Kernel[..., None], scale: float) -> Program:
+        """The same on the update's own batch. Each network goes back while its layers are in the cache."""
+        forward, values = self._forward(update.size)
+        descent = self.descend(update, values, targets, loss, scale, forward)
+        return Program(self._load(update.features, update.actions), descent)

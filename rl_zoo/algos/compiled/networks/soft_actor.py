@@ -4,23 +4,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from stable_baselines3.sac.policies import LOG_STD_MAX, LOG_STD_MIN
 from torch import Tensor
 
+from rl_zoo.algos.compiled.networks.acting import Acting
 from rl_zoo.algos.compiled.networks.critics import ActorAndCritics
-from rl_zoo.engine.nn import distributions
-from rl_zoo.engine.nn.distributions import BELOW_ONE, EPSILON, LOG_2PI, STATE_DEPENDENT, Head
-from rl_zoo.engine.nn.state_noise import noise_and_variance, noise_backward
-
-
-def _squashing(actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What tanh adds to the log-probability, and that term's derivative at the unsquashed action."""
-    slope = 1 - actions * actions
-    return -np.log(slope + EPSILON), 2 * actions * slope / (slope + EPSILON)
+from rl_zoo.algos.compiled.networks.update import Update
+from rl_zoo.engine.jit import aligned_zeros
+from rl_zoo.engine.nn import squashed
+from rl_zoo.engine.nn.distributions import STATE_DEPENDENT, Head
+from rl_zoo.engine.nn.squashed import Sample
+from rl_zoo.engine.programs.program import Program, call
 
 
 class SoftActor:
-    """The actor in its present mode. It takes from torch's generator what SB3 would, so both engines follow one stream.
+    """The actor in its present mode.
 
     :param learns: whether it has a backward pass
     """
@@ -37,42 +34,62 @@ class SoftActor:
         """The means, and what their noise is made from."""
         raise NotImplementedError
 
-    def draw_noise(self) -> Any:
-        """What all the samples of one update share."""
-        return None
+    def _new_sample(self, n: int) -> Sample:
+        actions, offsets, variances = aligned_zeros(3, n, self.n_actions)
+        return Sample(actions, aligned_zeros(n), offsets, variances)
 
-    def sample(self, features: np.ndarray, noise: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Actions, and a column of their log-probabilities."""
+    def acting(self, n: int) -> Acting:
         raise NotImplementedError
 
-    def backward(self, grad_actions: np.ndarray, grad_log_prob: float) -> None:
-        """Set the gradients, from the loss's gradients at the results of the last `sample`."""
+    def draw(self, noise: np.ndarray) -> None:
+        """Fill the noise of an `acting`."""
+        raise NotImplementedError
+
+    def draws(self, update: Update, *periods: int) -> list[np.ndarray]:
+        """The noise of each of an update's samples, which is taken at every `period`-th update."""
+        raise NotImplementedError
+
+    def sample(self, features: np.ndarray, draws: np.ndarray) -> tuple[Program, Sample]:
+        raise NotImplementedError
+
+    def backward(self, sample: Sample, draws: np.ndarray, grad_actions: np.ndarray, alpha: np.ndarray) -> Program:
+        """Set the gradients of the actor's loss, from that of the values at the actions."""
         raise NotImplementedError
 
 
 class GaussianActor(SoftActor):
+    kernels = (squashed.sample_gaussian, squashed.gaussian_backward)
+
     def _heads(self, latent: Tensor) -> tuple[Tensor, Tensor]:
         return self.module.mu(latent), self.module.log_std(latent)
 
-    def act(self, features: np.ndarray, deterministic: bool) -> np.ndarray:
-        return np.asarray(np.tanh(self.network(features)[0])) if deterministic else self.sample(features, None)[0]
+    def acting(self, n: int) -> Acting:
+        inputs, noise = self.network.inputs[:n], aligned_zeros(n, self.n_actions)
+        program, sample = self.sample(inputs, noise)
+        return Acting(inputs, noise, program, sample.actions)
 
-    def sample(self, features: np.ndarray, noise: None) -> tuple[np.ndarray, np.ndarray]:
-        means, unbounded = self.network(features)
-        draws = torch.randn(means.shape).numpy()
-        log_std = np.minimum(np.maximum(unbounded, LOG_STD_MIN), LOG_STD_MAX)
-        self.is_inside, self.offsets = log_std == unbounded, np.exp(log_std) * draws
-        self.actions = np.tanh(means + self.offsets)
-        squashing, self.squashing_slope = _squashing(self.actions)
-        return self.actions, (squashing - 0.5 * draws * draws - log_std - LOG_2PI / 2).sum(axis=1, keepdims=True)
+    def draw(self, noise: np.ndarray) -> None:
+        torch.from_numpy(noise).normal_()
 
-    def backward(self, grad_actions: np.ndarray, grad_log_prob: float) -> None:
-        grad_means = grad_actions * (1 - self.actions**2) + grad_log_prob * self.squashing_slope
-        self.network.backward(grad_means, (grad_means * self.offsets - grad_log_prob) * self.is_inside)
+    def draws(self, update: Update, *periods: int) -> list[np.ndarray]:
+        return list(map(update.normal, periods))
+
+    def sample(self, features: np.ndarray, draws: np.ndarray) -> tuple[Program, Sample]:
+        sample, (means, log_stds) = self._new_sample(len(features)), self.network.outputs
+        sampling = call(squashed.sample_gaussian, means, log_stds, draws, sample)
+        return Program(self.network.forward_pass(features), sampling), sample
+
+    def backward(self, sample: Sample, draws: np.ndarray, grad_actions: np.ndarray, alpha: np.ndarray) -> Program:
+        grad_means, grad_log_stds = gradients = [part[: len(grad_actions)] for part in self.network.grad_outputs]
+        log_stds = self.network.outputs[1]
+        return Program(
+            call(squashed.gaussian_backward, log_stds, sample, grad_actions, alpha, grad_means, grad_log_stds),
+            self.network.backward_pass(gradients)[0],
+        )
 
 
 class StateNoiseActor(SoftActor):
-    kernels = (noise_and_variance, noise_backward, distributions.noise_scales, distributions.set_log_std_gradient)
+    kernels = (squashed.act_with_state_noise, squashed.sample_state_noise, squashed.state_noise_backward)
 
     def __init__(self, bound: ActorAndCritics, module: Any, *, learns: bool) -> None:
         super().__init__(bound, module, learns=learns)
@@ -82,43 +99,41 @@ class StateNoiseActor(SoftActor):
     def _heads(self, latent: Tensor) -> tuple[Tensor, Tensor]:
         return self.module.mu(latent), latent
 
-    def draw_noise(self) -> np.ndarray:
-        # SB3 draws two matrices, and a whole update uses the first.
-        draws, _ = (torch.randn(len(self.head.log_std), self.n_actions).numpy() for _ in range(2))
-        return np.ascontiguousarray(draws.T)
+    def acting(self, n: int) -> Acting:
+        inputs, (means, latent) = self.network.inputs[:n], self.network.outputs
+        noise, actions = aligned_zeros(n, latent.shape[1] * self.n_actions), aligned_zeros(n, self.n_actions)
+        choosing = call(squashed.act_with_state_noise, means, latent, noise, actions)
+        return Acting(inputs, noise, Program(self.network.forward_pass(inputs), choosing), actions)
 
-    def act(self, features: np.ndarray, deterministic: bool) -> np.ndarray:
-        means, latent = self.network(features)
-        if not deterministic:
-            noise = self.module.action_dist
-            is_per_env = len(features) == len(noise.exploration_matrices) > 1
-            matrices = (noise.exploration_matrices if is_per_env else noise.exploration_mat).detach().numpy()
-            means = means + (latent[:, :, None] * matrices).sum(axis=1)
-        return np.asarray(np.tanh(means))
+    def draw(self, noise: np.ndarray) -> None:
+        drawn = self.module.action_dist
+        is_per_env = len(noise) == len(drawn.exploration_matrices) > 1
+        matrices = drawn.exploration_matrices if is_per_env else drawn.exploration_mat
+        noise[:] = matrices.detach().numpy().reshape(-1, noise.shape[1])
 
-    def sample(self, features: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        means, self.latent = self.network(features)
-        self.draws, self.std = noise, distributions.noise_scales(self.head, self.n_actions)
-        offsets, self.variances = np.empty_like(means), np.empty_like(means)
-        noise_and_variance(self.latent, self.std, noise, offsets, self.variances)
-        self.variances += EPSILON
-        self.actions = np.tanh(means + offsets)
-        # SB3 recovers the unsquashed action from the squashed one, which cuts off the far tails.
-        self.recoverable = np.minimum(np.maximum(self.actions, -BELOW_ONE), BELOW_ONE)
-        self.gaps = np.arctanh(self.recoverable) - means
-        squashing, self.squashing_slope = _squashing(self.recoverable)
-        log_probs = squashing - 0.5 * (self.gaps**2 / self.variances + np.log(self.variances)) - LOG_2PI / 2
-        return self.actions, log_probs.sum(axis=1, keepdims=True)
+    def draws(self, update: Update, *periods: int) -> list[np.ndarray]:
+        shared = aligned_zeros(self.n_actions, len(self.head.log_std))
 
-    def backward(self, grad_actions: np.ndarray, grad_log_prob: float) -> None:
-        pull = self.gaps / self.variances
-        through_log_prob = grad_log_prob * (self.squashing_slope - pull) * (self.recoverable == self.actions)
-        grad_offsets = np.ascontiguousarray(grad_actions * (1 - self.actions**2) + through_log_prob)
-        grad_variances = 0.5 * grad_log_prob * (pull * pull - 1 / self.variances)
-        grad_latent, grad_std = np.zeros_like(self.latent), np.zeros_like(self.std)
-        noise_backward(self.latent, self.std, self.draws, grad_offsets, grad_variances, grad_latent, grad_std)
-        distributions.set_log_std_gradient(self.head, self.std, grad_std)
-        self.network.backward(grad_offsets + grad_log_prob * pull, grad_latent)
+        def draw(*_: int) -> None:
+            # SB3 draws two matrices, and a whole update uses the first.
+            shared.T[:], _unused = (torch.randn(shared.T.shape).numpy() for _ in range(2))
+
+        return [update.add_draw(shared, draw)] * len(periods)
+
+    def sample(self, features: np.ndarray, draws: np.ndarray) -> tuple[Program, Sample]:
+        sample, (means, latent) = self._new_sample(len(features)), self.network.outputs
+        sampling = call(squashed.sample_state_noise, self.head, means, latent, draws, sample)
+        return Program(self.network.forward_pass(features), sampling), sample
+
+    def backward(self, sample: Sample, draws: np.ndarray, grad_actions: np.ndarray, alpha: np.ndarray) -> Program:
+        grad_means, grad_latent = gradients = [part[: len(grad_actions)] for part in self.network.grad_outputs]
+        head, latent = self.head, self.network.outputs[1]
+        return Program(
+            call(
+                squashed.state_noise_backward, head, latent, draws, sample, grad_actions, alpha, grad_means, grad_latent
+            ),
+            self.network.backward_pass(gradients)[0],
+        )
 
 
 def make_soft_actor(bound: ActorAndCritics, module: Any, *, learns: bool = False) -> SoftActor:

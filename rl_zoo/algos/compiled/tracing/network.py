@@ -1,7 +1,5 @@
 """A network that was traced from torch, and can be checked against it."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,8 +11,7 @@ from torch.overrides import TorchFunctionMode
 from rl_zoo.algos.compiled.tracing.torch_layer import GradientOf, gradients_of, in_modes, modes_of
 from rl_zoo.algos.compiled.tracing.tracer import Forward, left_unchanged, trace
 from rl_zoo.engine.nn.layers.dropout import DROPOUT
-from rl_zoo.engine.nn.layers.foreign import CallbackFailed
-from rl_zoo.engine.nn.network import Network, run
+from rl_zoo.engine.nn.network import Network
 
 # A trace takes a few samples, and a check takes a batch of another size. Rounding may put a ReLU on the other side of
 # 0, so a network is given up only if it fails on all the batches.
@@ -60,26 +57,6 @@ class TracedNetwork(Network):
         self.root, self.torch_forward, self.examples, self.learns = root, forward, examples, gradient_of is not None
         self.torch_layers, self.probes, self.modes = traced.torch_layers, traced.probes, modes_of(root)
 
-    def _torchs_error(self) -> BaseException:
-        layer = next(layer for layer in self.torch_layers if layer.error)
-        error, layer.error = layer.error, None
-        return error  # type: ignore[return-value]
-
-    @contextlib.contextmanager
-    def raising_torchs_errors(self) -> Iterator[None]:
-        """Around another kernel that runs this network."""
-        try:
-            yield
-        except CallbackFailed:
-            raise self._torchs_error() from None
-
-    def execute(self, program: np.ndarray, n: int) -> None:
-        assert n <= self.capacity
-        try:
-            run(program, n)
-        except CallbackFailed:
-            raise self._torchs_error() from None
-
     def _agrees_on(self, rows: np.ndarray, gradients: dict[Any, np.ndarray]) -> bool:
         plain = {node: {**node.fields, "a": 0} for node in self.graph.nodes if node.layer is DROPOUT}
         twin = Network(self.graph.with_fields(plain), len(rows), self._gradient_of)
@@ -91,7 +68,7 @@ class TracedNetwork(Network):
             expected = [part.detach().numpy().copy() for part in (*outputs, *self.root.buffers())]
             loss: Any = sum((part * torch.tensor(slope)).sum() for part, slope in zip(outputs, slopes, strict=True))
             expected_gradients = [part.numpy() for part in gradients_of(loss, [x, *gradients])] if self.learns else []
-        with left_unchanged(self.root), self.raising_torchs_errors(), _NoDropout():
+        with left_unchanged(self.root), _NoDropout():
             found = [*twin(rows), *(part.detach().numpy().copy() for part in self.root.buffers())]
             found_gradients = [twin.backward(*slopes, to_inputs=True), *gradients.values()] if self.learns else []
         is_same = all(_are_close([ours * 1.0], [theirs * 1.0]) for ours, theirs in zip(found, expected, strict=True))

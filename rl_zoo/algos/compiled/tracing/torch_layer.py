@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from rl_zoo.engine.nn.layers import foreign
+from rl_zoo.engine.programs.callbacks import Callback
 
 GradientOf = Callable[[np.ndarray], np.ndarray | None]
 
@@ -55,23 +56,17 @@ class TorchLayer:
         self.widths, self.modes, self.learns = list(map(math.prod, shapes)), modes_of(module), gradient_of is not None
         found = {part: gradient_of and gradient_of(part.detach().numpy()) for part in module.parameters()}
         self.gradients = {part: torch.from_numpy(array) for part, array in found.items() if array is not None}
-        self.error: BaseException | None = None
-        self._callback = foreign.Callback(self._run)
-        self.address = ctypes.cast(self._callback, ctypes.c_void_p).value
+        self._callback = Callback(self._run)
+        self.address = self._callback.address
 
-    def _run(self, which: int, n: int, source: int, target: int) -> bool:
-        try:
-            if which == foreign.FORWARD:
-                self._forward(n, source, target)
-            elif which == foreign.INPUT_GRADIENT:
-                _rows_at(target, n, sum(self.widths)).copy_(self._backward(n, source)[0])
-            else:
-                for own, found in zip(self.gradients.values(), self._backward(n, source)[1:], strict=True):
-                    own.copy_(found.flatten())
-        except BaseException as error:  # It can't pass through the kernel, so the network raises it again.
-            self.error = error
-            return True
-        return False
+    def _run(self, which: int, n: int, source: int, target: int) -> None:
+        if which == foreign.FORWARD:
+            self._forward(n, source, target)
+        elif which == foreign.INPUT_GRADIENT:
+            _rows_at(target, n, sum(self.widths)).copy_(self._backward(n, source)[0])
+        else:
+            for own, found in zip(self.gradients.values(), self._backward(n, source)[1:], strict=True):
+                own.copy_(found.flatten())
 
     def _forward(self, n: int, source: int, target: int) -> None:
         self.x = _rows_at(source, n, sum(self.widths)).requires_grad_(self.learns)

@@ -1,0 +1,1 @@
+"""Lists of kernel calls that run with no Python between them."""

@@ -1,0 +1,59 @@
+"""Python functions that a kernel calls."""
+
+import contextlib
+import ctypes
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+_SIGNATURE = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
+_thread = threading.local()
+
+
+class CallbackFailed(Exception):
+    """A kernel raises this in place of the callback's own exception, which can't pass through it."""
+
+
+class Callback:
+    """Makes a function of four integers callable at `address`, where it returns whether it succeeded."""
+
+    def __init__(self, function: Callable[[int, int, int, int], object]) -> None:
+        def guarded(*arguments: int) -> bool:
+            try:
+                function(*arguments)
+            except BaseException as error:
+                _thread.error = error
+                return False
+            return True
+
+        self._pointer = _SIGNATURE(guarded)
+        self.address = address_of(self._pointer)
+
+
+def address_of(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+def real_error(failure: CallbackFailed) -> BaseException:
+    return vars(_thread).pop("error", failure)
+
+
+@contextlib.contextmanager
+def raising_callbacks_errors() -> Iterator[None]:
+    try:
+        yield
+    except CallbackFailed as failure:
+        raise real_error(failure) from None
+
+
+@intrinsic
+def call_back(typing_context: Any, address: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(values[0].type, [values[0].type] * 4)
+        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), values[1:])
+
+    return types.int64(*[types.int64] * 5), generate

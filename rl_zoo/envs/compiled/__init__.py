@@ -1,0 +1,1 @@
+"""Envs whose steps are numba functions over a state array."""

@@ -1,0 +1,19 @@
+"""Choosing the quickest runner that takes the same steps as a vector env."""
+
+from stable_baselines3.common.vec_env import VecEnv
+
+from rl_zoo.envs.runners.base import Runner
+from rl_zoo.envs.runners.compiled import CompiledRunner, equations_of
+from rl_zoo.envs.runners.python import LocalRunner, VecRunner
+from rl_zoo.envs.vector.local import LocalVecEnv
+from rl_zoo.envs.vector.view import below_view
+
+
+def make_runner(env: VecEnv, may_compile: bool) -> Runner:
+    """For what lies under the vec wrappers that normalise and stack."""
+    inner = below_view(env)
+    if type(inner) is not LocalVecEnv:
+        return VecRunner(inner, is_wrapped=inner is not env)
+    if may_compile and inner.convert_action is None and all(kinds := list(map(equations_of, inner.envs))):
+        return CompiledRunner(inner, kinds)
+    return LocalRunner(inner)
