@@ -70,16 +70,24 @@ def _peer_settings() -> Path:
 
 
 def timed_training(
-    start: Sequence[str], algo: str, env: str, flags: str, cores: int, changes: dict | None = None, **variables: str
+    start: Sequence[str],
+    algo: str,
+    env: str,
+    flags: str,
+    cores: int,
+    changes: dict | None = None,
+    is_whole: bool = False,
+    **variables: str,
 ) -> tuple[Usage, RunDir, tuple[int, int]]:
     """Train with the peer's YAML. Returns what it used, its run, and its numbers of updates and evaluations.
 
     :param changes: entries to put in the env's section of that YAML
+    :param is_whole: whether they replace the section
     """
     folder, config = fresh_folder("speed/run"), _peer_settings() / f"{algo}.yml"
     if changes:
         section, config = yaml.safe_load(config.read_text())[env], folder / "changed.yml"
-        config.write_text(yaml.safe_dump({env: section | changes}))
+        config.write_text(yaml.safe_dump({env: changes if is_whole else section | changes}))
     command = [*start, "--algo", algo, "--env", env, "-conf", config, *flags.split()]
     usage = measure(command, folder / "output.txt", cores, **variables)
     run = RunDir(folder / "logs" / algo / f"{env}_1")

@@ -9,12 +9,15 @@ import itertools
 import os
 import sys
 import timeit
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 import torch
+import yaml
 from common import ONE_THREAD, ZOO, Usage, fresh_folder, measure, peer_python, print_table, timed_training
 
 from rl_zoo.core.machine import usable_cores
@@ -31,14 +34,20 @@ class Task(NamedTuple):
     rivals: tuple[str, ...] = ("peer",)
     # On all cores, and with an empty kernel cache.
     is_first_run: bool = False
+    # Whether to time it on a compiled env, as well as on Gymnasium's.
+    compiled_too: bool = False
+    # Whether `changes` is the whole section.
+    is_whole: bool = False
 
 
 BOTH = ("peer", "SBX")
-OTHERS = (*BOTH, "earlier")
+RLTOOLS = yaml.safe_load(Path(__file__).with_name("rltools.yml").read_text())
 DROQ = {"gradient_steps": 20, "policy_delay": 20, "policy_kwargs": "dict(dropout_rate=0.01, layer_norm=True)"}
 TASKS = {
-    "ppo": Task("ppo", "CartPole-v1", rivals=BOTH),
-    "dqn": Task("dqn", "CartPole-v1", {"n_timesteps": 30_000}, BOTH),
+    "ppo": Task("ppo", "CartPole-v1", rivals=BOTH, compiled_too=True),
+    "rltools-ppo": Task("ppo", "Pendulum-v1", RLTOOLS["ppo"], compiled_too=True, is_whole=True),
+    "rltools-sac": Task("sac", "Pendulum-v1", RLTOOLS["sac"], compiled_too=True, is_whole=True),
+    "dqn": Task("dqn", "CartPole-v1", {"n_timesteps": 30_000}, BOTH, compiled_too=True),
     "sac-small": Task("sac", "MountainCarContinuous-v0", {"n_timesteps": 6144}, BOTH),
     "sac": Task("sac", "Pendulum-v1", {"n_timesteps": 4100}, BOTH),
     "td3": Task("td3", "Pendulum-v1", {"n_timesteps": 4100, "learning_starts": 100}, BOTH),
@@ -46,7 +55,7 @@ TASKS = {
     "ppo-residual": Task("ppo", "CartPole-v1", {"policy": "residual_policy.ResidualPolicy"}),
     # The engine has no Softplus, so torch runs every second layer.
     "ppo-partly-torch": Task("ppo", "CartPole-v1", {"policy_kwargs": "dict(activation_fn=nn.Softplus)"}),
-    "ppo-first-run": Task("ppo", "CartPole-v1", is_first_run=True),
+    "ppo-first-run": Task("ppo", "CartPole-v1", is_first_run=True, compiled_too=True),
     "ppo_lstm": Task("ppo_lstm", "CartPoleNoVel-v1", {"n_timesteps": 15_360}),
     "crossq": Task("crossq", "Pendulum-v1", {"n_timesteps": 2100}),
     "droq": Task("sac", "Pendulum-v1", {"n_timesteps": 350, **DROQ}, ("SBX",)),
@@ -54,10 +63,30 @@ TASKS = {
     "a2c": Task("a2c", "CartPole-v1"),
 }
 # How SBX's manual runs it in that zoo.
-SBX = (
-    "import rl_zoo3, rl_zoo3.train, sbx; "
-    "rl_zoo3.ALGOS.update(ppo=sbx.PPO, dqn=sbx.DQN, sac=sbx.SAC, td3=sbx.TD3); rl_zoo3.train.train()"
-)
+SBX = "import sbx; rl_zoo3.ALGOS.update(ppo=sbx.PPO, dqn=sbx.DQN, sac=sbx.SAC, td3=sbx.TD3)"
+# The peer's command, which also writes down its training time: that of `learn`, less its evaluations.
+PEER = """
+import pathlib, time, rl_zoo3, rl_zoo3.train
+from stable_baselines3.common.callbacks import EvalCallback
+{}
+seconds, evaluate = 0, EvalCallback._on_step
+
+def timed(callback):
+    global seconds
+    started, result = time.perf_counter(), evaluate(callback)
+    seconds -= time.perf_counter() - started
+    return result
+
+def start(callback):
+    global seconds
+    seconds -= time.perf_counter()
+
+def end(callback):
+    pathlib.Path("training-seconds").write_text(str(seconds + time.perf_counter()))
+
+EvalCallback._on_step, EvalCallback._on_training_start, EvalCallback._on_training_end = timed, start, end
+rl_zoo3.train.train()
+"""
 # Matrix products per gradient step, as multiples of one pass through the actor (or Q-network) and through one critic.
 # Each way back costs a pass for the weights and a pass for the inputs. The actors of TD3 and CrossQ learn at every
 # second step, and DroQ's at every twentieth. CrossQ's critics take a batch of twice the size.
@@ -65,6 +94,7 @@ PASSES = {
     "dqn": (4, 0),
     "sac-small": (4, 12),
     "sac": (4, 12),
+    "rltools-sac": (4, 12),
     "td3": (2.5, 9),
     "crossq": (2.5, 14),
     "droq": (1.15, 8.2),
@@ -96,35 +126,41 @@ def time_side(name: str, side: str, command: list[str], seed: int) -> tuple[Usag
     measure([*command, *warm_up], folder / "output.txt", **variables)
     variables |= {"NUMBA_CACHE_DIR": str(fresh_folder("speed/cache"))} if task.is_first_run else ONE_THREAD
     cores = usable_cores() if task.is_first_run else 1
-    return timed_training(command, task.algo, task.env, f"--seed {seed}", cores, task.changes, **variables)
+    flags = f"--seed {seed}" + " --compiled-env false" * (side == "Python env")
+    return timed_training(command, task.algo, task.env, flags, cores, task.changes, task.is_whole, **variables)
 
 
-def compare(name: str) -> list[object]:
-    rivals = () if ARGUMENTS.no_rivals else TASKS[name].rivals
-    sides = {side: [] for side in ("ours", *(["earlier"] if ARGUMENTS.earlier else []), *rivals)}
-    commands = {"peer": [peer_python(), "-m", "rl_zoo3.train"]}
-    commands["SBX"] = [os.path.abspath(os.environ["SBX_PYTHON"]), "-c", SBX] if "SBX" in sides else []
-    work, limits = set(), []
-    for seed, side in itertools.product(range(ARGUMENTS.seeds), sides):
+def training_seconds(run: RunDir) -> float:
+    if not run.is_ours:
+        return float((run.path.parents[2] / "training-seconds").read_text())
+    return sum(run.record()["time_split"][phase] for phase in ("env", "acting", "learning"))
+
+
+def compare(name: str) -> Iterator[list[object]]:
+    task = TASKS[name]
+    own = ["Python env", *["compiled env"] * task.compiled_too]
+    others = [*["earlier"] * bool(ARGUMENTS.earlier), *(() if ARGUMENTS.no_rivals else task.rivals)]
+    commands = {"peer": [peer_python(), "-c", PEER.format("")]}
+    commands["SBX"] = [os.path.abspath(os.environ["SBX_PYTHON"]), "-c", PEER.format(SBX)] if "SBX" in others else []
+    found, work, limits = defaultdict(list), set(), []
+    for seed, side in itertools.product(range(ARGUMENTS.seeds), own + others):
         usage, run, counts = time_side(name, side, commands.get(side, [*ZOO, "train"]), seed)
-        sides[side].append(usage)
+        found[side].append((usage.seconds, training_seconds(run), usage.peak_megabytes))
         work.add(counts)
-        if side == "ours" and name in PASSES:
+        if side == own[0] and name in PASSES:
             rate = gemm_rate()
             floor = operations(name, run) / rate
             limits.append((rate, floor / run.record()["time_split"]["learning"], floor / usage.seconds))
-        print(name, side, seed, usage, counts, file=sys.stderr)
+        print(name, side, seed, found[side][-1], counts, run.record().get("time_split"), file=sys.stderr)
     if len(work) != 1:
         sys.exit(f"{name}: the numbers of updates and evaluations differ: {work}")
-    seconds = {side: median(usage.seconds for usage in found) for side, found in sides.items()}
-    memory = {side: median(usage.peak_megabytes for usage in found) for side, found in sides.items()}
-    others = [
-        f"{seconds[side]:.1f} ({seconds[side] / seconds['ours']:.2f})" if side in sides else "" for side in OTHERS
-    ]
+    medians = {side: np.median(rows, axis=0) for side, rows in found.items()}
     rate, learning, whole = np.median(limits, axis=0) if limits else (0, 0, 0)
     gemm = f"{learning:.0%}, {whole:.0%} of {rate / 1e9:.0f}" if limits else ""
-    share = f"{memory['ours'] / memory['peer']:.2f}" if "peer" in sides else ""
-    return [name, *work.pop(), f"{seconds['ours']:.1f}", *others, share, gemm]
+    for side, other in itertools.product(own, others):
+        pairs = zip(medians[side], medians[other], strict=True)
+        cells = [f"{ours:.2f}, {theirs:.2f} ({theirs / ours:.2f})" for ours, theirs in pairs]
+        yield [name, side, other, *min(work), *cells, gemm if side == own[0] else ""]
 
 
 if __name__ == "__main__":
@@ -134,6 +170,7 @@ if __name__ == "__main__":
     parser.add_argument("--earlier", help="a checkout of another commit of rl_zoo, to time as well")
     parser.add_argument("--no-rivals", action="store_true", help="leave out the peer and SBX")
     ARGUMENTS = parser.parse_args()
-    header = ["work", "updates", "evaluations", "seconds", *(f"{side}: seconds (times ours)" for side in OTHERS)]
-    header += ["memory, of the peer's", "share of GEMM's GFLOPS: learning, whole"]
-    print_table(header, map(compare, ARGUMENTS.tasks))
+    header = ["work", "ours", "beside", "updates", "evaluations"]
+    header += [f"{what}: ours, theirs (ratio)" for what in ("seconds", "training seconds", "peak MB")]
+    header += ["share of GEMM's GFLOPS: learning, whole"]
+    print_table(header, itertools.chain.from_iterable(map(compare, ARGUMENTS.tasks)))
