@@ -3,13 +3,13 @@
 Usage: python benchmarks/step_cost.py
 
 The rollouts are those of RLtools' PPO settings: four envs, with normalisation. Each is timed whole, with its resets,
-its episode log and its advantages. After each, the same envs' class takes as many bare steps.
+its episode log and its advantages. After each, an env from `gym.make` takes as many bare steps, with no reset,
+and then that env without its wrappers.
 """
 
 import os
 import time
 from pathlib import Path
-from statistics import median
 
 import gymnasium as gym
 import numpy as np
@@ -38,8 +38,8 @@ CASES = {
 }
 
 
-def bare_seconds() -> float:
-    env, actions = gym.make("Pendulum-v1").unwrapped, list(np.random.default_rng(0).normal(size=(STEPS, 1)).astype("f"))
+def bare_seconds(env: gym.Env) -> float:
+    actions = list(np.random.default_rng(0).normal(size=(STEPS, 1)).astype(np.float32))
     env.reset(seed=0)
     started = time.perf_counter()
     for action in actions:
@@ -49,10 +49,11 @@ def bare_seconds() -> float:
 
 def row(name: str) -> list[str]:
     times, collect, options = [], Managed.collect_rollouts, dict(CASES[name])
+    made = gym.make("Pendulum-v1")
 
     def timed(*arguments, **keywords):
         started, result = time.perf_counter(), collect(*arguments, **keywords)
-        times.append((time.perf_counter() - started, bare_seconds()))
+        times.append((time.perf_counter() - started, bare_seconds(made), bare_seconds(made.unwrapped)))
         return result
 
     Managed.collect_rollouts = timed
@@ -60,10 +61,17 @@ def row(name: str) -> list[str]:
     quiet = {"eval_freq": -1, "verbose": 0, "log_folder": str(fresh_folder("step-cost"))}
     rl_zoo.train("ppo", "Pendulum-v1", hyperparams=settings, compiled_env=False, **quiet, **options)
     Managed.collect_rollouts = collect
-    ours, bare = np.median(times, axis=0) / STEPS * 1e6
-    return [name, f"{ours:.1f}", f"{bare:.1f}", f"{median(ours / bare for ours, bare in times):.2f}"]
+    costs, ratios = (
+        np.median(times, axis=0) / STEPS * 1e6,
+        np.median([row[0] / row[1:] for row in np.array(times)], axis=0),
+    )
+    return [
+        name,
+        f"{costs[0]:.1f}",
+        *(f"{cost:.1f} ({ratio:.2f})" for cost, ratio in zip(costs[1:], ratios, strict=True)),
+    ]
 
 
 if __name__ == "__main__":
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    print_table(["the run has", "µs a step", "bare step", "ratio"], map(row, CASES))
+    print_table(["the run has", "µs a step", "gym.make's step (ratio)", "unwrapped step (ratio)"], map(row, CASES))

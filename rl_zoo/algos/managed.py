@@ -27,7 +27,8 @@ class Control:
     # Applied in turn to each batch that an update draws from the replay buffer.
     batch_hooks: Sequence[Callable[[Any], Any]] = ()
     # Gives what collects in place of the model's own loop, if anything can.
-    collector: Callable[[], Any] = lambda: None
+    collector: Callable[[], Any] | None = None
+    is_collecting: bool = False
     # The run has to pause at the first update from this step on.
     pause_at: int = sys.maxsize
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
@@ -78,9 +79,13 @@ class Managed(BaseAlgorithm):
 
     def collect_rollouts(self, env: Any, callback: Any, *args: Any, **kwargs: Any) -> Any:
         self._pause()
-        if collector := self.control.collector():
-            return collector.collect(callback, kwargs.get("log_interval"))
-        return super().collect_rollouts(env, callback, *args, **kwargs)  # type: ignore[misc]
+        control = self.control
+        if not (collector := control.collector and control.collector()):
+            return super().collect_rollouts(env, callback, *args, **kwargs)  # type: ignore[misc]
+        control.is_collecting = True
+        result = collector.collect(callback, kwargs.get("log_interval"))
+        control.is_collecting = False
+        return result
 
     def _do_one_update(self, *args: Any, **kwargs: Any) -> Any:
         """ARS has this in place of rollouts."""
@@ -115,6 +120,7 @@ class Managed(BaseAlgorithm):
             super().dump_logs()
             return
         # On-policy algorithms count rollouts from the last call of `learn`, not from the start of the run.
-        iteration = self.num_timesteps // (self.n_steps * self.n_envs)  # type: ignore[attr-defined]
+        if self.control.between_updates is not None:
+            iteration = self.num_timesteps // (self.n_steps * self.n_envs)  # type: ignore[attr-defined]
         if iteration % self.control.rollouts_per_log == 0:
             super().dump_logs(iteration)  # type: ignore[call-arg]

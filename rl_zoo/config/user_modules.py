@@ -11,6 +11,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 
+from rl_zoo.config.peer_modules import alias_peer_modules
 from rl_zoo.core.libraries import is_users_file
 from rl_zoo.core.process.deferred import finish_torch_import
 
@@ -147,6 +148,7 @@ def _unload(stale: set[Path]) -> None:
 
 def extend_import_path(folders: Iterable[str]) -> None:
     """Let users' modules in `folders` be found: after everything that is installed, but before an earlier run's."""
+    alias_peer_modules()
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder)
     for folder in folders:

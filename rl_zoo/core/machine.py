@@ -12,6 +12,8 @@ from pathlib import Path
 
 from rl_zoo.core.errors import describe
 
+# Below this many weights, a second thread costs more than it gives.
+LARGE_NETWORK = 300_000
 _LIBRARIES = (
     "rl_zoo", "stable-baselines3", "sb3-contrib", "gymnasium", "torch", "numpy", "numba",
     "ale-py", "pybullet", "box2d", "mujoco", "minigrid", "panda-gym",

@@ -8,6 +8,7 @@ from rl_zoo.cli.parsing import Parser, algorithm
 from rl_zoo.config.run_config import RunConfig, env_folder_name, means_env
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError
+from rl_zoo.report.monitor_runs import find_monitor_runs
 from rl_zoo.runs.run_dir import RunDir, find_runs
 
 
@@ -51,7 +52,8 @@ def chosen_runs(args: argparse.Namespace) -> list[RunDir]:
     for folder in folders:
         if not folder.is_dir():
             raise ZooError(f"There is no folder {folder}. Give a run, or the folder that was passed to -f.")
-        found.update({run.path.resolve(): run for run in find_runs(folder)})
+        runs = find_runs(folder)
+        found.update({run.path.resolve(): run for run in (*runs, *find_monitor_runs(folder, runs))})
     is_narrowed = args.algo or args.env
     runs = _narrowed(list(found.values()), args.algo, args.env) if is_narrowed else list(found.values())
     if not runs:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,14 +46,23 @@ def _write(address: int, kind: int, k: int, value: float) -> None:
         signed_bytes(address)[k] = np.int8(np.int64(value))
 
 
+@inline
+def _assign(source: Any, start: int, target: Any, first: int, count: int) -> None:
+    for j in range(count):
+        target[first + j] = source[start + j]
+
+
 @inner_kernel
 def copy_rows(source: Rows, target: Rows, width: int) -> None:
     for i in range(len(source.chosen)):
         start, first = source.chosen[i] * source.step, target.chosen[i] * target.step
+        # The common kinds have loops of their own, which vectorise.
         if source.kind == target.kind == _FLOAT:
-            given, out = floats(source.address), floats(target.address)
-            for j in range(width):
-                out[first + j] = given[start + j]
+            _assign(floats(source.address), start, floats(target.address), first, width)
+        elif source.kind == _FLOAT and target.kind == _DOUBLE:
+            _assign(floats(source.address), start, doubles(target.address), first, width)
+        elif source.kind == _DOUBLE and target.kind == _FLOAT:
+            _assign(doubles(source.address), start, floats(target.address), first, width)
         else:
             for j in range(width):
                 _write(target.address, target.kind, first + j, _read(source.address, source.kind, start + j))

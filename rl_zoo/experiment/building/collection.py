@@ -21,5 +21,5 @@ def collect_by_kernels(config: RunConfig, model: Any) -> None:
 
 
 def env_engine_of(model: Any) -> str:
-    collector = model.control.collector()
+    collector = model.control.collector and model.control.collector()
     return "compiled" if collector and collector.runner.is_compiled else "python"

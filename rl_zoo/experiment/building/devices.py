@@ -12,12 +12,10 @@ from rl_zoo.algos.table import algorithm_of
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import flatten
 from rl_zoo.core.errors import ConfigError
-from rl_zoo.core.machine import usable_cores
+from rl_zoo.core.machine import LARGE_NETWORK, usable_cores
 from rl_zoo.experiment.building.sizes import Sizes, has_images
 from rl_zoo.runs.run_dir import RunDir
 
-# Below this many weights, a second thread costs more than it gives.
-_LARGE_NETWORK = 300_000
 _MAX_DEFAULT_THREADS = 8
 # Above this many, `auto` takes a GPU. It is a judgement, and was not measured.
 _GPU_NETWORK = 1_000_000
@@ -68,7 +66,7 @@ def choose_device(config: RunConfig, env: VecEnv) -> torch.device:
 def choose_threads(config: RunConfig, model: BaseAlgorithm) -> int:
     if config.num_threads > 0:
         return config.num_threads
-    is_large = sum(parameter.numel() for parameter in model.policy.parameters()) > _LARGE_NETWORK
+    is_large = sum(parameter.numel() for parameter in model.policy.parameters()) > LARGE_NETWORK
     # Job schedulers and users set this to share a machine.
     allowed = os.environ.get("OMP_NUM_THREADS", "").strip()
     most = int(allowed) if allowed.isdecimal() and int(allowed) else _MAX_DEFAULT_THREADS

@@ -198,7 +198,7 @@ class ContinuousCollector(ReplayCollector):
         else:
             self.networks.player.draw(self.acting.noise)
         if self.noise.size:
-            self.noise.flat[:] = model.action_noise()
+            self.noise.reshape(self.runner.actions.shape)[:] = model.action_noise()
 
     def _rewinder(self) -> Callable[[], None]:
         rewind, memories = super()._rewinder(), [(noise, dict(vars(noise))) for noise in self._noises()]

@@ -62,6 +62,8 @@ class RolloutCollector(Collector):
 
     def _plan(self, start: int, stop: int) -> None:
         model, draw = self.model, self.networks.draw_noise
+        # For an env that reads it between two steps.
+        model.num_timesteps = self.first_step + start * model.n_envs
         if not model.use_sde:
             return self.tape.extend(draw((stop - start) * model.n_envs))
         for row in range(self.first_row + start, self.first_row + stop):
