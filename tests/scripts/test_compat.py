@@ -13,7 +13,7 @@ import pytest
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.monitor import Monitor, load_results
+from stable_baselines3.common.monitor import Monitor
 
 import rl_zoo
 from rl_zoo import compat
@@ -107,6 +107,7 @@ def test_report_and_plot_read_bare_monitor_files(zoo):
     assert len(rows) == 8
     assert sorted({row["method"] for row in rows}) == ["A2C", "a2c", "alone", "ppo", "width_128", "width_64"]
     (row,) = [row for row in rows if row["method"] == "width_64"]
-    assert float(row["return"]) == pytest.approx(load_results("mine/width_64").r.mean())
+    returns = [np.loadtxt(path, delimiter=",", skiprows=2, usecols=0) for path in Path("mine/width_64").iterdir()]
+    assert float(row["return"]) == pytest.approx(np.concatenate(returns).mean())
     zoo("plot mine/ppo/seed0 mine/A2C_1 -e CartPole -o plot.png")
     assert Path("plot.png").stat().st_size > 5000
