@@ -95,15 +95,27 @@ def load(
     run: str | Path,
     which: str | int | None = None,
     *,
+    env: str | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    hyperparams: Mapping[str, Any] | None = None,
     device: str = "auto",
     trust: bool = False,
 ) -> Agent:
-    """Open a run folder, or a model zip inside one. The result has `evaluate`, `make_env` and `model`.
+    """Open a run folder, or any model zip of SB3. The result has `evaluate`, `make_env` and `model`.
 
     :param which: `"final"`, `"best"`, `"last-checkpoint"` or a checkpoint's step; by default the latest model
+    :param env: the env to play in, which a zip outside a run needs
     :param env_kwargs: merged into the run's own
+    :param hyperparams: what a zip outside a run does not record, such as `env_wrapper`, as with `-params`
     :param trust: allow pickled code to run, where the model can't be read without it
     """
     user_code.refresh()
-    return Agent(run, which, env_kwargs=dict(env_kwargs or {}), device=read_option("device", device), trust=trust)
+    return Agent(
+        run,
+        which,
+        env=None if env is None else read_option("env", env),
+        env_kwargs=dict(env_kwargs or {}),
+        hyperparams=dict(hyperparams or {}),
+        device=read_option("device", device),
+        trust=trust,
+    )

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from rl_zoo.cli.flags.agent import add_agent_flags, add_play_flags, open_agent
 from rl_zoo.cli.flags.training import read_request
-from rl_zoo.cli.parsing import Parser, add_assignments, add_count, add_switch, add_value
+from rl_zoo.cli.parsing import Parser, add_count, add_switch, add_value
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.values import number
 from rl_zoo.core.console import command, note
 from rl_zoo.core.errors import ConfigError, errors_at
 
-_KEYBOARD_FLAGS = {"keys": "--keys", "fps": "--fps", "conf_file": "-conf", "hyperparams": "-params"}
+_KEYBOARD_FLAGS = {"keys": "--keys", "fps": "--fps", "conf_file": "-conf"}
 
 
 def add_arguments(parser: Parser) -> None:
@@ -24,7 +24,6 @@ def add_arguments(parser: Parser) -> None:
     group.add_argument("--keys", nargs="+", metavar="KEY:ACTION", help="such as left:0 right:2 up+space:3 none:1")
     add_value(group, "--fps", "FPS", "steps a second (default: the env's own)", number(0, above=True))
     add_value(group, "-conf --conf-file", "FILE", "a training config, for the env and its wrappers")
-    add_assignments(group, "-params --hyperparams", "such as env_wrapper:NAME or frame_stack:4")
     parser.set_defaults(n_timesteps=None)
 
 

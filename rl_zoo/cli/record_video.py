@@ -50,6 +50,8 @@ def run(args: argparse.Namespace) -> None:
     steps = None if args.episodes else args.n_timesteps
     playback = Playback(steps, args.episodes, args.n_envs, args.seed, args.deterministic, args.fps)
     if args.montage:
+        if not agent.run.exists():
+            raise ConfigError(f"--montage shows the checkpoints of a run, and {agent.path} is in none. Leave it out.")
         if not (checkpoints := agent.run.checkpoints()):
             raise ConfigError(f"{agent.run.path} has no checkpoints for a montage. Train with --save-freq N.")
         agents = (open_agent(args, path) for path in (*checkpoints.values(), agent.run.final_model) if path.exists())

@@ -23,6 +23,8 @@ def video_stem(agent: Agent, playback: Playback) -> str:
     step = _checkpoint_step(agent)
     model = "best-model" if agent.path.name == agent.run.best_model.name else "final-model"
     model = model if step is None else f"checkpoint-{step}"
+    # Lone zips may share a folder, and with it the folder of their videos.
+    model = model if agent.run.exists() else agent.path.stem
     length = f"-step-0-to-step-{playback.steps}" if playback.steps else ""
     return f"{model}-{agent.config.algo}-{agent.config.env_name}{length}"
 

@@ -16,7 +16,7 @@ from rl_zoo.algos.table import algorithm_name, algorithm_of
 from rl_zoo.config.run_config import RunConfig, env_folder_name
 from rl_zoo.config.settings import Settings, override
 from rl_zoo.core.console import note
-from rl_zoo.core.errors import ZooError
+from rl_zoo.core.errors import ConfigError, ZooError
 from rl_zoo.core.spaces import check_same_spaces
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.vector.normalization import set_statistics
@@ -25,7 +25,7 @@ from rl_zoo.experiment.building.envs import completed, make_env
 from rl_zoo.experiment.building.models import make_model, make_player
 from rl_zoo.experiment.evaluation import Evaluation, PlayedStep, evaluate, start_playing
 from rl_zoo.experiment.loading.archive import Archive
-from rl_zoo.experiment.resolution.resolve import with_env_resolved
+from rl_zoo.experiment.resolution.resolve import Request, resolve_lone_zip, with_env_resolved
 from rl_zoo.runs.relocation import relocate
 from rl_zoo.runs.run_dir import RunDir
 
@@ -66,7 +66,7 @@ def _describe_env(config: RunConfig) -> str:
 
 
 class Agent:
-    """One model of a run, with the env and the statistics that belong to it."""
+    """One model of a run, or a lone zip, with the env and the statistics that belong to it."""
 
     def __init__(
         self,
@@ -79,14 +79,26 @@ class Agent:
         device: str = "auto",
         trust: bool = False,
         max_episode_steps: int | None = None,
+        hyperparams: Settings | None = None,
     ) -> None:
-        self.run = RunDir.open(path)
-        is_zip = Path(path).suffix == ".zip" and Path(path).is_file()
+        path = Path(path).expanduser()
+        is_zip = path.suffix == ".zip" and path.is_file()
+        # For a lone zip, this is only the folder that it lies in.
+        self.run = RunDir(path.parent) if is_zip else RunDir.open(path)
         if is_zip and which is not None:
             raise ZooError(f"{path} is already one model. Give its run folder to choose another.")
-        self.path = Path(path) if is_zip else choose_model(self.run, which)
+        self.path = path if is_zip else choose_model(self.run, which)
         self._archive = Archive(self.path)
-        saved = _saved_for_play(self.run)
+        if not self.run.exists():
+            options = {"gym_packages": tuple(gym_packages), "trust": trust, **({"env": env} if env else {})}
+            overrides = [(key, value, "-params") for key, value in (hyperparams or {}).items()]
+            overrides += [("env_kwargs", env_kwargs, "--env-kwargs")] if env_kwargs else []
+            # The env's name is settled, and its module among the packages.
+            saved, env, gym_packages = resolve_lone_zip(self._archive, Request(options, overrides)), None, ()
+        elif hyperparams:
+            raise ConfigError(f"-params is for a zip outside a run, and {self.run.path} has its own settings.")
+        else:
+            saved = _saved_for_play(self.run)
         hyperparams = dict(saved.hyperparams)
         override(hyperparams, "env_kwargs", env_kwargs or {}, "--env-kwargs")
         config = RunConfig(
@@ -109,7 +121,8 @@ class Agent:
         # RL Baselines3 Zoo's evaluation arguments replace the training env's, as those of another env do.
         self._inherits_env_kwargs = not config.eval_env_kwargs or (self.run.is_ours and not has_own_eval_env)
         self._env_kwargs = {key: hyperparams["env_kwargs"][key] for key in env_kwargs or {}}
-        self.config = config if self.run.is_ours else self._archive.describe_policy(config, to_train=False)
+        is_peers = self.run.exists() and not self.run.is_ours
+        self.config = self._archive.describe_policy(config, to_train=False) if is_peers else config
         self.addons = make_addons(self.config, self.path)
         self._model: BaseAlgorithm | None = None
 

@@ -1,4 +1,4 @@
-"""The flags that choose a trained agent, which enjoy, record-video, evaluate and export share."""
+"""The flags that choose a trained agent, which the commands that play one share."""
 
 import argparse
 from pathlib import Path
@@ -30,7 +30,7 @@ def add_agent_flags(parser: Parser) -> None:
         "run", nargs="?", metavar="RUN", help="a run folder or a model zip (default: the latest run that has a model)"
     )
     group.add_argument("--algo", type=algorithm, help="look for a run of this algorithm")
-    group.add_argument("--env", help="look for a run on this env; with RUN, play in this env instead")
+    group.add_argument("--env", help="look for a run on this env; with RUN, the env to play in")
     add_value(group, "-f --folder --log-folder", None, "look in this folder (default: logs, then rl-trained-agents)")
     add_count(group, "--exp-id", "the run's number; 0 is the latest, -1 a folder with none", low=-1, default=0)
     which = group.add_mutually_exclusive_group()
@@ -38,7 +38,8 @@ def add_agent_flags(parser: Parser) -> None:
     add_value(which, "--load-checkpoint", "STEP", "the checkpoint of this step", integer(0), dest="which")
     add_constant(which, "--load-last-checkpoint", "which", "last-checkpoint", "the last checkpoint")
     add_assignments(group, "--env-kwargs", "arguments of the env, merged into the run's own")
-    add_switch(group, "--trust", "allow pickled code to run, where a model can't be read without it")
+    add_assignments(group, "-params --hyperparams", "with no run folder: such as env_wrapper:NAME or frame_stack:4")
+    add_switch(group, "--trust", "allow the code that a zip holds or names to run, where it is needed")
     add_switch(group, "--custom-objects", "accepted for old scripts: pickled schedules are never loaded")
     add_options(group, ["gym_packages", "device", "num_threads", "max_episode_steps"])
 
@@ -79,20 +80,27 @@ def open_agent(args: argparse.Namespace, path: Path | None = None) -> "Agent":
     import torch
 
     from rl_zoo.experiment.agent import Agent
+    from rl_zoo.experiment.resolution.versions import RetiredEnv
 
     torch.set_num_threads(max(args.num_threads or 1, 1))
     # Where --env picked the run, the run's own name for it stands, unless it says where the env now lives.
     env = args.env if args.run or ":" in (args.env or "") else None
-    agent = Agent(
-        path,
-        args.which,
-        env=env,
-        env_kwargs=args.env_kwargs,
-        gym_packages=args.gym_packages or (),
-        device=args.device or "auto",
-        trust=args.trust,
-        max_episode_steps=args.max_episode_steps,
-    )
+    try:
+        agent = Agent(
+            path,
+            args.which,
+            env=env,
+            env_kwargs=args.env_kwargs,
+            gym_packages=args.gym_packages or (),
+            device=args.device or "auto",
+            trust=args.trust,
+            max_episode_steps=args.max_episode_steps,
+            hyperparams=args.hyperparams,
+        )
+    except RetiredEnv as error:
+        if args.run is None:
+            error.add_note(f"With that flag, name the run by its path, in place of -f and --exp-id: {path}")
+        raise
     if args.algo not in (None, agent.config.algo):
         raise ConfigError(f"{path} was trained with {agent.config.algo}, not {args.algo}. Leave out --algo.")
     if getattr(args, "verbose", 1):

@@ -25,6 +25,9 @@ from rl_zoo.runs.run_dir import RunDir
 
 # SB3 ignores this extra member. Inside the zip, the statistics can never belong to another moment than the weights.
 _STATISTICS = "normalization.npz"
+# The settings by which they are applied, for when the zip is taken out of its run.
+_NORMALIZER = "normalization.json"
+_NORMALIZER_KEYS = ("norm_obs", "norm_reward", "clip_obs", "clip_reward", "epsilon", "gamma", "norm_obs_keys")
 _CLASS = re.compile(r"<class '([\w.]+)'>")
 
 
@@ -67,8 +70,11 @@ def save_model(model: BaseAlgorithm, run: RunDir, path: Path) -> None:
     content = io.BytesIO()
     model.save(content)
     if (normalizer := model.get_vec_normalize_env()) is not None:
-        with zipfile.ZipFile(content, "a") as archive, archive.open(_STATISTICS, "w") as member:
-            np.savez(member, allow_pickle=False, **get_statistics(normalizer))
+        with zipfile.ZipFile(content, "a") as archive:
+            with archive.open(_STATISTICS, "w") as member:
+                np.savez(member, allow_pickle=False, **get_statistics(normalizer))
+            settings = {key: getattr(normalizer, key) for key in _NORMALIZER_KEYS}
+            archive.writestr(_NORMALIZER, json.dumps(settings, default=float))
         files.write_bytes(run.statistics(path), pickle.dumps(normalizer))
     files.write_bytes(path, content.getvalue())
 
@@ -148,6 +154,11 @@ class Archive:
         return _STATISTICS in self.members
 
     @property
+    def normalizer_settings(self) -> dict[str, Any] | None:
+        """Those of the statistics inside the zip. Early zips of ours lack them."""
+        return json.loads(self.members[_NORMALIZER]) if _NORMALIZER in self.members else None
+
+    @property
     def was_normalized(self) -> bool | None:
         """Whether it trained under VecNormalize. Only a trained on-policy model shows this."""
         if "buffer_size" in self.data or not self.data.get("num_timesteps") or "_last_original_obs" not in self.data:
@@ -159,19 +170,28 @@ class Archive:
         prefix, step = re.fullmatch(r"(.*?)(_\d+_steps)?", self.path.stem).groups("")  # type: ignore[union-attr]
         return self.path.with_name(f"{prefix}_{kind}{step}.pkl")
 
-    def statistics_file(self, env_name: str) -> Path | None:
-        """The VecNormalize pickle beside the zip, if it needs one: that of its own moment before a shared one."""
-        run = RunDir(self.path.parent)
+    def steps_apart(self, statistics: Path) -> int:
+        """How far the steps that a VecNormalize pickle has counted are from those that the model was trained for."""
+        return abs(round(float(read_statistics(statistics)["return.count"])) - self.data.get("num_timesteps", 0))
+
+    def statistics_files(self, env_name: str) -> list[Path]:
+        """The VecNormalize pickles beside the zip, if it needs one: that of its own moment before shared ones."""
+        run, own = RunDir(self.path.parent), self.checkpoint_file("vecnormalize")
         if self.has_statistics or (self.was_normalized is False and not run.exists()):
-            return None
+            return []
         candidates = (
-            self.checkpoint_file("vecnormalize"),
+            own,
             # RL Baselines3 Zoo keeps one file for all the models of a run.
             run.path / (run.env_name if run.exists() else env_name) / "vecnormalize.pkl",
+            run.path / self.path.stem / "vecnormalize.pkl",
             run.path / "vecnormalize.pkl",
             run.path / "vec_normalize.pkl",
         )
-        return next(filter(Path.exists, candidates), None)
+        found = list(filter(Path.exists, dict.fromkeys(candidates)))
+        return found if len(found) < 2 or own in found or run.exists() else sorted(found, key=self.steps_apart)
+
+    def statistics_file(self, env_name: str) -> Path | None:
+        return next(iter(self.statistics_files(env_name)), None)
 
     def key_orders(self) -> dict[str, list[str]]:
         """The order of a Dict observation's keys, from the text that SB3 writes beside the pickled space."""

@@ -5,7 +5,8 @@ import dataclasses
 import itertools
 import pickletools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -145,27 +146,47 @@ def _algorithm_settings(archive: Archive, spec: AlgoSpec) -> tuple[Settings, dic
     return {key: value for key, value in settings.items() if value not in ({}, defaults.get(key))}, unread
 
 
+def _report_statistics(archive: Archive, paths: list[Path], say: Callable[[str], None]) -> None:
+    others = f", and not those in {', '.join(map(str, paths[1:]))}" if paths[1:] else ""
+    say(f"Using the normalisation statistics in {paths[0]}{others}.")
+    if (apart := archive.steps_apart(paths[0])) > archive.data.get("n_envs", 1):
+        say(f"They were saved {apart:,} steps apart from {archive.path.name}. Check that they are this agent's.")
+
+
 def _normalization(archive: Archive, config: RunConfig, gamma: float, say: Callable[[str], None]) -> Settings:
     """The `normalize` setting, unless neither the zip nor a file beside it tells."""
-    path = archive.statistics_file(config.env_name)
-    if path is None and archive.has_statistics:
+    if paths := archive.statistics_files(config.env_name):
+        _report_statistics(archive, paths, say)
+        saved, source = read_attributes(paths[0]), paths[0]
+    elif archive.has_statistics:
+        clipping = "" if archive.normalizer_settings else ", with the default clip_obs, as it does not record its own"
+        say(f"Using the normalisation statistics inside {archive.path}{clipping}.")
         observes = any(name.startswith("obs.") for name in archive.statistics(config.env_name))
-        return {"normalize": observes or {"norm_obs": False}}
-    if path is None:
-        return {} if archive.was_normalized is None else {"normalize": archive.was_normalized}
-    say(f"Using the normalisation statistics in {path}.")
-    saved = read_attributes(path)
-    defaults: Settings = {**_NORMALIZE_DEFAULTS, "gamma": gamma}
-    if isinstance(saved.get("obs_rms"), dict):
-        defaults["norm_obs_keys"] = []
+        saved, source = archive.normalizer_settings or {"norm_obs": observes}, archive.path
+    elif archive.was_normalized is not None:
+        return {"normalize": archive.was_normalized}
+    else:
+        if not config.normalizes_observations:
+            say(
+                f"{archive.path} does not show whether it was normalised, and has no statistics beside it: using raw "
+                f"observations. If it was, its scores here mean nothing until you add "
+                f"{archive.checkpoint_file('vecnormalize')}."
+            )
+        return {}
+    defaults: Settings = {**_NORMALIZE_DEFAULTS, "gamma": gamma, "norm_obs_keys": []}
     arguments = {key: saved[key] for key in defaults if saved.get(key) not in (None, defaults[key])}
-    return {"normalize": read_setting("normalize", arguments, str(path))}
+    return {"normalize": read_setting("normalize", arguments, str(source))}
 
 
-def with_zip_settings(config: RunConfig, archive: Archive, say: Callable[[str], None]) -> RunConfig:
-    """`config` with the zip's settings. Those that no zip holds, such as the env's wrappers, stay."""
+def with_zip_settings(
+    config: RunConfig, archive: Archive, given: Collection[str], say: Callable[[str], None], *, to_train: bool = True
+) -> RunConfig:
+    """`config` with the zip's settings. Those that no zip holds, such as the env's wrappers, stay.
+
+    :param given: the settings that the user chose, which the caller puts back
+    """
     spec, names = algorithm_of(config), algorithms_of(archive)
-    described = archive.describe_policy(config)
+    described = archive.describe_policy(config, to_train=to_train)
     for key, value in described.hyperparams["policy_kwargs"].items():
         if str(value).startswith("__main__.") and key not in config.hyperparams.get("policy_kwargs", {}):
             name = value.removeprefix("__main__.")
@@ -181,9 +202,16 @@ def with_zip_settings(config: RunConfig, archive: Archive, say: Callable[[str], 
         saved, unread = _algorithm_settings(archive, spec)
         replaced = {*spec.defaults(), "noise_type", "noise_std"} - {"policy_kwargs", *unread}
         settings = {key: value for key, value in described.hyperparams.items() if key not in replaced} | saved
-        for key, kind in unread.items():
+        if not to_train and "policy" in unread.keys() - given:
+            raise ConfigError(
+                f"The policy of {archive.path} is {unread['policy']}. "
+                "Say where it is: -params policy:path/to/file.py:Class"
+            )
+        for key, kind in unread.items() if to_train else ():
             used = {**spec.defaults(), "policy": "the default", **settings}.get(key) or "none"
             say(f"{key} in {archive.path} is {kind}, and is not kept. Using {used}; set it with -params.")
-    settings = settings | _normalization(archive, config, settings.get("gamma", 0.99), say)
+    is_switched_off = "normalize" in given and not config.hyperparams.get("normalize")
+    tell = (lambda _: None) if is_switched_off else say
+    settings = settings | _normalization(archive, config, settings.get("gamma", 0.99), tell)
     places = {key: str(archive.path) for key in settings if settings[key] != config.hyperparams.get(key)}
     return dataclasses.replace(config, hyperparams=settings, places={**config.places, **places})

@@ -11,16 +11,19 @@ from rl_zoo.algos.table import algorithm_name, algorithm_of, with_algorithm_reso
 from rl_zoo.config.imports import extend_import_path
 from rl_zoo.config.run_config import OPTIONS, RunConfig, read_option
 from rl_zoo.config.sections import Section, find_section, is_flat, load_config, shipped_config
-from rl_zoo.config.settings import Settings, flatten, is_fixed_by_weights, override, read_setting
+from rl_zoo.config.settings import PLAY_KEYS, Settings, flatten, is_fixed_by_weights, override, read_setting
 from rl_zoo.config.yaml_io import Document
 from rl_zoo.core.console import note
-from rl_zoo.core.errors import BadValue, ConfigError, ZooError
+from rl_zoo.core.errors import BadValue, ConfigError, ZooError, brief
 from rl_zoo.envs.builder import import_user_modules
 from rl_zoo.envs.families.table import FAMILIES
 from rl_zoo.envs.registry import family_of, find_spec, resolve_env, stdout_to_stderr
 from rl_zoo.experiment.loading.archive import Archive
+from rl_zoo.experiment.loading.trust import untrusted
+from rl_zoo.experiment.loading.zip_env import with_env_fitted
 from rl_zoo.experiment.loading.zip_settings import algorithms_of, with_zip_settings
 from rl_zoo.experiment.resolution.validation import check_settings
+from rl_zoo.experiment.resolution.versions import refuse_retired
 from rl_zoo.runs.relocation import relocate
 from rl_zoo.runs.run_dir import RunDir
 
@@ -29,6 +32,8 @@ DEFAULT_BUDGET = 1_000_000
 Say = Callable[[str], None]
 
 _INHERITED = ("algo", "algo_class", "env", "gym_packages", "eval_env", "eval_env_kwargs")
+# What -params may say of a lone zip that is played.
+_LONE_ZIP_KEYS = (*PLAY_KEYS, "policy_kwargs", "action_masks")
 
 
 @dataclass
@@ -104,10 +109,13 @@ def with_env_resolved(config: RunConfig, say: Say, *, upgrade: bool = False) -> 
     with stdout_to_stderr():
         import_user_modules(dataclasses.replace(config, gym_packages=tuple(packages)))
         for key in ("env", "eval_env") if config.eval_env else ("env",):
+            flag = "--" + key.replace("_", "-")
             try:
                 names[key], modules = resolve_env(getattr(config, key), say, upgrade=upgrade)
             except BadValue as error:
+                refuse_retired(getattr(config, key), flag)
                 raise config.error(key, error) from None
+            refuse_retired(names[key], flag)
             packages.extend(modules)
     return dataclasses.replace(config, gym_packages=tuple(dict.fromkeys(packages)), **names)  # type: ignore[arg-type]
 
@@ -190,8 +198,44 @@ def _user_folders(request: Request) -> list[str]:
     return [str(Path.cwd()), *([str(Path(request.conf).resolve().parent)] if request.conf else [])]
 
 
+def _section_for(config: RunConfig, document: Document | None) -> Section:
+    """The env's section of the user's file or, without one, of the tuned settings."""
+    family, tuned = family_of(config.env), shipped_config(algorithm_of(config).base)
+    if document is None and not tuned.exists():
+        return Section({})
+    heading = family.name if family.has_section else None
+    section = find_section(document or load_config(tuned), config.env, heading, any_version=document is None)
+    return dataclasses.replace(section, note=section.note.replace(str(tuned), f"hyperparams/{tuned.name}"))
+
+
+def resolve_lone_zip(archive: Archive, request: Request, say: Say = note) -> RunConfig:
+    """The config with which to play a zip that is in no run. It is that of `-i`, less what only training can refuse."""
+    if "env" not in request.options:
+        raise ConfigError(f"{archive.path} is in no run folder, and a zip does not record its env. Add --env ID.")
+    given = {key.partition(".")[0] for key, _, _ in request.overrides}
+    for key in given.difference(_LONE_ZIP_KEYS):
+        raise ConfigError(f"-params: playing has no use for '{key}'. It takes: {', '.join(_LONE_ZIP_KEYS)}.")
+    config = _starting_point(request, None, {"algo": algorithms_of(archive)[0]}, say)
+    if "action_masks" in given.difference(algorithm_of(config).extra_keys):
+        raise ConfigError(f"-params: {config.algo} has no setting 'action_masks'. Remove it.")
+    tuned = _section_for(config, None)
+    tuned.entries = {key: value for key, value in tuned.entries.items() if key in PLAY_KEYS}
+    config = _apply_section(config, tuned, request).with_overrides(request.overrides)
+    chosen = set(untrusted(config.hyperparams))
+    config = with_zip_settings(config, archive, given, say, to_train=False).with_overrides(request.overrides)
+    # A run has a config that its user can read first. A zip hides the classes that it names.
+    named = untrusted([config.hyperparams.get("policy"), config.hyperparams.get("policy_kwargs")])
+    if not config.trust and (names := [brief(name) for name in named if name not in chosen]):
+        raise ZooError(
+            f"{archive.path} names code outside the known libraries: {', '.join(names)}. "
+            "If you trust its source, add --trust."
+        )
+    config = with_env_fitted(config, archive, given, say, must_fit=True)
+    return family_of(config.env).fit_config(config, find_spec(config.env), say)
+
+
 def resolve(request: Request, say: Say = note) -> RunConfig:
-    """Read and check everything that needs no env to be made. The policy and a random seed are chosen later."""
+    """Read and check a request. No env is made, except to fit a lone zip. The policy and a seed are chosen later."""
     extend_import_path(_user_folders(request))
     parent, lone_zip = request.base, None
     if request.options.get("trained_agent"):
@@ -205,16 +249,16 @@ def resolve(request: Request, say: Say = note) -> RunConfig:
     implied = {"algo": algorithms_of(lone_zip)[0]} if lone_zip else {}
     config = _starting_point(request, parent, implied | (_implied_by(document) if document else {}), say)
 
-    section, family, tuned = Section({}), family_of(config.env), shipped_config(algorithm_of(config).base)
-    if document is not None or (parent is None and tuned.exists()):
-        heading = family.name if family.has_section else None
-        section = find_section(document or load_config(tuned), config.env, heading, any_version=request.conf is None)
-        if section.note:
-            say(section.note.replace(str(tuned), f"hyperparams/{tuned.name}"))
+    family = family_of(config.env)
+    section = _section_for(config, document) if document is not None or parent is None else Section({})
+    if section.note:
+        say(section.note)
     config = _with_names_resolved(_apply_section(config, section, request).with_overrides(request.overrides), say)
     saved = parent
     if lone_zip is not None:
-        config = saved = with_zip_settings(config, lone_zip, say)
+        keys = [*(section.entries if request.conf else ()), *(key for key, _, _ in request.overrides)]
+        given = {str(key).partition(".")[0] for key in keys}
+        config = saved = with_zip_settings(config, lone_zip, given, say)
         if request.conf:
             config = _keep_network(_apply_section(config, section, request), saved, say)
         config = _with_names_resolved(config.with_overrides(request.overrides), say)
@@ -225,6 +269,8 @@ def resolve(request: Request, say: Say = note) -> RunConfig:
         _report_changes(saved, config, say)
         orders = saved.key_orders or Archive(Path(config.trained_agent)).key_orders()
         config = dataclasses.replace(config, key_orders=orders)
+    if lone_zip is not None:
+        config = with_env_fitted(config, lone_zip, given, say, must_fit=False)
 
     if "n_timesteps" not in config.hyperparams:
         say(f"No n_timesteps is set: training for {DEFAULT_BUDGET:,} steps.")
