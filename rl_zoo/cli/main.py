@@ -21,6 +21,8 @@ COMMANDS = {
     "record-video": "Record a trained agent as MP4 or GIF.",
     "evaluate": "Score a trained agent over whole episodes.",
     "export": "Export a trained agent as one ONNX file.",
+    "pull": "Download an agent from the Hugging Face Hub.",
+    "push": "Upload an agent to the Hugging Face Hub, with a score, a video and a model card.",
     "game": "Check how a game file reads the screen, and cut its templates: game check GAME.yml",
     "collect": "Record a dataset from a trained agent, or from you at the keyboard.",
     "clone": "Train an agent from a dataset: behaviour cloning or offline Q-learning.",

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from rl_zoo.config.run_config import RunConfig, env_folder_name, read_option
-from rl_zoo.config.settings import PLAY_KEYS, modernize, override
+from rl_zoo.config.settings import PLAY_KEYS, mapping, modernize, override
+from rl_zoo.config.values import words
 from rl_zoo.config.yaml_io import read_yaml
-from rl_zoo.core.errors import ConfigError
+from rl_zoo.core.errors import ConfigError, errors_at
 
 _PLAY_OPTIONS = ("gym_packages", "eval_env_kwargs")
 _TRAINING_OPTIONS = ("seed", "trained_agent", "eval_freq", "eval_episodes")
@@ -17,9 +18,17 @@ def find_config(run: Path) -> Path | None:
     """That zoo keeps `config.yml` in a folder named after the env, like the model beside it."""
     for path in sorted(run.glob("*/config.yml")):
         name = path.parent.name
-        if path.with_name("args.yml").exists() or run.name.startswith(f"{name}_") or (run / f"{name}.zip").exists():
+        # A download of a repo of the Hub has these files too, with its zip among them. It makes no run of its parent.
+        has_flags = path.with_name("args.yml").exists() and not path.with_name(f"{name}.zip").exists()
+        if has_flags or run.name.startswith(f"{name}_") or (run / f"{name}.zip").exists():
             return path
     return None
+
+
+def _key_orders(value: Any, path: Path) -> dict[str, list[str]]:
+    """Like `algo_class`, this is in the `args.yml` of an agent that `rl-zoo push` uploaded."""
+    with errors_at(f"{path}: key_orders"):
+        return {name: list(words(keys)) for name, keys in mapping(value).items()}
 
 
 def read_config(path: Path) -> RunConfig:
@@ -47,9 +56,12 @@ def read_config(path: Path) -> RunConfig:
     for name in _TRAINING_OPTIONS:
         with contextlib.suppress(ConfigError):
             options |= {} if arguments.get(name) is None else {name: read_option(name, arguments[name])}
-    env = str(arguments.get("env", ""))
+    env, algo_class = str(arguments.get("env", "")), str(arguments.get("algo_class") or "")
+    algo = str(arguments.get("algo") or path.parents[1].resolve().parent.name)
     return RunConfig(
-        algo=str(arguments.get("algo") or path.parents[1].resolve().parent.name).lower(),
+        algo=algo if algo_class else algo.lower(),
+        algo_class=algo_class,
+        key_orders=_key_orders(arguments.get("key_orders"), flags),
         env=env if env_folder_name(env) == path.parent.name else path.parent.name,
         hyperparams=hyperparams,
         places=unread,
