@@ -15,7 +15,7 @@ _TEXT = """\
 
 # {title} on {env}
 
-This Stable-Baselines3 agent scored a mean {result}, with {actions} actions.
+An agent of Stable-Baselines3. Mean {result}, with {actions} actions.
 
 ## Use
 

@@ -136,10 +136,11 @@ def with_env_fitted(
     if family_of(config.env).is_shared or config.hyperparams.get("addons"):
         return config
     saved, stack = _boxes(archive, "observation_space"), config.hyperparams.get("frame_stack") or 1
-    tried, fitting = [], []
+    tried: list[VecEnv] = []
+    fitting: list[tuple[RunConfig, VecEnv, int]] = []
     for candidate, env in _candidates(config, saved, given):
         tried.append(env)
-        size = _stack_size(saved, env)
+        size = _stack_size(saved, env) or 0
         if size == stack or (size == 1 and "frame_stack" not in given):
             # This explains the shape with no new stack, which any multiple might only seem to be.
             fitting.insert(0, (candidate, env, size))
