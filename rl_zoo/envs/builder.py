@@ -1,16 +1,18 @@
 """The one env builder, for training, evaluation and play.
 
 The order is: env, Monitor, env wrappers, add-ons, vectorise, vec wrappers, add-ons, normalise, stack, transpose.
+An env that is a vector already, or has many agents, joins at the vec wrappers.
 """
 
 import contextlib
+import dataclasses
 import inspect
 import os
 import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,7 +29,8 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import components
 from rl_zoo.core.errors import BadValue, describe
 from rl_zoo.core.libraries import raised_in_user_code
-from rl_zoo.envs.families.table import family_of_class
+from rl_zoo.envs.batches.building import IsBatch, build_batches, needs_size
+from rl_zoo.envs.families.table import batch_family, family_of_class
 from rl_zoo.envs.recorder import make_restorable
 from rl_zoo.envs.registry import family_of, find_spec, stdout_to_stderr
 from rl_zoo.envs.vector.base import VecOptions
@@ -85,11 +88,35 @@ def _wrap(config: RunConfig, key: str, env: Any, expected: type) -> Any:
     return env
 
 
+def _creator(spec: EnvSpec) -> Any:
+    return load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+
+
+def _make_single(config: RunConfig, spec: EnvSpec, arguments: dict[str, Any]) -> Env:
+    """`gym.make`, which raises IsBatch for a vector env. Only a call tells what a function makes."""
+    creator = _creator(spec)
+    if needs_size(creator, {**spec.kwargs, **arguments}) or (inspect.isclass(creator) and batch_family(creator)):
+        raise IsBatch.of(config)
+    if inspect.isclass(creator):
+        return gym.make(spec, **arguments)
+
+    @wraps(creator)
+    def create(**given: Any) -> Any:
+        if batch_family(type(made := creator(**given))):
+            made.close()
+            raise IsBatch.of(config)
+        return made
+
+    env = gym.make(dataclasses.replace(spec, entry_point=create), **arguments)
+    env.unwrapped.spec.entry_point = spec.entry_point  # type: ignore[union-attr]
+    return env
+
+
 def _make_env(config: RunConfig, spec: EnvSpec, render_mode: str | None) -> Env:
     import_user_modules(config)
     with as_config_error(config, "env_kwargs", config.env), stdout_to_stderr(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*(is out of date|Overriding|render_mode|not in the possible).*")
-        creator: Any = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+        creator = _creator(spec)
         arguments = arguments_for(creator, config.hyperparams.get("env_kwargs", {}))
         check_arguments(
             creator, {key: None for key in arguments if key not in ("max_episode_steps", "disable_env_checker")}
@@ -98,7 +125,7 @@ def _make_env(config: RunConfig, spec: EnvSpec, render_mode: str | None) -> Env:
             with contextlib.suppress(BadValue):
                 check_arguments(creator, {"render_mode": None})
                 arguments["render_mode"] = render_mode
-        env = gym.make(spec, **arguments)
+        env = _make_single(config, spec, arguments)
     declared = env.unwrapped.observation_space
     if (ordered := in_key_order(declared, config.key_orders.get("env", ()))) is not declared:
         env.unwrapped.observation_space = ordered
@@ -111,6 +138,14 @@ def _wrap_env(config: RunConfig, extra: Callable[[Env], Env] | None, env: Env) -
     env = _wrap(config, "env_wrapper", env, gym.Env)
     env = extra(env) if extra else env
     return family_of_class(type(env.unwrapped)).optimize(env)
+
+
+def _check_no_env_addons(config: RunConfig, env: VecEnv, wrap_env: Callable[[Env], Env]) -> None:
+    blank = gym.Env[Any, Any]()
+    blank.observation_space, blank.action_space = env.observation_space, env.action_space
+    if wrap_env(blank) is not blank:
+        problem = f"an add-on wraps single envs, and {config.env_name} steps its own envs together."
+        raise config.error("addons", f"addons: {problem} Use its wrap_vec hook in place of wrap_env.")
 
 
 def _normalize(config: RunConfig, role: Role, env: VecEnv) -> VecEnv:
@@ -152,6 +187,8 @@ def build_env(
 ) -> VecEnv:
     """Build the vector env of a run. Outside training, statistics are frozen and rewards are not normalised.
 
+    An env that is a vector already may have another size than `n_envs`, so ask the result for its `num_envs`.
+
     :param replays: whether the algorithm learns from a replay buffer
     :param masks: whether the algorithm needs action masks
     :param wrap_env: the add-ons' wrappers of each env, and `wrap_vec` those of the vector env
@@ -175,18 +212,25 @@ def build_env(
         next_masks=masks and replays and role == "train",
         key_order=tuple(config.key_orders.get("agent", ())),
     )
-    env = make_vec_env(
-        partial(_make_env, config, spec, render_mode),
-        n_envs=n_envs,
-        seed=seed,
-        monitor_dir=None if monitor_dir is None else str(monitor_dir),
-        monitor_kwargs=monitor_arguments,
-        wrapper_class=partial(_wrap_env, config, wrap_env),
-        vec_env_cls=WorkerVecEnv if config.has_workers else LocalVecEnv,  # type: ignore[arg-type]
-        vec_env_kwargs={"options": options, **(workers if config.has_workers else {})},
-    )
+    singles: VecEnv | None = None
+    with contextlib.suppress(IsBatch):
+        singles = make_vec_env(
+            partial(_make_env, config, spec, render_mode),
+            n_envs=n_envs,
+            seed=seed,
+            monitor_dir=None if monitor_dir is None else str(monitor_dir),
+            monitor_kwargs=monitor_arguments,
+            wrapper_class=partial(_wrap_env, config, wrap_env),
+            vec_env_cls=WorkerVecEnv if config.has_workers else LocalVecEnv,  # type: ignore[arg-type]
+            vec_env_kwargs={"options": options, **(workers if config.has_workers else {})},
+        )
+    if (env := singles) is None:
+        with as_config_error(config, "env", config.env_name), stdout_to_stderr():
+            env = build_batches(config, spec, _creator(spec), options, n_envs, seed, render_mode, monitor_dir)
     with contextlib.ExitStack() as on_error:
         on_error.callback(env.close)
+        if wrap_env and singles is None:
+            _check_no_env_addons(config, env, wrap_env)
         env = _wrap(config, "vec_env_wrapper", env, VecEnv)
         env = wrap_vec(env) if wrap_vec else env
         rewards_only = config.hyperparams.get("normalize") and not config.normalizes_observations

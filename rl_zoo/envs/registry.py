@@ -97,6 +97,10 @@ def _spec_of_file(env: str) -> EnvSpec | None:
     return next(filter(None, (family.spec_of_file(env) for family in FAMILIES)), None)
 
 
+def _spec_of_name(env: str) -> EnvSpec | None:
+    return next(filter(None, (family.spec_of_name(env) for family in FAMILIES)), None)
+
+
 def resolve_env(name: str, say: Callable[[str], None], *, upgrade: bool = False) -> tuple[str, tuple[str, ...]]:
     """The env's canonical name, and the modules that must be imported to find it.
 
@@ -104,6 +108,8 @@ def resolve_env(name: str, say: Callable[[str], None], *, upgrade: bool = False)
     """
     if _spec_of_file(path := os.path.realpath(os.path.expanduser(name))):
         return path, ()
+    if _spec_of_name(name):
+        return name, ()
     module, _, target = name.rpartition(":")
     if name.endswith(".py"):
         raise BadValue(f"Name the env in that file too: {name}:MyEnv")
@@ -131,7 +137,7 @@ def _family_of_spec(spec: EnvSpec) -> EnvFamily:
 
 def find_spec(env: str) -> EnvSpec:
     """The spec of a canonical env name."""
-    if spec := _spec_of_file(env):
+    if spec := _spec_of_file(env) or _spec_of_name(env):
         return spec
     if ":" in env:
         return EnvSpec(env.rpartition(":")[2], entry_point=import_object(env))

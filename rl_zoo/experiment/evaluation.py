@@ -13,6 +13,8 @@ from stable_baselines3.common.vec_env import VecEnv
 from rl_zoo.algos.policies import adapt
 from rl_zoo.algos.table import uses_masks
 from rl_zoo.config.run_config import RunConfig
+from rl_zoo.envs.batches.parallel import AGENT, GAME
+from rl_zoo.envs.batches.vec_env import STANDS_IN_FOR
 from rl_zoo.envs.registry import family_of
 
 # The index and the info of each env, or at least of those whose episode has just ended.
@@ -110,11 +112,16 @@ class Evaluation:
 def score_episodes(
     ends: Iterable[EpisodeEnds], n_envs: int, episodes: int, poll: Callable[[], object] = lambda: None
 ) -> Evaluation:
-    """Play exactly `episodes`. Each env has a fixed share, as taking the first to finish would favour short ones."""
+    """Play exactly `episodes`. Each env has a fixed share, as taking the first to finish would favour short ones.
+
+    Where an env has many agents, an episode is a whole game of them all.
+    """
     result, ended = Evaluation(), Counter[int]()
     for infos in ends:
-        for index, info in infos:
-            if "episode" in info and ended[index] < (episodes + index) // n_envs:
+        for slot, own in infos:
+            info = own.get(GAME, {}) if AGENT in own or STANDS_IN_FOR in own else own
+            agents = info["agents"] if GAME in own else 1
+            if "episode" in info and ended[index := slot // agents] < (episodes + index) // (n_envs // agents):
                 ended[index] += 1
                 result.add(info)
         if result.episodes == episodes:

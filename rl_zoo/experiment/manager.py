@@ -17,6 +17,7 @@ from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.builder import import_user_modules
 from rl_zoo.experiment.agent import make_addons
 from rl_zoo.experiment.building.addons import start_addons
+from rl_zoo.experiment.building.batches import stand_in_callbacks
 from rl_zoo.experiment.building.collection import collect_by_kernels
 from rl_zoo.experiment.building.devices import on_earlier_device
 from rl_zoo.experiment.building.envs import check_masks, completed, make_envs, offers_unused_masks, reset_env
@@ -28,6 +29,7 @@ from rl_zoo.experiment.callbacks.user import make_user_callbacks
 from rl_zoo.experiment.checkpoint.points import ResumePoints, State, has_plain_buffer
 from rl_zoo.experiment.logging import tracking
 from rl_zoo.experiment.record import open_run
+from rl_zoo.experiment.resolution.validation import check_settings
 from rl_zoo.experiment.stopping import Stopper
 from rl_zoo.experiment.training import Parts, Training
 from rl_zoo.runs.run_dir import RunDir
@@ -93,6 +95,10 @@ class ExperimentManager:
         envs = make_envs(config, addons, closing)
         if self.run is not None and point is not None:
             check_same_spaces(self.run.record()["spaces"], envs.train, f"the run {self.run.path}", config.env_name)
+        if envs.train.num_envs != config.n_envs:
+            # The env has a size of its own, and the config had left it open.
+            config = config.with_hyperparams(n_envs=envs.train.num_envs)
+            check_settings(config)
         config = completed(config, envs.train)
         with tracking.placeholder_run(config):
             configured = make_user_callbacks(config)
@@ -100,7 +106,7 @@ class ExperimentManager:
         model = make_model(config, envs.train, self.mixins, leads=True, share_frames=not has_plain_buffer(point))
         if parent is not None:
             start_from_parent(config, model)
-        own = start_addons(addons, config, model, closing)
+        own = [*stand_in_callbacks(config, envs.train), *start_addons(addons, config, model, closing)]
         parts = self._extended(Parts(config, envs, model, addons, own, configured, list(self.callbacks)))
         if point is None:
             reset_env(model)

@@ -40,12 +40,18 @@ class EnvFamily:
     # Whether it has an opponent that `set_opponents` replaces, and a robot that `push_robot` can push.
     is_two_player: bool = False
     has_pushable_robot: bool = False
+    # Where one of its envs steps many sub-envs or agents in one call: the path of the Batch class that adapts it.
+    adapter: str = ""
 
     def matches(self, module: str) -> bool:
         return bool(re.search(self.modules, module))
 
     def spec_of_file(self, env: str) -> EnvSpec | None:
         """For a family whose envs are given as files: the spec, if `env` names one."""
+        return None
+
+    def spec_of_name(self, env: str) -> EnvSpec | None:
+        """For a family whose envs have names of their own, outside Gymnasium's registry: the spec, if `env` is one."""
         return None
 
     def fit_config(self, config: RunConfig, spec: EnvSpec, say: Callable[[str], None]) -> RunConfig:

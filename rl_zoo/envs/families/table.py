@@ -2,10 +2,13 @@
 
 from functools import cache
 
+import gymnasium as gym
+
 from rl_zoo.envs.families.atari import Atari
 from rl_zoo.envs.families.base import EnvFamily
 from rl_zoo.envs.families.compiled import Compiled
 from rl_zoo.envs.families.game import Game
+from rl_zoo.envs.families.pool import EnvPool
 from rl_zoo.envs.families.simulators import Box2D, MiniGrid, MuJoCo, Panda, ViZDoom
 
 GYMNASIUM = EnvFamily()
@@ -55,6 +58,30 @@ FAMILIES = (
         is_two_player=True,
     ),
     Game("game", r"^rl_zoo\.games\.", has_section=True, plays_deterministically=False, is_shared=True),
+    EnvPool(
+        "envpool",
+        r"^envpool\.python\.gymnasium_envpool|^rl_zoo\.envs\.families\.pool",
+        includes_subclasses=True,
+        adapter="rl_zoo.envs.batches.pool.PoolBatch",
+    ),
+    EnvFamily(
+        "gymnasium vector",
+        r"^gymnasium\.vector\.",
+        includes_subclasses=True,
+        adapter="rl_zoo.envs.batches.gymnasium_vector.GymnasiumBatch",
+    ),
+    EnvFamily(
+        "sb3 vector",
+        r"^stable_baselines3\.common\.vec_env\.",
+        includes_subclasses=True,
+        adapter="rl_zoo.envs.batches.sb3_vector.Sb3Batch",
+    ),
+    EnvFamily(
+        "pettingzoo parallel",
+        r"^pettingzoo\.utils\.env$",
+        includes_subclasses=True,
+        adapter="rl_zoo.envs.batches.parallel.ParallelBatch",
+    ),
 )
 
 
@@ -66,3 +93,9 @@ def family_of_module(module: str) -> EnvFamily:
 def family_of_class(kind: type) -> EnvFamily:
     own, *inherited = (family_of_module(base.__module__) for base in kind.__mro__)
     return next((family for family in inherited if family.includes_subclasses), own)
+
+
+def batch_family(kind: type) -> EnvFamily | None:
+    """The family of a class that steps many sub-envs or agents in one call. None for any other."""
+    is_single = issubclass(kind, gym.Env) and not issubclass(kind, gym.vector.VectorEnv)
+    return family if (family := family_of_class(kind)).adapter and not is_single else None

@@ -1,5 +1,6 @@
 """How large a run will be, judged from its settings before anything is built. Estimates err on the low side."""
 
+import contextlib
 import dataclasses
 import itertools
 import math
@@ -16,7 +17,9 @@ from rl_zoo.core.console import size_text
 from rl_zoo.core.errors import ConfigError, brief
 from rl_zoo.core.machine import free_memory, used_memory
 from rl_zoo.core.state.generators import random_state_kept
+from rl_zoo.envs.batches.vec_env import BatchVecEnv
 from rl_zoo.envs.registry import family_of
+from rl_zoo.envs.vector.stack import base_of
 from rl_zoo.experiment.building.envs import make_env
 from rl_zoo.replay.buffers import transition_bytes
 
@@ -121,6 +124,20 @@ def check_model_fits(config: RunConfig, env: VecEnv, on_cpu: bool) -> None:
         raise _refusal(config, key, value, sum(parts.values()), max(parts, key=parts.__getitem__))
 
 
+def _bytes_per_env(config: RunConfig) -> int:
+    hyperparams = {key: value for key, value in config.hyperparams.items() if key not in ("addons", "n_envs")}
+    local = dataclasses.replace(config, vec_env="dummy", n_workers=0, hyperparams=hyperparams)
+    # The first also pays for imports.
+    with random_state_kept(), contextlib.closing(make_env(local, "train", 1, config.seed)) as first:
+        step = transition_bytes(first.observation_space, first.action_space, 1)
+        if isinstance(base_of(first), BatchVecEnv):
+            # Its sub-envs can't be weighed apart from what they share.
+            return step
+        before = used_memory()
+        with contextlib.closing(make_env(local, "train", _SAMPLE_ENVS, config.seed)):
+            return max((used_memory() - before) // _SAMPLE_ENVS, step)
+
+
 def check_envs_fit(config: RunConfig) -> None:
     counts = {"n_envs": config.n_envs, "n_eval_envs": config.n_eval_envs * (config.eval_freq >= 0)}
     if config.ignore_memory_check:
@@ -128,18 +145,7 @@ def check_envs_fit(config: RunConfig) -> None:
     n_workers = sum(min(config.n_workers or count, count) for count in counts.values()) * config.has_workers
     need = n_workers * _WORKER_BYTES
     if sum(counts.values()) >= _MANY_ENVS and need <= free_memory() and not family_of(config.env).is_shared:
-        with random_state_kept():
-            local = dataclasses.replace(config, vec_env="dummy", n_workers=0).with_hyperparams(addons=[])
-            # The first also pays for imports.
-            first = make_env(local, "train", 1, config.seed)
-            before, sample = used_memory(), make_env(local, "train", _SAMPLE_ENVS, config.seed)
-            each = max(
-                (used_memory() - before) // _SAMPLE_ENVS,
-                transition_bytes(sample.observation_space, sample.action_space, 1),
-            )
-            sample.close()
-            first.close()
-        need += each * sum(counts.values())
+        need += _bytes_per_env(config) * sum(counts.values())
     if need > free_memory():
         key = max(counts, key=counts.__getitem__)
         raise _refusal(config, key, counts[key], need, "the envs and their processes" if n_workers else "the envs")

@@ -65,6 +65,10 @@ def _check_combinations(config: RunConfig) -> None:
         raise config.error("noise_type", "noise_type needs noise_std too, such as noise_std: 0.1.")
     if "noise_std" in settings and "noise_type" not in settings:
         raise config.error("noise_std", "noise_std needs noise_type too: normal or ornstein-uhlenbeck.")
+    if config.n_envs > 1 and spec.single_env:
+        raise ConfigError(
+            f"{config.algo} plays one env, and {config.env_name} has {config.n_envs}. Use another --algo."
+        )
     if config.n_envs > 1 and "episode" in str(effective.get("train_freq")):
         raise config.error(
             "n_envs",

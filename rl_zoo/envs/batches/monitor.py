@@ -1,0 +1,49 @@
+"""What SB3's Monitor does for one env, for each slot of a batch."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from stable_baselines3.common.monitor import ResultsWriter
+
+from rl_zoo.envs.batches.base import Info
+from rl_zoo.envs.vector.mistakes import EnvFault
+
+
+class SlotMonitor:
+    """:param keywords: the entries of an episode's last info that are reported with it
+    :param folder: where to write monitor files, if anywhere
+    """
+
+    def __init__(self, size: int, keywords: tuple[str, ...], folder: Path | None, env_id: str) -> None:
+        self.keywords, self.started = keywords, time.time()
+        self.returns, self.lengths = [0.0] * size, [0] * size
+        header: dict[str, Any] = {"t_start": self.started, "env_id": env_id}
+        self.writers = [ResultsWriter(str(folder / str(slot)), header, keywords) for slot in range(size) if folder]
+
+    def clear(self, slot: int) -> None:
+        self.returns[slot], self.lengths[slot] = 0.0, 0
+
+    def add(self, slot: int, reward: float) -> None:
+        self.returns[slot] += reward
+        self.lengths[slot] += 1
+
+    def report(self, slot: int, info: Info) -> None:
+        """Put the slot's episode in its last info. The return and length that are there already stand."""
+        for key in set(self.keywords) - info.keys():
+            advice = "info_keywords names it. Give it at each episode's last step, or take it out of monitor_kwargs."
+            raise EnvFault(f"no '{key}' in its info, which has {sorted(map(str, info))},", advice, slot)
+        given = info["episode"] if isinstance(info.get("episode"), dict) else {}
+        info["episode"] = {
+            "r": round(float(given.get("r", self.returns[slot])), 6),
+            "l": int(given.get("l", self.lengths[slot])),
+            "t": round(time.time() - self.started, 6),
+            **{key: info[key] for key in self.keywords},
+        }
+        if self.writers:
+            self.writers[slot].write_row(info["episode"])
+        self.clear(slot)
+
+    def close(self) -> None:
+        for writer in self.writers:
+            writer.close()
