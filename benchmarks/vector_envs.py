@@ -17,11 +17,11 @@ TASKS = {
     "CartPole-v1 (EnvPool)": ["--env", "envpool:CartPole-v1"],
 }
 SEEDS = (0, 1, 2)
-EPISODES, TEST_SEED = 50, 987_654
+EPISODES, TEST_ENVS, TEST_SEED = 48, 24, 987_654
 
 
 def random_return(agent: Agent, seed: int) -> float:
-    with contextlib.closing(agent.make_env(seed=seed)) as env:
+    with contextlib.closing(agent.make_env(TEST_ENVS, seed)) as env:
         env.reset()
         env.action_space.seed(seed)
         actions = (np.array([env.action_space.sample() for _ in range(env.num_envs)]) for _ in itertools.count())
@@ -31,13 +31,14 @@ def random_return(agent: Agent, seed: int) -> float:
 def row(task: str, seed: int) -> list[object]:
     folder = fresh_folder(f"vector_envs/{task.split()[0]}-{seed}")
     command = [*ZOO, "train", "--algo", "ppo", *TASKS[task], "--seed", seed, "--eval-freq", -1]
-    usage = measure(command, folder / "output.txt", **ONE_THREAD)
+    measure(command, folder / "output.txt", **ONE_THREAD)
     agent = rl_zoo.load(next((folder / "logs" / "ppo").iterdir()))
-    learnt = agent.evaluate(EPISODES, seed=TEST_SEED + seed).mean_return
-    scores = (f"{score:.1f}" for score in (random_return(agent, TEST_SEED + seed), learnt))
-    return [task, seed, f"{agent.run.record()['steps']:,}", *scores, f"{usage.seconds:.0f}"]
+    test_seed = TEST_SEED + seed * TEST_ENVS
+    learnt = agent.evaluate(EPISODES, seed=test_seed, n_envs=TEST_ENVS).mean_return
+    scores = (f"{score:.1f}" for score in (random_return(agent, test_seed), learnt))
+    return [task, seed, f"{agent.run.record()['steps']:,}", *scores]
 
 
 if __name__ == "__main__":
-    header = ["Task", "Seed", "Steps", "Random return", "PPO's return", "Seconds to train"]
+    header = ["Task", "Seed", "Steps", "Random return", "PPO's return"]
     print_table(header, itertools.starmap(row, itertools.product(TASKS, SEEDS)))

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.monitor import load_results
 from stable_baselines3.common.save_util import load_from_pkl
 
 import rl_zoo
@@ -155,7 +154,7 @@ def test_continuous_actions_of_a_waiting_env_are_those_that_were_taken(zoo):
 
 @needs_envpool
 def test_envpool_stores_what_gymnasiums_cartpole_gives(zoo):
-    arguments, single = {"max_episode_steps": 11}, gym.make("CartPole-v1").unwrapped
+    arguments, single = {"max_episode_steps": 14}, gym.make("CartPole-v1").unwrapped
 
     def step(observation, action):
         single.reset()
@@ -171,13 +170,13 @@ def test_envpool_stores_what_gymnasiums_cartpole_gives(zoo):
             following, reward, terminated = step(row["observations"], row["actions"][0])
             assert age or np.abs(row["observations"]).max() <= 0.05
             np.testing.assert_allclose(row["next_observations"], following, atol=1e-5)
-            assert (row["rewards"], row["dones"], row["timeouts"]) == (reward, terminated or age == 10, age == 10)
+            assert (row["rewards"], row["dones"], row["timeouts"]) == (reward, terminated or age == 13, age == 13)
             age = 0 if row["dones"] else age + 1
         age = 0
         for index in range(STEPS - 1):
             following, reward, terminated = step(played["observations"][index, slot], played["actions"][index, slot, 0])
-            assert played["episode_starts"][index + 1, slot] == (terminated or age == 10)
-            reward += (age == 10) * GAMMA * policy.predict_values(torch.tensor(following[None])).item()
+            assert played["episode_starts"][index + 1, slot] == (terminated or age == 13)
+            reward += (age == 13) * GAMMA * policy.predict_values(torch.tensor(following[None])).item()
             assert played["rewards"][index, slot] == pytest.approx(reward, abs=1e-4)
             age = 0 if played["episode_starts"][index + 1, slot] else age + 1
 
@@ -203,7 +202,7 @@ def test_every_command_works_on_a_team(zoo):
     assert np.load(run / "evaluations.npz")["results"].shape == (2, 3)
     assert zoo.json(f"evaluate {run} --episodes 4") == zoo.json(f"evaluate {run} --episodes 4")
     assert zoo(f"enjoy {run} --no-render --episodes 3 --n-envs 3 --reward-log played").out.count("Episode") == 3
-    assert len(load_results("played")) >= 3
+    assert sum(map(len, _episodes("played"))) >= 3
     assert "0 actions differed" in zoo(f"export {run}").out
     zoo(f"record-video {run} -n 4")
     assert list(run.rglob("*.mp4"))
@@ -245,8 +244,8 @@ def test_the_env_gives_its_size_and_its_own_monitors_scores(zoo):
     flags = "-n 48 --seed 0 -params n_steps:8 batch_size:24 monitor_kwargs.info_keywords:[depth]"
     run = zoo.train(f"--env {TOYS}:sb3_with_clipped_rewards {flags}")
     assert len(_episodes(run)) == rl_zoo.load(run).config.n_envs == 3
-    episodes = load_results(str(run))
-    assert (episodes.r >= episodes.l).all() and (episodes.depth == episodes.l).all()
+    returns, lengths, _, depths = np.loadtxt([line for lines in _episodes(run) for line in lines], delimiter=",").T
+    assert (returns >= lengths).all() and (depths == lengths).all()
 
 
 @pytest.mark.parametrize("env", ["sync", "Native"])
@@ -254,8 +253,9 @@ def test_masks_follow_the_observations(zoo, env):
     zoo.train(f"--algo maskable_ppo --env {TOYS}:{env} --env-kwargs masked:true {PPO}")
 
 
-def test_a_replay_buffer_gets_the_mask_of_each_final_observation(zoo):
-    _, run = replay("sync", {"masked": True, "mode": "SameStep"}, engine="sb3")
+@pytest.mark.parametrize(("env", "mode"), [("sync", "SameStep"), ("Native", "NextStep")])
+def test_a_replay_buffer_gets_the_mask_of_each_final_observation(zoo, env, mode):
+    _, run = replay(env, {"masked": True, "mode": mode}, engine="sb3")
     buffer = load_from_pkl(run / "replay_buffer.pkl")
     for row in np.ndindex(STEPS, 3):
         if buffer.timeouts[row] or not buffer.dones[row]:

@@ -10,6 +10,7 @@ from gymnasium import Space
 from gymnasium.vector.utils import iterate
 
 from rl_zoo.core.errors import brief
+from rl_zoo.envs.vector.base import VecOptions
 from rl_zoo.envs.vector.mistakes import EnvFault
 
 Info = dict[str, Any]
@@ -40,7 +41,6 @@ class Batch:
     """A slot whose episode has ended is idle until its next Start. At least one slot is always in an episode.
 
     :param remake: makes the env again, with a seed
-    :param cap: in evaluation, the step at which an episode is cut
     """
 
     size: int
@@ -54,8 +54,8 @@ class Batch:
     # The attributes that a resume point holds beside the env.
     saved: tuple[str, ...] = ()
 
-    def __init__(self, env: Any, remake: Callable[[int], Any], cap: int | None) -> None:
-        self.env, self.remake, self.cap = env, remake, cap
+    def __init__(self, env: Any, remake: Callable[[int], Any], options: VecOptions) -> None:
+        self.env, self.remake, self.options = env, remake, options
         self.inspect()
 
     def inspect(self) -> None:

@@ -86,7 +86,7 @@ def _check_settings(config: RunConfig, spec: EnvSpec) -> None:
         raise ConfigError(f"{name} steps its own envs together. Register it with no max_episode_steps and no wrappers.")
 
 
-def _adapted(env: Any, make: Callable[[int], Any], cap: int | None) -> Batch:
+def _adapted(env: Any, make: Callable[[int], Any], options: VecOptions) -> Batch:
     if (family := batch_family(type(env))) is None:
         raise BadValue(f"it takes a number of envs, but gave a {type(env).__name__}, which is no vector env.")
     for part in parts_inside(env):
@@ -95,7 +95,7 @@ def _adapted(env: Any, make: Callable[[int], Any], cap: int | None) -> Batch:
                 f"the statistics of its {type(part).__name__} would not be saved with the agent. "
                 "Remove that wrapper, and set `normalize: true`."
             )
-    return import_object(family.adapter)(env, make, cap)
+    return import_object(family.adapter)(env, make, options)
 
 
 def _count_batches(config: RunConfig, batch: Batch, size: int, is_training: bool) -> int:
@@ -133,7 +133,7 @@ def build_batches(
         while len(batches) < count:
             env = make(seed + sum(batch.size for batch in batches))
             on_error.callback(getattr(env, "close", int))
-            batches.append(_adapted(env, make, options.cap))
+            batches.append(_adapted(env, make, options))
             count = count if batches[1:] else _count_batches(config, batches[0], size, is_training)
         if batches[0].is_seeded_when_made and not _takes_seed(creator, given):
             config.say(f"Warning: the run's seed does not reach {config.env_name}. Leave its `seed` argument open.")

@@ -126,6 +126,10 @@ class GymnasiumBatch(Batch):
         ended = [slot for slot, step in enumerate(steps) if step.terminated or step.truncated]
         outcomes = {slot: step for slot, step in enumerate(steps) if slot not in self.waiting}
         starts = as_starts(self.waiting, observations, infos)
+        if self.options.next_masks and self.mode is not AutoresetMode.SAME_STEP:
+            # The reset would lose the mask of the last observation.
+            for slot in (slot for slot in ended if "action_mask" not in infos[slot] and self.has_attr("action_masks")):
+                infos[slot]["action_mask"] = np.array(self.masks()[slot])
         if self.mode is AutoresetMode.SAME_STEP:
             outcomes |= {slot: self._before_autoreset(slot, steps[slot]) for slot in ended}
             starts = as_starts(ended, observations, infos)

@@ -116,7 +116,7 @@ class ParallelBatch(Batch):
                 del self.playing[slot]
         finished = {agent: terminations.get(agent) or truncations.get(agent) for agent in self.env.agents}
         starts = self._admit(observations, infos, finished)
-        if self.playing and self.steps != self.cap:
+        if self.playing and self.steps != self.options.cap:
             return outcomes, starts
         for slot in self.playing.keys() & outcomes.keys():
             outcomes[slot] = outcomes[slot]._replace(truncated=True, info={**outcomes[slot].info, "capped": True})

@@ -158,7 +158,9 @@ class BatchVecEnv(WatchedVecEnv):
         for slot, step in outcomes.items():
             mask = np.ones(self.action_space.n) if step.terminated else masks.get(slot, step.info.get("action_mask"))  # type: ignore[attr-defined]
             if mask is None:
-                advice = "It has been reset, so its action_masks() comes too late. Give the mask in each step's info."
+                advice = (
+                    "It has reset itself, so action_masks() comes too late. Add that key, or set action_masks: false."
+                )
                 raise EnvFault("no 'action_mask' in its info at a time limit,", advice, slot)
             step.info["action_mask"] = np.array(mask, bool)
 
