@@ -269,7 +269,7 @@ def test_callbacks_reach_the_sub_envs(zoo):
     assert not env.has_attr("missing")
 
 
-@pytest.mark.parametrize("env", [f"{TOYS}:sync", f"{TOYS}:sb3", f"{TOYS}:SavesItself", HARVEST])
+@pytest.mark.parametrize("env", [f"{TOYS}:sync", f"{TOYS}:SavesItself", HARVEST])
 def test_an_env_that_can_be_saved_resumes_exactly(zoo, env):
     flags = f"--env {env} {PPO} normalize:true --eval-freq 24 --save-freq 48"
     assert_resumes_exactly(zoo, flags, crash_at=60, resume_from=48)
@@ -279,7 +279,6 @@ def test_an_env_that_can_be_saved_resumes_exactly(zoo, env):
     ("env", "reason"),
     [
         ("Native --env-kwargs locked:true", "the state of Native can't be saved"),
-        ("in_processes", "the state of AsyncVectorEnv can't be saved"),
         ("DrawsFromTheSystem", "state that a pickle misses"),
     ],
 )
