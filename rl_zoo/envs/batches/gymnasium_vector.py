@@ -36,7 +36,7 @@ def split_infos(infos: Any, size: int) -> list[Info]:
             continue
         if isinstance(values, dict):
             values = split_infos(values, size)
-        elif not (isinstance(values, list | tuple) or getattr(values, "ndim", 0)) or len(values) != size:
+        elif not (isinstance(values, list | tuple) or getattr(values, "ndim", 0) > 0) or len(values) != size:
             values = [values] * size
         for row, value, is_there in zip(rows, values, infos.get(f"_{key}", [True] * size), strict=True):
             if is_there:
@@ -97,9 +97,9 @@ class GymnasiumBatch(Batch):
 
     def _step(self, actions: list[Any]) -> list[Outcome]:
         space, size = self.action_space, self.size
-        joined: Any
         if space.shape is None:
-            joined = concatenate(space, actions, create_empty_array(space, size))
+            empty: Any = create_empty_array(space, size)
+            joined: Any = concatenate(space, actions, empty)
         else:
             joined = np.array(actions, space.dtype).reshape(size, *space.shape)
         names = "observations, rewards, terminations, truncations, infos"

@@ -10,7 +10,7 @@ import contextlib
 import copy
 import pickle
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
@@ -70,7 +70,7 @@ class BatchVecEnv(WatchedVecEnv):
         return read
 
     def _reset_batches(self, seeds: Sequence[int | None], options: Sequence[Info | None]) -> dict[int, Start]:
-        starts = {}
+        starts: dict[int, Start] = {}
         with self._generators:
             self._generators.include_python()
             for offset, batch in self._each_batch():
@@ -81,7 +81,7 @@ class BatchVecEnv(WatchedVecEnv):
         return starts
 
     def _step_batches(self) -> Stepped:
-        outcomes, starts = {}, {}
+        outcomes, starts = dict[int, Outcome](), dict[int, Start]()
         actions = list(map(self.convert_action, self.actions) if self.convert_action else np.array(self.actions))
         with self._generators:
             for offset, batch in self._each_batch():
@@ -97,9 +97,8 @@ class BatchVecEnv(WatchedVecEnv):
             self.sources[slot] = slot if slot in self.playing else playing[slot % len(playing)]
             self.reset_infos[slot] = self.playing[self.sources[slot]].info
         rows = [self.playing[source].observation for source in self.sources]
-        space: Any = self.observation_space
-        observations: Any = concatenate(space, rows, create_empty_array(space, self.num_envs))
-        return observations
+        empty: Any = create_empty_array(self.observation_space, self.num_envs)
+        return cast(VecEnvObs, concatenate(self.observation_space, rows, empty))
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         self._last_seeds = list(super().seed(seed))
