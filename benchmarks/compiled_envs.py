@@ -1,6 +1,6 @@
 """Do agents learn as well on the compiled classic tasks as on Gymnasium's, and does the inventory example learn?
 
-Usage: python benchmarks/compiled_envs.py
+Usage: python benchmarks/compiled_envs.py [ENV ...]
 
 PPO trains with its shipped settings, for ten seeds a side. Gymnasium's env scores each final model on 30 episodes.
 The sides count as equal if their means differ by less than the margin, which is 5% of the distance between a random
@@ -61,12 +61,14 @@ def base_stock_cost(level: int) -> float:
 if __name__ == "__main__":
     rows = []
     with multiprocessing.get_context("spawn").Pool(2) as pool:
-        for env, (steps, margin) in TASKS.items():
+        for env in sys.argv[1:] or TASKS:
+            steps, margin = TASKS[env]
             jobs = [(env, is_compiled, seed) for is_compiled in (True, False) for seed in range(10)]
             compiled, stock = np.reshape(pool.starmap(score, jobs, 1), (2, -1))
             gap, equal = compiled.mean() - stock.mean(), int((compiled == stock).sum())
             rows.append([env, steps, spread(compiled), spread(stock), f"{gap:.1f}", margin, abs(gap) < margin, equal])
-        learned, levels = pool.map(inventory_cost, range(5), 1), range(23, 28)
-        cost, level = min(zip(pool.map(base_stock_cost, levels), levels, strict=True))
-    print(f"Inventory, cost a period: PPO {np.round(learned, 3)}; the best base stock, {level}: {cost:.3f}\n")
+        if not sys.argv[1:]:
+            learned, levels = pool.map(inventory_cost, range(5), 1), range(23, 28)
+            cost, level = min(zip(pool.map(base_stock_cost, levels), levels, strict=True))
+            print(f"Inventory, cost a period: PPO {np.round(learned, 3)}; the best base stock, {level}: {cost:.3f}\n")
     print_table(["env", "steps", "compiled", "Gymnasium's", "difference", "margin", "within", "equal seeds"], rows)

@@ -67,12 +67,13 @@ def enjoy(agent: Agent, playback: Playback, show: Show, monitor_dir: Path | None
     draws_itself = agent.config.hyperparams.get("env_kwargs", {}).get("render_mode") == "human"
     has_own_window = family_of(agent.config.env).has_own_window(agent.config.env)
     window = _open_window(agent) if show.window and not has_own_window else None
-    result, totals = Evaluation(), np.zeros(n_envs)
+    result = Evaluation()
     with contextlib.ExitStack() as cleanup:
         if window is not None:
             cleanup.callback(window.close)
         render_mode = "human" if window and draws_itself else "rgb_array" if window or draws_itself else None
         env = cleanup.enter_context(contextlib.closing(agent.make_env(n_envs, seed, render_mode, monitor_dir)))
+        totals = np.zeros(env.num_envs)
         normalizer = unwrap_vec_normalize(env) if show.normalized_rewards else None
         if normalizer is not None:
             normalizer.norm_reward = True

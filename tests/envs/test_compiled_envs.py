@@ -74,6 +74,22 @@ def test_a_seed_gives_gymnasiums_own_start_states(name, arguments, bounds):
         np.testing.assert_allclose(twin.state, stock.state, atol=1e-15)
 
 
+@pytest.mark.parametrize("name", ["CartPole-v1", "Pendulum-v1", "MountainCar-v0", "MountainCarContinuous-v0"])
+def test_whole_episodes_do_not_drift(name):
+    stock, twin = both(name, {})
+    stock.action_space.seed(0)
+    for seed in range(20):
+        observation = stock.reset(seed=seed)[0]
+        twin.reset(seed=seed)
+        for _ in range(200):
+            # Pushing the way that it moves takes a car to its wall, its top speed and its goal.
+            action = np.sign(observation[1:]) if "Continuous" in name and seed % 2 else stock.action_space.sample()
+            observation, _, terminated, _, _ = stock.step(action)
+            assert np.array_equal(twin.step(action)[0], observation)
+            if terminated:
+                break
+
+
 def test_a_twin_is_drawn_as_gymnasium_draws_it():
     stock, twin = both("CartPole-v1", {"render_mode": "rgb_array"})
     for env in (stock, twin):

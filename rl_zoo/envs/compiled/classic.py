@@ -137,12 +137,11 @@ class Acrobot(ClassicEnv, AcrobotEnv):
             observation[4 + k] = state[2 + k]
 
 
-def _drive(self: Any, state: Array, speed: float) -> bool:
-    """Move a car, which stops dead at the left wall. Returns whether it has reached the goal."""
-    speed = _clip(speed, -self.max_speed, self.max_speed)
-    state[0] = _clip(state[0] + speed, self.min_position, self.max_position)
-    state[1] = 0 if state[0] == self.min_position and speed < 0 else speed
-    return state[0] >= self.goal_position and state[1] >= self.goal_velocity
+def _drive(state: Array, speed: float, max_speed: float, left: float, right: float) -> None:
+    """Move a car, which stops dead at the left wall."""
+    speed = _clip(speed, -max_speed, max_speed)
+    state[0] = _clip(state[0] + speed, left, right)
+    state[1] = 0 if state[0] == left and speed < 0 else speed
 
 
 class MountainCar(ClassicEnv, MountainCarEnv):
@@ -155,11 +154,16 @@ class MountainCar(ClassicEnv, MountainCarEnv):
 
     def transition(self, state: Array, action: int, rng: Generator) -> Outcome:
         acceleration = (action - 1) * self.force - self.gravity * math.cos(3 * state[0])
-        return -1.0, _drive(self, state, state[1] + acceleration), False
+        _drive(state, state[1] + acceleration, self.max_speed, self.min_position, self.max_position)
+        return -1.0, state[0] >= self.goal_position and state[1] >= self.goal_velocity, False
+
+
+def _single(value: float) -> float:
+    return np.float64(np.float32(value))
 
 
 class MountainCarContinuous(ClassicEnv, Continuous_MountainCarEnv):
-    """The same with a throttle, whose use has a cost. Its state is kept in float32."""
+    """The same with a throttle, whose use has a cost. From its first step on, it computes in float32."""
 
     state_size = 2
 
@@ -168,9 +172,11 @@ class MountainCarContinuous(ClassicEnv, Continuous_MountainCarEnv):
 
     def transition(self, state: Array, action: Array, rng: Generator) -> Outcome:
         push = np.float32(_clip(action[0], self.min_action, self.max_action)) * np.float32(self.power)
-        acceleration = push - np.float32(0.0025 * math.cos(np.float64(np.float32(3 * state[0]))))
-        has_arrived = _drive(self, state, np.float64(np.float32(state[1] + acceleration)))
-        state[0], state[1] = np.float32(state[0]), np.float32(state[1])
+        angle = _single(3 * state[0]) if state[0] == _single(state[0]) else 3 * state[0]
+        speed = _single(state[1] + (push - np.float32(0.0025 * math.cos(angle))))
+        _drive(state, speed, _single(self.max_speed), _single(self.min_position), _single(self.max_position))
+        state[0] = _single(state[0])
+        has_arrived = state[0] >= _single(self.goal_position) and state[1] >= _single(self.goal_velocity)
         return 100.0 * has_arrived - 0.1 * np.float64(action[0]) ** 2, has_arrived, False
 
 

@@ -9,6 +9,7 @@ from rl_zoo.config.arguments import check_arguments
 from rl_zoo.config.imports import build_objects, import_object
 from rl_zoo.config.run_config import OPTIONS, RunConfig
 from rl_zoo.config.settings import COMPONENT_KEYS, HARNESS_KEYS, components
+from rl_zoo.config.values import IMPORT
 from rl_zoo.core.errors import ConfigError, did_you_mean
 from rl_zoo.envs.builder import as_config_error
 from rl_zoo.envs.registry import family_of
@@ -22,13 +23,16 @@ _RETIRED = {
     "online_sampling": "HER now always samples online",
     "max_episode_length": "HER no longer needs it",
     "model_class": "give the algorithm with --algo",
-    "action_noise": "use noise_type and noise_std",
+    "action_noise": "off-policy algorithms take noise_type and noise_std, or an object in a Python config",
 }
 
 
 def _check_keys(config: RunConfig) -> None:
     spec = algorithm_of(config)
     known = [*spec.defaults(), *spec.extra_keys, *HARNESS_KEYS]
+    # A Python config may hold the object itself.
+    is_noise = str(config.hyperparams.get("action_noise")).startswith(IMPORT)
+    known += ["action_noise"] if is_noise and spec.replays and spaces.Box in spec.actions else []
     for key in config.hyperparams:
         if key not in known:
             owners = [name for name, other in ALGORITHMS.items() if key in (*other.defaults(), *other.extra_keys)]
@@ -61,6 +65,8 @@ def _check_combinations(config: RunConfig) -> None:
         raise config.error(
             "noise_type", f"noise_type: {spec.title} takes no action noise. Remove it, or use ddpg, td3, sac or tqc."
         )
+    if settings.get("noise_type") and "action_noise" in settings:
+        raise config.error("noise_type", "noise_type and action_noise both set the noise. Keep one.")
     if settings.get("noise_type") and "noise_std" not in settings:
         raise config.error("noise_type", "noise_type needs noise_std too, such as noise_std: 0.1.")
     if "noise_std" in settings and "noise_type" not in settings:
