@@ -1,19 +1,28 @@
-"""The networks of DroQ and SimBa, for SAC and TQC. A zip names its policy here, so it needs rl_zoo in order to load."""
+"""The policies that SB3 lacks. A zip names its policy here, so it needs rl_zoo in order to load."""
 
 import inspect
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from gymnasium import spaces
 from sb3_contrib.tqc.policies import TQCPolicy
-from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
+from stable_baselines3.common.distributions import DiagGaussianDistribution
+from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
+from stable_baselines3.common.torch_layers import (
+    BaseFeaturesExtractor,
+    CombinedExtractor,
+    FlattenExtractor,
+    MlpExtractor,
+)
 from stable_baselines3.sac.policies import SACPolicy
 from torch import Tensor, nn
+from torch.distributions import Categorical, Normal
 
-from rl_zoo.core.errors import BadValue, did_you_mean
+from rl_zoo.core.errors import BadValue, did_you_mean, errors_at
+from rl_zoo.core.spaces import children_of, choices_of, hidden_keys
 
-__all__ = ["DroQPolicy", "DroQTQCPolicy", "SimbaPolicy", "SimbaTQCPolicy"]
+__all__ = ["DroQPolicy", "DroQTQCPolicy", "SimbaPolicy", "SimbaTQCPolicy", "StructuredPolicy"]
 
 
 class _OwnCritics(BasePolicy):
@@ -129,3 +138,95 @@ class SimbaPolicy(_Simba, SACPolicy):
 
 class SimbaTQCPolicy(_Simba, TQCPolicy):
     """TQC's policy with residual networks and AdamW. Its critics take a `dropout_rate`."""
+
+
+class _MixedDistribution(DiagGaussianDistribution):
+    """The product of a categorical distribution for each choice and a diagonal Gaussian for the other values.
+
+    It has this base class because SB3's policy then gives it the action layer's outputs and `log_std`.
+    """
+
+    # The categorical distributions, and then the Gaussian.
+    distribution: Any
+
+    def __init__(self, n_choices: Sequence[int], n_continuous: int) -> None:
+        super().__init__(n_continuous)
+        self.widths = [*n_choices, n_continuous]
+
+    def proba_distribution_net(self, latent_dim: int, log_std_init: float = 0.0) -> tuple[nn.Module, nn.Parameter]:
+        return nn.Linear(latent_dim, sum(self.widths)), nn.Parameter(torch.full([self.action_dim], float(log_std_init)))
+
+    def proba_distribution(self, mean_actions: Tensor, log_std: Tensor) -> "_MixedDistribution":
+        *logits, means = torch.split(mean_actions, self.widths, dim=1)
+        self.distribution = [*(Categorical(logits=part) for part in logits), Normal(means, log_std.exp())]
+        return self
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        *choices, gaussian = self.distribution
+        of_choices = sum(part.log_prob(actions[:, index]) for index, part in enumerate(choices))
+        return of_choices + gaussian.log_prob(actions[:, len(choices) :]).sum(dim=1)
+
+    def entropy(self) -> Tensor:
+        *choices, gaussian = self.distribution
+        return sum(part.entropy() for part in choices) + gaussian.entropy().sum(dim=1)
+
+    def sample(self) -> Tensor:
+        *choices, gaussian = self.distribution
+        return torch.cat([*(part.sample()[:, None].float() for part in choices), gaussian.rsample()], dim=1)
+
+    def mode(self) -> Tensor:
+        *choices, gaussian = self.distribution
+        return torch.cat([*(part.logits.argmax(dim=1, keepdim=True).float() for part in choices), gaussian.loc], dim=1)
+
+
+class _SelectKeys(BaseFeaturesExtractor):
+    """Hands an extractor the keys of `space` alone, since it may read whatever it is given."""
+
+    def __init__(self, space: spaces.Dict, extractor: BaseFeaturesExtractor) -> None:
+        super().__init__(space, extractor.features_dim)
+        self.keys, self.extractor = list(space), extractor
+
+    def forward(self, observations: dict[str, Tensor]) -> Tensor:
+        return self.extractor({key: observations[key] for key in self.keys})
+
+
+class StructuredPolicy(ActorCriticPolicy):
+    """The policy of PPO and A2C, for actions that mix discrete and continuous parts, and for a critic that sees more.
+
+    :param critic_only: keys of a Dict observation that the actor is not given
+    """
+
+    def __init__(
+        self, observation_space: Any, action_space: Any, *args: Any, critic_only: Sequence[str] = (), **kwargs: Any
+    ) -> None:
+        with errors_at("critic_only", BadValue):
+            self.critic_only_keys = hidden_keys(observation_space, critic_only) if critic_only else []
+        if critic_only and kwargs.setdefault("share_features_extractor", False):
+            raise BadValue("with critic_only, the actor and the critic share nothing. Remove share_features_extractor.")
+        if kwargs.get("use_sde") and choices_of(action_space):
+            raise BadValue("gSDE needs actions that are all continuous. Remove use_sde.")
+        is_dict = isinstance(observation_space, spaces.Dict)
+        kwargs.setdefault("features_extractor_class", CombinedExtractor if is_dict else FlattenExtractor)
+        super().__init__(observation_space, action_space, *args, **kwargs)
+
+    def _build(self, lr_schedule: Any) -> None:
+        if choices := choices_of(self.action_space):
+            self.action_dist = _MixedDistribution(choices, spaces.flatdim(self.action_space) - len(choices))
+        if self.critic_only_keys:
+            parts = children_of(self.observation_space).items()
+            seen = spaces.Dict([(key, part) for key, part in parts if key not in self.critic_only_keys])
+            extractor = _SelectKeys(seen, self.features_extractor_class(seen, **self.features_extractor_kwargs))
+            self.features_extractor = self.pi_features_extractor = extractor
+            self.features_dim = extractor.features_dim
+        super()._build(lr_schedule)
+
+    def _build_mlp_extractor(self) -> None:
+        super()._build_mlp_extractor()
+        if self.critic_only_keys:
+            wider = MlpExtractor(
+                self.vf_features_extractor.features_dim, self.net_arch, self.activation_fn, self.device
+            )
+            self.mlp_extractor.value_net, self.mlp_extractor.latent_dim_vf = wider.value_net, wider.latent_dim_vf
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return {**super()._get_constructor_parameters(), "critic_only": self.critic_only_keys}

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rl_zoo.core.errors import ConfigError
+
 # An LSTM's hidden and cell states, each (layers, batch, width). Other policies have none.
 Memory = tuple[Tensor, ...]
 
@@ -46,6 +48,10 @@ class PolicyAdapter:
     def __init__(self, policy: Any) -> None:
         self.policy = policy
 
+    def critic_only(self) -> list[str]:
+        """The keys of the observation that its actions do not depend on."""
+        return list(getattr(self.policy, "critic_only_keys", ()))
+
     def initial_memory(self, batch_size: int) -> Memory:
         return ()
 
@@ -75,6 +81,12 @@ class ActorCriticAdapter(PolicyAdapter):
 
     def logits(self, observations: Any) -> Tensor:
         return self.policy.get_distribution(observations).distribution.logits
+
+    def update_model(self, model: Any, saved: Mapping[str, Any]) -> None:
+        # Keys of one size would fit each other's weights.
+        before, now = (part.get("critic_only") for part in (saved.get("policy_kwargs", {}), model.policy_kwargs))
+        if self.critic_only() and isinstance(before, list) and sorted(before) != sorted(now or before):
+            raise ConfigError(f"The model was trained with critic_only: {before}, which its weights fix. Keep that.")
 
 
 class RecurrentAdapter(ActorCriticAdapter):

@@ -13,6 +13,7 @@ from rl_zoo.config.imports import canonical_path, import_object, path_of
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.user_modules import extend_import_path
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
+from rl_zoo.core.spaces import choices_of
 
 _ANY = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 _CONTINUOUS = (spaces.Box,)
@@ -64,6 +65,8 @@ class AlgoSpec:
     more_policies: Mapping[str, str] = dataclasses.field(default_factory=dict)
     # A user's subclass of `stock`.
     subclass: type | None = None
+    # Whether it can train a StructuredPolicy, which mixed actions and `critic_only` need.
+    structured: bool = False
 
     @property
     def title(self) -> str:
@@ -99,6 +102,9 @@ class AlgoSpec:
         clashes = added_by(self.stock_class()) & added_by(import_object(replacement))
         return sorted(clashes - {*_ALWAYS_CALLED, "_abc_impl"})
 
+    def can_choose(self, actions: Space[Any]) -> bool:
+        return self.structured if choices_of(actions) else isinstance(actions, self.actions)
+
     def default_policy(self, observations: Space[Any]) -> str:
         from stable_baselines3.common.preprocessing import is_image_space
 
@@ -107,8 +113,12 @@ class AlgoSpec:
 
 
 ALGORITHMS = {
-    "a2c": AlgoSpec("stable_baselines3.A2C", _ANY, compiled="rl_zoo.algos.compiled.on_policy.CompiledA2C"),
-    "ppo": AlgoSpec("stable_baselines3.PPO", _ANY, compiled="rl_zoo.algos.compiled.on_policy.CompiledPPO"),
+    "a2c": AlgoSpec(
+        "stable_baselines3.A2C", _ANY, compiled="rl_zoo.algos.compiled.on_policy.CompiledA2C", structured=True
+    ),
+    "ppo": AlgoSpec(
+        "stable_baselines3.PPO", _ANY, compiled="rl_zoo.algos.compiled.on_policy.CompiledPPO", structured=True
+    ),
     "trpo": AlgoSpec("sb3_contrib.TRPO", _ANY),
     "ppo_lstm": AlgoSpec(
         "sb3_contrib.RecurrentPPO",

@@ -33,11 +33,21 @@ HARNESS_KEYS = (
     "noise_type",
     "noise_std",
     "population",
+    "critic_only",
 )
 SCHEDULE_KEYS = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")
 COMPONENT_KEYS = ("env_wrapper", "vec_env_wrapper", "callback")
 # Keys that decide what an agent sees and how it acts, and that its zip does not hold. The rest can't block playing.
-PLAY_KEYS = ("policy", "normalize", "frame_stack", "env_wrapper", "vec_env_wrapper", "env_kwargs", "addons")
+PLAY_KEYS = (
+    "policy",
+    "normalize",
+    "frame_stack",
+    "env_wrapper",
+    "vec_env_wrapper",
+    "env_kwargs",
+    "addons",
+    "critic_only",
+)
 
 _ACTIVATIONS = {
     name.lower(): f"torch.nn.{name}" for name in ("ReLU", "Tanh", "ELU", "GELU", "SiLU", "LeakyReLU", "Sigmoid", "Mish")
@@ -296,6 +306,7 @@ READERS: dict[str, Reader] = {
     "temperature": number(0, above=True),
     **dict.fromkeys(("double_q", "dueling", "action_masks"), boolean),
     "policy": dotted_path,
+    "critic_only": lambda keys: [] if is_null(keys) else list(values.words(keys)),
     "policy_kwargs": lambda value: read_fields(value, _POLICY_FIELDS),
     "population": optional(_population),
     "normalize": _switch_or(lambda value: read_fields(value, _NORMALIZE_FIELDS)),
@@ -352,7 +363,10 @@ def is_fixed_by_weights(key: str) -> bool:
     head, _, rest = key.partition(".")
     if head == "policy_kwargs":
         return not rest.startswith("optimizer_")
-    return head in ("policy", "use_sde", "dueling", "frame_stack") or key in ("normalize", "normalize.norm_obs")
+    return head in ("policy", "use_sde", "dueling", "frame_stack", "critic_only") or key in (
+        "normalize",
+        "normalize.norm_obs",
+    )
 
 
 def override(settings: Settings, key: str, value: Any, place: str = "") -> None:

@@ -1,16 +1,18 @@
-"""Treating Dict observations and plain ones alike, and saying what a space is."""
+"""Treating nested spaces and plain ones alike, and saying what a space is."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from rl_zoo.core.errors import ConfigError
+from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
 
 # The parts of an observation by their Dict key. Any other observation has the one key None.
 Parts = dict[str | None, Any]
+# The keys and indices that lead to a part of a nested space.
+Path = tuple[Any, ...]
 
 
 def parts_of(observation: Any) -> Parts:
@@ -26,12 +28,80 @@ def map_parts(function: Callable[..., Any], *observations: Any) -> Any:
     return function(*observations)
 
 
+def is_nested(space: Any) -> bool:
+    return isinstance(space, spaces.Dict | spaces.Tuple)
+
+
+def children_of(space: Any) -> dict[Any, Any]:
+    """The spaces in a Dict by key, or in a Tuple by index. Any other space has none."""
+    if isinstance(space, spaces.Tuple):
+        return dict(enumerate(space.spaces))
+    return dict(space.spaces) if isinstance(space, spaces.Dict) else {}
+
+
+def paths_of(space: Any) -> dict[Path, Any]:
+    """The plain spaces at any depth."""
+    if not is_nested(space):
+        return {(): space}
+    return {(key, *path): leaf for key, part in children_of(space).items() for path, leaf in paths_of(part).items()}
+
+
+def name_of(path: Path) -> str:
+    # Not a dot, which torch refuses in a module's name.
+    return "/".join(map(str, path))
+
+
+def leaves_of(space: Any) -> Parts:
+    """The plain spaces at any depth, by names such as `arm/joints/0`. A plain space has the one key None."""
+    paths = paths_of(space)
+    leaves = {name_of(path) if path else None: leaf for path, leaf in paths.items()}
+    if len(leaves) < len(paths):
+        names = list(map(name_of, paths))
+        raise ConfigError(f"Two parts of the env's space are both named '{max(names, key=names.count)}'. Rename one.")
+    if not leaves:
+        raise ConfigError(f"The env's space {space} has no parts. Give it at least one.")
+    return leaves
+
+
+def hidden_keys(space: Any, names: Sequence[str]) -> list[str]:
+    """The keys of a flat Dict that `names` hide from an actor. A name may stand for all the keys nested under it."""
+    if not isinstance(space, spaces.Dict):
+        raise BadValue(f"it names keys of Dict or Tuple observations, and these are {type(space).__name__}. Remove it.")
+    hidden: set[str] = set()
+    for name in names:
+        found = [name] if name in space.spaces else [key for key in space if key.startswith(f"{name}/")]
+        if not found:
+            raise BadValue(
+                f"the observations have no key '{name}'.{did_you_mean(name, space)} They have: {', '.join(space)}."
+            )
+        hidden.update(found)
+    if len(hidden) == len(space):
+        raise BadValue("that leaves the actor nothing to see. Take a key out of it.")
+    return sorted(hidden)
+
+
+def mixed_box(n_choices: Sequence[int], low: np.ndarray, high: np.ndarray) -> spaces.Box:
+    """Actions that are some choices, each of `n_choices` values, and then continuous values within these bounds."""
+    counts = np.array(n_choices, np.float32)
+    space = spaces.Box(np.concatenate([0 * counts, low]), np.concatenate([counts - 1, high]))
+    # SB3 stores and clips only its own spaces. An attribute, unlike a subclass, puts no module of ours in a pickle.
+    vars(space)["n_choices"] = tuple(n_choices)
+    return space
+
+
+def choices_of(space: Any) -> tuple[int, ...]:
+    """The `n_choices` of a `mixed_box`. Any other space has none."""
+    return tuple(getattr(space, "n_choices", ()))
+
+
 def describe_spaces(env: Any) -> dict[str, str]:
     """What must be the same in another env for a policy to fit it."""
 
     def describe(space: Any) -> str:
         if isinstance(space, spaces.Dict):
             return "Dict(" + ", ".join(f"{key}: {describe(part)}" for key, part in sorted(space.items())) + ")"
+        if choices := choices_of(space):
+            return f"Mixed(choices={list(choices)}, continuous={space.shape[0] - len(choices)})"
         return f"Box{space.shape}" if isinstance(space, spaces.Box) else str(space)
 
     return {"observations": describe(env.observation_space), "actions": describe(env.action_space)}

@@ -18,8 +18,10 @@ from rl_zoo.config.settings import components
 from rl_zoo.core import files
 from rl_zoo.core.errors import ZooError, describe
 from rl_zoo.core.spaces import parts_of
-from rl_zoo.deploy.graph import PolicyGraph
+from rl_zoo.deploy.graph import PolicyGraph, input_name
 from rl_zoo.envs.registry import family_of
+from rl_zoo.envs.vector.action_parts import ActionParts
+from rl_zoo.envs.vector.standard_spaces import action_converter
 from rl_zoo.experiment.agent import Agent
 
 OPSET = 17
@@ -43,7 +45,7 @@ class _LastObservation(VecEnvWrapper):
 
 
 def _trace(graph: PolicyGraph) -> onnx.ModelProto:
-    inputs, outputs = list(graph.examples), ["action", *(f"next_{name}" for name in graph.states)]
+    inputs, outputs = list(graph.examples), [*graph.actions, *(f"next_{name}" for name in graph.states)]
     content, was_validating = io.BytesIO(), torch.distributions.Distribution._validate_args
     # The checks of a distribution's arguments branch on data, which a graph can't hold.
     torch.distributions.Distribution.set_default_validate_args(False)
@@ -67,6 +69,35 @@ def _trace(graph: PolicyGraph) -> onnx.ModelProto:
     return onnx.load_from_string(content.getvalue())
 
 
+def _as_received(graph: PolicyGraph, actions: np.ndarray) -> dict[str, np.ndarray]:
+    """What the env gets for the live agent's actions, by the name of the output that should equal it."""
+    convert = action_converter(graph.action_space)
+    if not isinstance(convert, ActionParts):
+        return {"action": actions if convert is None else np.array(list(map(convert, actions)))}
+    rows = list(map(convert.split, actions))
+    return {input_name("action", key): np.array([row[key] for row in rows]) for key in convert.parts}
+
+
+def _compare(graph: PolicyGraph, ours: dict[str, np.ndarray], theirs: dict[str, np.ndarray]) -> tuple[str, bool]:
+    """How far apart the actions are in words, and whether that is close enough."""
+    chosen = {input_name("action", key) for key, part in graph.action_parts.items() if part.start is not None}
+    gaps, tipped, is_right = [], [], True
+    for name, space in graph.actions.items():
+        found, expected = (part[name].astype(float).reshape(len(part[name]), -1) for part in (ours, theirs))
+        gap = np.abs(found - expected).max(axis=1)
+        if isinstance(space, spaces.Box) and name not in chosen:
+            gaps.append(gap)
+            is_right &= gap.max() <= TOLERANCE * max(np.abs(expected).max(), 1)
+        else:
+            tipped.append(gap != 0)
+    results = [f"the largest difference was {np.max(gaps):.1g}"] if gaps else []
+    if tipped:
+        differs = np.any(tipped, axis=0)
+        results.append(f"{np.count_nonzero(differs)} actions differed{' in a discrete part' * bool(gaps)}")
+        is_right &= differs.mean() <= MAX_TIPPED_SHARE
+    return ", and ".join(results), bool(is_right)
+
+
 def _check(model: onnx.ModelProto, graph: PolicyGraph, agent: Agent, env: VecEnv) -> str:
     """Let the live agent play, and give the file the same observations."""
     session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
@@ -84,19 +115,15 @@ def _check(model: onnx.ModelProto, graph: PolicyGraph, agent: Agent, env: VecEnv
         for value in state.values():
             value[step.starts] = 0
         feed |= state
-        action, *next_state = session.run(None, {part.name: feed[part.name] for part in session.get_inputs()})
-        state = dict(zip(state, next_state, strict=True))
-        ours.append(action)
-        theirs.append(np.reshape(step.actions, action.shape) + getattr(graph.action_space, "start", 0))
-    gaps = np.abs(np.array(ours, float) - theirs).reshape(env.num_envs * CHECK_STEPS, -1).max(axis=1)
-    if isinstance(env.action_space, spaces.Box):
-        result = f"the largest difference was {gaps.max():.1g}"
-        is_right = gaps.max() <= TOLERANCE * max(np.abs(theirs).max(), 1)
-    else:
-        result, is_right = f"{np.count_nonzero(gaps)} actions differed", (gaps != 0).mean() <= MAX_TIPPED_SHARE
+        outputs = session.run(None, {part.name: feed[part.name] for part in session.get_inputs()})
+        state = dict(zip(state, outputs[len(graph.actions) :], strict=True))
+        ours.append(outputs)
+        theirs.append(step.actions)
+    found = {name: np.concatenate([outputs[index] for outputs in ours]) for index, name in enumerate(graph.actions)}
+    result, is_right = _compare(graph, found, _as_received(graph, np.concatenate(theirs)))
     if not is_right:
         raise ZooError(f"The export does not act as the live agent does ({result}), so it was not saved.")
-    return f"Checked against the live agent on {len(gaps)} steps: {result}."
+    return f"Checked against the live agent on {env.num_envs * CHECK_STEPS} steps: {result}."
 
 
 def _instructions(model: onnx.ModelProto, graph: PolicyGraph, agent: Agent) -> list[str]:
@@ -105,7 +132,7 @@ def _instructions(model: onnx.ModelProto, graph: PolicyGraph, agent: Agent) -> l
         for value in values:
             kind = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
             example = graph.examples.get(value.name.removeprefix("next_"))
-            shape = graph.action_space.shape or () if example is None else example.shape[1:]
+            shape = graph.actions[value.name].shape or () if example is None else example.shape[1:]
             lines.append(f"{title} {value.name}: {kind} ({', '.join(['batch', *map(str, shape)])})")
     if graph.states:
         lines.append(f"Start each episode with zeros for {', '.join(graph.states)}. Then feed back each next_ output.")

@@ -1,5 +1,6 @@
 """An agent as one torch module, from the env's observation to its action."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 
 from rl_zoo.algos.policies import adapt
-from rl_zoo.core.spaces import Parts, parts_of
+from rl_zoo.core.spaces import Parts, is_nested, leaves_of, parts_of
+from rl_zoo.envs.vector.action_parts import ActionParts, Part
 from rl_zoo.envs.vector.stack import base_of, built_in_layers, vec_layers
 from rl_zoo.envs.vector.standard_spaces import standard_space
 from rl_zoo.envs.vector.view import below_view
@@ -34,8 +36,20 @@ def _stacker(layer: Any, key: str | None) -> Any:
     return layer.stacked_obs if key is None else layer.stacked_obs.sub_stacked_observations[key]
 
 
+def _action_part(action: torch.Tensor, part: Part) -> torch.Tensor:
+    """One part of a Dict or Tuple action, in the env's own shape, type and range."""
+    space = part.space
+    value = action[:, part.columns].reshape(-1, *space.shape)
+    if part.start is None:
+        low, high = (torch.tensor(end, dtype=torch.float64) for end in (space.low, space.high))
+        value = torch.minimum(torch.maximum(value.double(), low), high)
+    else:
+        value = value.long() + torch.tensor(part.start)
+    return value.to(torch.from_numpy(np.zeros(0, space.dtype)).dtype)
+
+
 class PolicyGraph(torch.nn.Module):
-    """Takes the tensors named in `examples`. Returns the action, and then the next value of each of `states`."""
+    """Takes the tensors named in `examples`. Returns each of `actions`, and then the next value of each of `states`."""
 
     def __init__(self, policy: Any, env: VecEnv, masks: bool) -> None:
         super().__init__()
@@ -44,19 +58,23 @@ class PolicyGraph(torch.nn.Module):
         self.n_layers_left = len(vec_layers(env)) - len(self.layers) - 1
         # A real observation, since VecNormalize rewrites the types in a Dict space that it wraps.
         sample = parts_of((self.layers[0].venv if self.layers else env).reset())
-        self.keys = list(sample)
+        self.keys = [key for key in sample if key not in adapt(policy).critic_only()]
         # The file takes and gives the env's own discrete values, unless a vec wrapper of the user's has changed them.
         base, seen = base_of(env), below_view(env)
         facts = base.describe_env()
         is_direct = not self.n_layers_left or seen.observation_space == base.observation_space
-        self.declared = parts_of(facts["observation_space"]) if is_direct else {}
+        self.declared = leaves_of(facts["observation_space"]) if is_direct else {}
         self.action_space = facts["action_space"] if seen.action_space == base.action_space else seen.action_space
+        self.action_parts = ActionParts(self.action_space).parts if is_nested(self.action_space) else {}
+        # The space of each output, by its name.
+        self.actions = {input_name("action", key): part for key, part in leaves_of(self.action_space).items()}
         self.examples = self.as_declared({key: np.zeros_like(part[:1]) for key, part in sample.items()})
         if masks:
             self.examples["action_mask"] = np.ones((1, np.size(env.env_method("action_masks")[0])), bool)
         self.states: dict[str, np.ndarray] = {}
         for layer in self.layers:
-            for key, space in parts_of(layer.observation_space).items() if type(layer) is VecFrameStack else ():
+            for key in self.keys if type(layer) is VecFrameStack else ():
+                space = parts_of(layer.observation_space)[key]
                 kind = np.uint8 if space.dtype == np.uint8 and not self._normalizes_before(layer, key) else np.float32
                 self.states[input_name("frames", key)] = np.zeros((1, *space.shape), kind)
         memory = dict(zip(_MEMORY, adapt(policy).initial_memory(1), strict=False))
@@ -66,7 +84,8 @@ class PolicyGraph(torch.nn.Module):
     def as_declared(self, parts: Parts) -> dict[str, np.ndarray]:
         """The graph's inputs for a batch of observations from the vector env."""
         inputs = {}
-        for key, part in parts.items():
+        for key in self.keys:
+            part = parts[key]
             if isinstance(space := self.declared.get(key), _COUNTED):
                 part = (part.reshape(-1, *space.shape or ()) + space.start).astype(part.dtype)
             inputs[input_name("observation", key)] = part.copy()
@@ -101,7 +120,7 @@ class PolicyGraph(torch.nn.Module):
         memory = tuple(inputs[name].transpose(0, 1) for name in _MEMORY if name in inputs)
         action, memory = adapt(policy).best_actions(parts.get(None, parts), inputs.get("action_mask"), memory)
         inputs |= {name: part.transpose(0, 1) for name, part in zip(_MEMORY, memory, strict=False)}
-        space: Any = self.action_space
+        space: Any = policy.action_space if self.action_parts else self.action_space
         action = action.reshape(-1, *space.shape)
         if isinstance(space, _COUNTED) and np.any(space.start):
             action = action + torch.tensor(space.start)
@@ -109,4 +128,8 @@ class PolicyGraph(torch.nn.Module):
             low, high = (torch.tensor(end, dtype=torch.float32) for end in (space.low, space.high))
             action = low + (action + 1) * (high - low) / 2 if policy.squash_output else action
             action = torch.minimum(torch.maximum(action, low), high)
-        return action, *(inputs[name] for name in self.states)
+        actions = [action]
+        if self.action_parts:
+            row = action.reshape(-1, math.prod(space.shape))
+            actions = [_action_part(row, self.action_parts[str(key)]) for key in leaves_of(self.action_space)]
+        return *actions, *(inputs[name] for name in self.states)

@@ -7,10 +7,10 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
-from stable_baselines3.common.vec_env.util import obs_space_info
 
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.core.libraries import is_library
@@ -21,6 +21,7 @@ from rl_zoo.envs.adapters import EpisodeEnds, frames_per_step, layers_of
 from rl_zoo.envs.families.table import family_of_class
 from rl_zoo.envs.snapshot import load_env, needs_trial, save_env, trial_steps
 from rl_zoo.envs.vector import standard_spaces
+from rl_zoo.envs.vector.action_parts import ActionParts
 from rl_zoo.envs.vector.base import VecOptions, WatchedVecEnv
 from rl_zoo.envs.vector.mistakes import EnvFault, check_reset, diagnose
 from rl_zoo.envs.wrappers.general import Env
@@ -31,20 +32,32 @@ _NO_GLOBAL_DRAWS = ("gymnasium.wrappers.common", "stable_baselines3.", "rl_zoo.e
 _SHARED = contextlib.nullcontext()
 
 
+def _declaring(env: Env, observation_space: gym.Space[Any]) -> Env:
+    stand_in: Env = gym.Wrapper(env)
+    stand_in.observation_space = observation_space
+    return stand_in
+
+
 class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
     """DummyVecEnv with checks of what the envs return, and with global generators that are theirs alone."""
 
     def __init__(self, env_fns: list[Callable[[], Env]], options: VecOptions | None = None) -> None:
-        super().__init__(env_fns)
-        self.options, env = options or VecOptions(), self.envs[0]
+        envs = [make() for make in env_fns]
+        self.options, env = options or VecOptions(), envs[0]
         declared = standard_spaces.in_key_order(env.observation_space, self.options.key_order)
-        self.observation_space = standard_spaces.standard_space(declared)
+        # DummyVecEnv lays its buffers out by the envs' own space, and refuses a nested one.
+        super().__init__([partial(_declaring, part, standard_spaces.standard_space(declared)) for part in envs])
+        self.envs = envs
         self.action_space = standard_spaces.standard_action_space(env.action_space)
-        self.keys, shapes, dtypes = obs_space_info(self.observation_space)
-        self.buf_obs.clear()
-        self.buf_obs.update({key: np.zeros((self.num_envs, *shapes[key]), dtypes[key]) for key in self.keys})
         self.read_observation = standard_spaces.observation_reader(declared)
         self.convert_action = standard_spaces.action_converter(env.action_space)
+        parts = self.convert_action
+        if self.options.masks and isinstance(parts, ActionParts) and not parts.is_in_declared_order:
+            # The env would most likely give its mask in its own order.
+            raise ConfigError(
+                f"A mask covers the action's parts in the order {', '.join(parts.parts)}. "
+                "List them in that order in the env's action_space and in its mask."
+            )
         self.episode_ends = [EpisodeEnds(env, self.options.cap) for env in self.envs]
         # Those of an env that gives them in Gymnasium's way, in its info. sb3-contrib asks for a method.
         self._masks: dict[int, Any] = {}
@@ -77,7 +90,10 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
                 "Masking needs an env with an action_masks() method or an 'action_mask' entry in its info. "
                 "Add one, or use --algo ppo in place of maskable_ppo, or remove `action_masks`."
             )
-        self._masks[index] = np.array(info["action_mask"], dtype=bool)
+        mask = info["action_mask"]
+        if isinstance(mask, dict | tuple) and isinstance(self.convert_action, ActionParts):
+            raise ConfigError("info['action_mask'] must be one flat array. Join the masks of the action's parts.")
+        self._masks[index] = np.array(mask, dtype=bool)
 
     @staticmethod
     def blame(error: Exception, index: int, is_reset: bool) -> None:

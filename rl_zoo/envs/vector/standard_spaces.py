@@ -1,4 +1,4 @@
-"""Between an env's spaces and those that SB3 reads, in which discrete values are flat and count from 0."""
+"""Between an env's spaces and those that SB3 reads, in which nothing is nested and discrete values count from 0."""
 
 import copy
 import math
@@ -9,7 +9,9 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
 
-from rl_zoo.core.errors import brief
+from rl_zoo.core.errors import ConfigError, brief
+from rl_zoo.core.spaces import Path, children_of, is_nested, leaves_of, name_of
+from rl_zoo.envs.vector.action_parts import ActionParts
 from rl_zoo.envs.vector.mistakes import EnvFault
 
 Space = spaces.Space[Any]
@@ -18,10 +20,23 @@ _FIX = "Change what the env returns, or its observation_space."
 
 
 def standard_space(space: Space) -> Space:
-    """The space itself, if SB3 can read it as it is."""
-    if isinstance(space, spaces.Dict):
-        parts = [(key, standard_space(part)) for key, part in space.items()]
-        return space if all(part is space[key] for key, part in parts) else spaces.Dict(parts)
+    """The observation space itself, if SB3 can read it as it is. A nested one becomes a Dict of one level."""
+    leaves = leaves_of(space)
+    for name, part in leaves.items():
+        if part.shape is None:
+            raise ConfigError(
+                f"A network can't read the env's observation{f' {name!r}' if name else ''}, which is a "
+                f"{type(part).__name__} space. Add an env_wrapper that drops it, or turns it into numbers."
+            )
+    if not is_nested(space):
+        return _standard_part(space)
+    parts: dict[Any, Space] = {name: _standard_part(part) for name, part in leaves.items()}
+    children = children_of(space)
+    is_same = parts.keys() == children.keys() and all(part is children[key] for key, part in parts.items())
+    return space if is_same else spaces.Dict(list(parts.items()))
+
+
+def _standard_part(space: Space) -> Space:
     if isinstance(space, spaces.Discrete) and space.start:
         return spaces.Discrete(int(space.n))
     if isinstance(space, spaces.MultiDiscrete) and (space.start.any() or space.nvec.ndim != 1):
@@ -31,16 +46,20 @@ def standard_space(space: Space) -> Space:
 
 def standard_action_space(space: Space) -> Space:
     """Always a new object: the agent explores with its generator, which the env must not be able to seed."""
+    if is_nested(space):
+        return ActionParts(space).agent_space()
     if isinstance(space, spaces.MultiBinary) and not isinstance(space.n, int):
         return spaces.MultiBinary(math.prod(space.shape))
-    own = copy.copy(standard_space(space))
+    own = copy.copy(_standard_part(space))
     own._np_random = copy.deepcopy(own._np_random)
     return own
 
 
 def action_converter(space: Space) -> Callable[[Any], Any] | None:
     """From the agent's action to the env's. None if they are the same."""
-    if standard_space(space) is space and standard_action_space(space) == space:
+    if is_nested(space):
+        return ActionParts(space)
+    if _standard_part(space) is space and standard_action_space(space) == space:
         return None
     start = getattr(space, "start", 0)
     return lambda action: (np.reshape(action, space.shape or ()) + start).astype(space.dtype)[()]
@@ -97,37 +116,69 @@ def _part_reader(space: Any, name: str) -> Callable[[Any], Any]:
     return read_array
 
 
-def observation_reader(space: Space) -> Callable[[Any], Any]:
-    """From the env's observation to the agent's. It raises EnvFault for one that the network would misread."""
-    if isinstance(space, spaces.Tuple):
-        return lambda observation: observation
-    if not isinstance(space, spaces.Dict):
-        return _part_reader(space, "an observation")
-    readers = {key: _part_reader(part, f"an observation '{key}'") for key, part in space.items()}
+def _nested_reader(space: Space, path: Path) -> Callable[[Any], dict[str, Any]]:
+    children, subject = children_of(space), f"an observation '{name_of(path)}'" if path else "an observation"
+    # For each child: its key, its name if it is a plain space, and its reader.
+    readers: list[tuple[Any, str | None, Callable[[Any], Any]]] = []
+    for key, part in children.items():
+        name = name_of((*path, key))
+        if is_nested(part):
+            readers.append((key, None, _nested_reader(part, (*path, key))))
+        else:
+            readers.append((key, name, _part_reader(part, f"an observation '{name}'")))
 
-    def read(observation: Any) -> dict[str, Any]:
-        if not hasattr(observation, "keys") or readers.keys() - observation.keys():
-            found = f"with the keys {list(observation)}" if hasattr(observation, "keys") else "that is no dict"
-            raise EnvFault(f"an observation {found}", f"Its space has the keys {list(readers)}. {_FIX}")
-        return {key: read_part(observation[key]) for key, read_part in readers.items()}
+    def check_keys(value: Any) -> None:
+        if not hasattr(value, "keys") or children.keys() - value.keys():
+            found = f"with the keys {list(value)}" if hasattr(value, "keys") else "that is no dict"
+            raise EnvFault(f"{subject} {found}", f"Its space has the keys {list(children)}. {_FIX}")
+
+    def check_length(value: Any) -> None:
+        is_sequence = isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim > 0)
+        if not is_sequence or len(value) != len(children):
+            found = f"of length {len(value)}" if is_sequence else "that is no tuple"
+            raise EnvFault(f"{subject} {found}", f"Its space is a Tuple of length {len(children)}. {_FIX}")
+
+    check = check_keys if isinstance(space, spaces.Dict) else check_length
+
+    def read(value: Any) -> dict[str, Any]:
+        check(value)
+        parts: dict[str, Any] = {}
+        for key, name, read_child in readers:
+            if name is None:
+                parts |= read_child(value[key])
+            else:
+                parts[name] = read_child(value[key])
+        return parts
 
     return read
 
 
+def observation_reader(space: Space) -> Callable[[Any], Any]:
+    """From the env's observation to the agent's. It raises EnvFault for one that the network would misread."""
+    return _nested_reader(space, ()) if is_nested(space) else _part_reader(space, "an observation")
+
+
 def key_order(space: Space) -> list[str]:
-    """The keys of a Dict space, in the order in which a network or a wrapper joins their values."""
-    parts = space.items() if isinstance(space, spaces.Dict) else ()
+    """The keys of a nested space, in the order in which a network or a wrapper joins their values."""
+    parts = children_of(space).items()
     return [path for key, part in parts for path in (str(key), *(f"{key}/{inner}" for inner in key_order(part)))]
 
 
 def in_key_order(space: Space, order: Sequence[str]) -> Space:
-    """The space itself, unless it has the keys of `order` in another order."""
-    if (
-        not isinstance(space, spaces.Dict)
-        or key_order(space) == list(order)
-        or sorted(key_order(space)) != sorted(order)
-    ):
+    """The space itself, unless a Dict in it has the keys of `order` in another order.
+
+    :param order: the `key_order` of such a space, or of its `standard_space`
+    """
+    children = children_of(space)
+    places = {key: [i for i, path in enumerate(order) if f"{path}/".startswith(f"{key}/")] for key in children}
+    if not children or not all(places.values()) or len(set().union(*places.values())) < len(order):
         return space
-    inner = {key: [path.removeprefix(f"{key}/") for path in order if path.startswith(f"{key}/")] for key in space}
-    keys = sorted(space, key=lambda key: order.index(str(key)))
-    return spaces.Dict([(key, in_key_order(space[key], inner[key])) for key in keys])
+    parts = {}
+    for key in sorted(children, key=lambda key: order.index(str(key)) if str(key) in order else places[key][0]):
+        inner = [path.removeprefix(f"{key}/") for path in order if path.startswith(f"{key}/")]
+        parts[key] = in_key_order(children[key], inner)
+    if isinstance(space, spaces.Tuple):
+        ordered: Space = spaces.Tuple(parts[index] for index in children)
+    else:
+        ordered = spaces.Dict(list(parts.items()))
+    return space if key_order(ordered) == key_order(space) else ordered

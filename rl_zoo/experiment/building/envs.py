@@ -15,7 +15,7 @@ from rl_zoo.addons import Addon
 from rl_zoo.algos.table import ALGORITHMS, algorithm_of, uses_masks
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.errors import ConfigError
-from rl_zoo.core.spaces import check_same_spaces, describe_spaces
+from rl_zoo.core.spaces import check_same_spaces, choices_of, describe_spaces, is_nested
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.builder import Role, build_env
 from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
@@ -23,6 +23,7 @@ from rl_zoo.envs.vector.stack import base_of
 from rl_zoo.envs.vector.standard_spaces import key_order
 from rl_zoo.envs.video import grab_frame
 from rl_zoo.experiment.building.addons import wrap_env, wrap_vec
+from rl_zoo.experiment.building.structured import critic_only_keys
 
 # Far from the training envs' seeds, and from those of the next runs in a sweep.
 EVALUATION_SEED_OFFSET = 1_000_003
@@ -97,24 +98,24 @@ def reset_env(model: Any) -> None:
 
 def check_spaces(config: RunConfig, env: VecEnv) -> None:
     """Whether any algorithm can read this env."""
+    # The vector env itself never gives these.
     if isinstance(env.observation_space, spaces.Tuple):
-        raise ConfigError(
-            f"SB3 can't read the Tuple observations of {config.env_name}. Add: env_wrapper: "
-            "gymnasium.wrappers.FlattenObservation"
-        )
+        raise ConfigError(f"A vec_env_wrapper of {config.env_name} gives Tuple observations. Let it give a Dict.")
 
 
 def check_env(config: RunConfig, env: VecEnv) -> None:
     """Whether the algorithm can learn in this env."""
     spec, actions, observations = algorithm_of(config), env.action_space, env.observation_space
-    if not isinstance(actions, spec.actions):
-        fitting = [name for name, other in ALGORITHMS.items() if isinstance(actions, other.actions)]
+    if not spec.can_choose(actions):
+        fitting = [name for name, other in ALGORITHMS.items() if other.can_choose(actions)]
         kind = "continuous" if isinstance(actions, spaces.Box) else type(actions).__name__
+        kind = "mixed discrete and continuous" if choices_of(actions) else kind
         advice = (
             f"Use one of: {', '.join(fitting)}." if fitting else "Wrap the env so that its actions are Box or Discrete."
         )
         raise ConfigError(f"{config.algo} can't choose the {kind} actions of {config.env_name}. {advice}")
     check_spaces(config, env)
+    critic_only_keys(config, env)
     policy = str(config.hyperparams.get("policy", "")).lower()
     fits_any = "." in policy or policy in map(str.lower, spec.more_policies)
     if not fits_any and isinstance(observations, spaces.Dict) != policy.startswith("multiinput"):
@@ -155,13 +156,19 @@ def offers_unused_masks(config: RunConfig, env: VecEnv) -> bool:
 
 def check_masks(config: RunConfig, env: VecEnv) -> None:
     """Check the shape of the action mask of an env that was just reset."""
-    if not (uses_masks(config) and "action_masks" in algorithm_of(config).extra_keys):
+    if not uses_masks(config):
+        return
+    has_parts = is_nested(base_of(env).describe_env()["action_space"])
+    if not has_parts and "action_masks" not in algorithm_of(config).extra_keys:
         return
     if not isinstance(env.action_space, spaces.Discrete | spaces.MultiDiscrete):
         raise config.error(
             "action_masks", f"action_masks: {config.env_name} has no discrete actions to mask. Remove it."
         )
-    if math.prod(shape := np.shape(_first_mask(env))) != spaces.flatdim(env.action_space):
+    mask = _first_mask(env)
+    if has_parts and isinstance(mask, dict | tuple):
+        raise ConfigError("action_masks() must give one flat array. Join the masks of the action's parts.")
+    if math.prod(shape := np.shape(mask)) != spaces.flatdim(env.action_space):
         raise config.error(
             "action_masks",
             f"action_masks: the mask has shape {shape}, and needs one entry for each of {env.action_space}.",

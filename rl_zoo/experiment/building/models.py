@@ -32,10 +32,11 @@ from rl_zoo.envs.builder import as_config_error
 from rl_zoo.experiment.building.devices import choose_device, choose_threads
 from rl_zoo.experiment.building.replay import buffer_capacity, make_own_buffer, needs_own_buffer, stacked_frames
 from rl_zoo.experiment.building.sizes import check_model_fits
+from rl_zoo.experiment.building.structured import structured_arguments
 from rl_zoo.replay.buffers import grow_unreserved
 
 _NOISES = {"normal": NormalActionNoise, "ornstein-uhlenbeck": OrnsteinUhlenbeckActionNoise}
-_ACTING_KEYS = ("policy", "policy_kwargs", "use_sde", "action_masks", "exploration", "temperature")
+_ACTING_KEYS = ("policy", "policy_kwargs", "use_sde", "action_masks", "exploration", "temperature", "critic_only")
 
 
 def policy_class(config: RunConfig) -> Any:
@@ -59,6 +60,7 @@ def _arguments(config: RunConfig, env: VecEnv) -> dict[str, Any]:
     arguments = build_objects(given, class_keys=True)
     arguments |= arguments_for(spec.stock_class(), {key: arguments[key] for key in spec.own_keys() & given.keys()})
     arguments["policy"] = policy_class(config)
+    arguments |= structured_arguments(config, env, arguments)
     for key in SCHEDULE_KEYS:
         if isinstance(arguments.get(key), str):
             arguments[key] = LinearSchedule(float(arguments[key].removeprefix("lin_")), 0.0, 1.0)

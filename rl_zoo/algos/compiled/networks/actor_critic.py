@@ -17,6 +17,7 @@ from rl_zoo.algos.compiled.networks.cnn import make_features
 from rl_zoo.algos.compiled.networks.features import why_not_features, why_not_own_policy
 from rl_zoo.algos.compiled.tracing.settings import probes_of
 from rl_zoo.algos.rollouts import Step
+from rl_zoo.core.spaces import choices_of
 from rl_zoo.engine import actor_critic
 from rl_zoo.engine.actor_critic import Passes
 from rl_zoo.engine.jit import aligned_zeros
@@ -34,6 +35,8 @@ def why_not_policy(model: Any) -> str | None:
         return reason
     if not isinstance(policy.action_space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete):
         return f"the actions are {type(policy.action_space).__name__}"
+    if choices_of(policy.action_space):
+        return "the actions mix discrete and continuous parts"
     if isinstance(policy.action_dist, SquashedDiagGaussianDistribution):
         return "the distribution is a squashed Gaussian"
     if getattr(policy.action_dist, "learn_features", False):

@@ -53,7 +53,9 @@ def why_not_features(network: Any, *, supports_cnn: bool) -> str | None:
         return None if TILES_ARE_FAST else "the compiled CNN needs a processor with AVX2"
     parts = parts_of(network.observation_space)
     has_image = any(len(part.shape) > 2 and math.prod(part.shape) > _SMALL_IMAGE for part in parts.values())
-    if not has_image or not list(extractor.parameters()):
+    # The image may be one that only a critic sees.
+    extractors = (extractor, getattr(network, "vf_features_extractor", extractor))
+    if not has_image or not any(list(part.parameters()) for part in extractors):
         return None
     return (
         "the images have a features extractor of their own" if None in parts else "the Dict observations hold an image"
