@@ -28,7 +28,7 @@ def _choices(name: str, space: Any) -> tuple[np.ndarray, np.ndarray] | None:
         return np.zeros(space.shape, np.int64), np.full(math.prod(space.shape), 2)
     if not isinstance(space, spaces.Box):
         fix = "Make it a Box, Discrete, MultiDiscrete or MultiBinary."
-    elif space.dtype.kind == "f":  # type: ignore[union-attr]
+    elif space.dtype.kind == "f":
         if np.abs([space.low, space.high], dtype=float).max() <= np.finfo(np.float32).max:
             return None
         fix = "Give it finite bounds."
