@@ -100,7 +100,7 @@ class Adversary(Addon):
         if self.strength == 0 or (role != "train" and self.in_evaluation is None):
             return env
         disturbed = Disturbed(env, self.target, self.strength, self.body, self.choose, self._seed)
-        if self.strength > 1 and not isinstance(disturbed.choice_space(), spaces.Box):
+        if not isinstance(disturbed.choice_space(), spaces.Box) and self.strength > 1:
             raise Refusal(f"on discrete {self.target}s, strength is a probability. Give one from 0 to 1.")
         if role != "train" and self.model is None:
             self._make_model(AdversarySeat(disturbed, None))

@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 
 from rl_zoo.addons.base import Refusal
 from rl_zoo.core.errors import ConfigError, did_you_mean
-from rl_zoo.core.spaces import Parts, parts_of
+from rl_zoo.core.spaces import Parts, choices_of, parts_of
 from rl_zoo.core.state.listed import ListedState
 
 # Envs write a missing bound as infinity, or as the largest float.
@@ -25,6 +25,8 @@ def _boxes(space: Space[Any]) -> Parts:
 
 def choices_for(space: Space[Any]) -> Space[Any]:
     """What the adversary chooses from: a shift for each continuous value, or else a value to put in its place."""
+    if choices_of(space):
+        raise Refusal("it can't perturb actions that mix discrete and continuous parts. Use target: observation.")
     if not isinstance(space, spaces.Box | spaces.Dict):
         return copy.deepcopy(space)
     size = sum(math.prod(box.shape) for box in _boxes(space).values())

@@ -155,6 +155,11 @@ def _normalize(config: RunConfig, role: Role, env: VecEnv) -> VecEnv:
     arguments = {"gamma": config.hyperparams.get("gamma", 0.99), **(setting if isinstance(setting, dict) else {})}
     if role != "train":
         arguments.update(training=False, norm_reward=False)
+    if isinstance(space := env.observation_space, spaces.Dict):
+        # Discrete parts become one-hot, and need no statistics.
+        arguments.setdefault("norm_obs_keys", [key for key in space if isinstance(space[key], spaces.Box)] or None)
+        for key in set(arguments["norm_obs_keys"] or ()) - set(space):
+            raise config.error("normalize", f"norm_obs_keys: there is no key {key!r}. Choose from {list(space)}.")
     with as_config_error(config, "normalize"):
         check_arguments(VecNormalize, arguments)
         return VecNormalize(env, **arguments)

@@ -50,6 +50,8 @@ def set_small_attributes(env: Env, saved: dict[str, Any]) -> None:
 def _same(left: Any, right: Any) -> bool:
     if isinstance(left, dict):
         return all(_same(value, right[key]) for key, value in left.items())
+    if isinstance(left, tuple):
+        return len(left) == len(right) and all(map(_same, left, right))
     return np.array_equal(left, right) if isinstance(left, np.ndarray) else pickle.dumps(left) == pickle.dumps(right)
 
 
@@ -129,7 +131,8 @@ class EpisodeRecorder(Wrapper):
         assert episode is not None
         is_kept = len(episode["actions"]) <= MAX_REPLAY_STEPS
         if is_kept:
-            episode["actions"].append(action.copy() if isinstance(action, np.ndarray) else action)
+            kept = copy.deepcopy(action) if isinstance(action, dict | tuple) else action
+            episode["actions"].append(action.copy() if isinstance(action, np.ndarray) else kept)
         result = self.env.step(action)
         if type(result) is tuple and len(result) > 1:
             episode["observation"], vars(self)["_replay_result"] = result[0], None

@@ -156,7 +156,6 @@ def test_an_override_is_executed_stored_and_marked(zoo, desktop):
         ("collect --keyboard --env CartPole-v1 --keys lfet:0 -o data", "Did you mean 'left'"),
         ("collect --keyboard --env CartPole-v1 --keys left:0.5 -o data", "not an action"),
         ("collect --keyboard --env CartPole-v1 -params gamma:0.9 -o data", "no use for"),
-        ("collect --keyboard --env Blackjack-v1 -o data", "FlattenObservation"),
         ("collect --keyboard --env Humanoid-v5 -o data", "no usual keys"),
     ],
 )

@@ -249,5 +249,5 @@ def test_turning_it_off_in_a_resume_is_not_exact(zoo):
 def test_the_example_learns(zoo):
     examples = ROOT / "examples"
     flags = f"--env {examples}/inventory.py:Inventory -conf {examples}/inventory.yml -n 200k --seed 0"
-    # The best base-stock policy costs about 5 a period.
+    # The best base-stock policy costs 5.25 a period.
     assert record(zoo.train(flags))["evaluation"]["mean_return"] > -6 * 200

@@ -10,11 +10,12 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rl_zoo.addons.base import setting
+from rl_zoo.addons.base import Refusal, setting
 from rl_zoo.addons.curiosity.base import Losses, PredictionCuriosity
 from rl_zoo.addons.curiosity.encoders import Encoder, Inputs, mlp
 from rl_zoo.addons.curiosity.rollouts import Transitions
 from rl_zoo.config.values import number
+from rl_zoo.core.spaces import choices_of
 
 
 def _choices(space: Space[Any]) -> list[int]:
@@ -65,5 +66,7 @@ class Icm(PredictionCuriosity):
     forward_weight: float = setting(0.2, number(0))
 
     def make_network(self, model: BaseAlgorithm) -> nn.Module:
+        if choices_of(model.action_space):
+            raise Refusal("it can't predict actions that mix discrete and continuous parts. Use rnd.")
         weights = (self.inverse_weight, self.forward_weight)
         return IcmNetwork(model.observation_space, model.action_space, self.hidden, self.features, weights)
