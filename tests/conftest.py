@@ -1,4 +1,5 @@
 import gc
+import multiprocessing
 import os
 import sys
 
@@ -22,6 +23,10 @@ os.environ.pop("WAYLAND_DISPLAY", None)
 # As in the `rl-zoo` command, the collector runs seldom, and never walks the million objects that imports make.
 gc.freeze()
 gc.set_threshold(50_000, 20, 100)
+
+# A process has one fork server. Were it started for env workers, each later job would have to import the rest itself.
+multiprocessing.set_forkserver_preload(["rl_zoo.jobs.preload"])
+multiprocessing.set_forkserver_preload = lambda modules: None
 
 
 def pytest_runtest_logfinish():

@@ -2,13 +2,14 @@
 
 import contextlib
 import gc
+import importlib
 
-import optuna  # noqa: F401
-
-import rl_zoo.experiment.launch
-import rl_zoo.jobs.runs  # noqa: F401
 from rl_zoo.core import machine
 
+# Importing makes a million objects, and no garbage.
+gc.disable()
+for module in ("optuna", "rl_zoo.experiment.launch", "rl_zoo.jobs.runs"):
+    importlib.import_module(module)
 machine.versions()
 
 with contextlib.suppress(Exception):  # A job that needs the engine says why it can't have it.
@@ -21,3 +22,4 @@ with contextlib.suppress(Exception):  # A job that needs the engine says why it 
 
 # Otherwise each job's collector would walk, and so copy, all of the server's memory.
 gc.freeze()
+gc.enable()

@@ -1,5 +1,6 @@
 """Playing a zip that is in no run folder."""
 
+import copy
 import shutil
 from pathlib import Path
 
@@ -48,7 +49,7 @@ def test_a_published_zip_scores_as_in_its_folder(zoo, run):
 
 def test_every_command_takes_one_and_runs_no_pickle(zoo):
     env = VecNormalize(make_vec_env("Pendulum-v1"), clip_obs=0.5)
-    model = A2C("MlpPolicy", env, **NETWORK).learn(10)
+    model = A2C("MlpPolicy", env, **copy.deepcopy(NETWORK)).learn(10)
     model.trap = env.trap = Trap()
     model.save("agent.zip")
     env.save("vec_normalize.pkl")
@@ -80,7 +81,7 @@ def test_a_frame_stack_is_found_on_either_side_of_the_statistics(zoo, wrap):
 
 
 def test_a_stack_of_dicts_is_found(zoo):
-    PPO("MultiInputPolicy", VecFrameStack(make_vec_env(toys.Goals), 2), **NETWORK).save("agent.zip")
+    PPO("MultiInputPolicy", VecFrameStack(make_vec_env(toys.Goals), 2), **copy.deepcopy(NETWORK)).save("agent.zip")
     assert "a stack of 2 frames" in zoo(f"evaluate agent.zip --env {TOYS}:Goals --episodes 1").err
 
 
@@ -99,7 +100,7 @@ def test_an_atari_zip_sees_what_it_saw_in_training(zoo, n_stack):
 
 def test_what_an_off_policy_zip_does_not_show_is_said(zoo):
     env = VecNormalize(make_vec_env("Pendulum-v1"))
-    model = SAC("MlpPolicy", env, buffer_size=50, **NETWORK).learn(10)
+    model = SAC("MlpPolicy", env, buffer_size=50, **copy.deepcopy(NETWORK)).learn(10)
     env.save("vecnormalize.pkl")
     model.learn(20, reset_num_timesteps=False).save("agent.zip")
     assert "saved 20 steps apart" in zoo(PLAY).err
@@ -116,7 +117,7 @@ def test_what_an_off_policy_zip_does_not_show_is_said(zoo):
 def test_a_wrapper_that_keeps_the_shape_is_given(zoo):
     bounds = {"min_action": np.float32(-1), "max_action": np.float32(1)}
     env = make_vec_env("Pendulum-v1", wrapper_class=gym.wrappers.RescaleAction, wrapper_kwargs=bounds)
-    model = SAC("MlpPolicy", env, buffer_size=1, **NETWORK)
+    model = SAC("MlpPolicy", env, buffer_size=1, **copy.deepcopy(NETWORK))
     model.save("agent.zip")
     assert "run from -1 to 1, and the env's from -2 to 2" in zoo(PLAY).err
     wrapper = "'env_wrapper:{gymnasium.wrappers.RescaleAction: {min_action: -1.0, max_action: 1.0}}'"
