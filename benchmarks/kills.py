@@ -1,6 +1,6 @@
 """Kill real training commands at random moments, resume them, and compare with runs never stopped.
 
-Usage: python benchmarks/kills.py [KILLS_PER_CASE]
+Usage: python benchmarks/kills.py [KILLS_PER_CASE [CASE ...]]
 
 Two kills in three wait for the run to save some progress before their random delay begins, since the first
 update can be slow. Every other kill waits, after its delay, for a file to be half written.
@@ -79,10 +79,11 @@ def torture(case: str, kills: int) -> Counter[str]:
 
 
 if __name__ == "__main__":
+    cases = sys.argv[2:] or CASES
     with ThreadPoolExecutor(usable_cores()) as pool:
-        results = pool.map(partial(torture, kills=int(sys.argv[1]) if sys.argv[1:] else 10), CASES)
-        tallies = dict(zip(CASES, results, strict=True))
-    engines = {case: read_record(WORK / "kills" / case / "whole")["setup"]["engine"] for case in CASES}
+        results = pool.map(partial(torture, kills=int(sys.argv[1]) if sys.argv[1:] else 10), cases)
+        tallies = dict(zip(cases, results, strict=True))
+    engines = {case: read_record(WORK / "kills" / case / "whole")["setup"]["engine"] for case in cases}
     tallies["all"] = sum(tallies.values(), Counter())
     columns = ("runs", "kills", "in a write", "resumed past step 0", "lost", "differ")
     rows = [[case, engines.get(case, ""), *(tally[key] for key in columns)] for case, tally in tallies.items()]

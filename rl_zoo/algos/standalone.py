@@ -14,6 +14,7 @@ from rl_zoo.algos.leeway import Leeway
 from rl_zoo.algos.managed import Managed
 from rl_zoo.core.errors import describe
 from rl_zoo.core.machine import LARGE_NETWORK
+from rl_zoo.core.process.startup import torch_compiler_skipped
 
 
 class _NoCallback(BaseCallback):
@@ -43,6 +44,14 @@ class Standalone(Managed, Compiled):
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_has_learnt", "_why_never_compiled"]
+
+    @torch_compiler_skipped()
+    def _setup_model(self) -> None:
+        super()._setup_model()
+
+    @torch_compiler_skipped()
+    def get_parameters(self) -> dict[str, dict[Any, Any]]:
+        return super().get_parameters()
 
     def why_not_compiled(self) -> str | None:
         if self.device.type != "cpu":

@@ -45,3 +45,12 @@ def test_torch_is_whole_for_its_compiler_and_for_a_users_file(tmp_path, trigger)
     (tmp_path / "shapes.py").write_text("import torch")
     result = subprocess.run([sys.executable, "-c", META.format(trigger)], cwd=tmp_path, capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (0, "torch.Size([1, 2, 7, 7])\n"), result.stderr
+
+
+def test_a_script_imports_no_compiler_and_keeps_torch_as_it_is(tmp_path):
+    script = (
+        "import sys, torch; from rl_zoo.sb3 import A2C; before = dict(vars(torch.optim.Optimizer)); "
+        "A2C('MlpPolicy', 'CartPole-v1').learn(10).save('agent'); "
+        "print('torch._dynamo' in sys.modules, before == dict(vars(torch.optim.Optimizer)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "False True\n"

@@ -1,8 +1,10 @@
 """Speed-ups that change the whole process. Only our commands and jobs get them, never a program that imports rl_zoo."""
 
+import contextlib
 import gc
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from rl_zoo.core.process.deferred import defer_torch_compiler
@@ -31,18 +33,34 @@ def imports_done() -> None:
         gc.set_threshold(20_000)
 
 
-def skip_torch_compiler() -> None:
+def _unmark_optimizer() -> dict[str, Any]:
     """Making an optimiser imports torch's compiler, only to mark four methods as not to be compiled.
 
-    torch has no setting against that. The import takes 1.7 CPU seconds, where training PPO on CartPole takes 13.
+    torch has no setting against that, and the import takes 1.7 CPU seconds. Returns the marked methods.
     """
-    if not _is_our_process or "torch._dynamo" in sys.modules:
-        return
     from torch.optim import Optimizer
 
-    for name in ("add_param_group", "state_dict", "load_state_dict", "zero_grad"):
-        if (method := getattr(getattr(Optimizer, name), "__wrapped__", None)) is not None:
-            setattr(Optimizer, name, method)
+    names = () if "torch._dynamo" in sys.modules else ("add_param_group", "state_dict", "load_state_dict", "zero_grad")
+    marked = {name: method for name in names if hasattr(method := getattr(Optimizer, name), "__wrapped__")}
+    for name, method in marked.items():
+        setattr(Optimizer, name, method.__wrapped__)
+    return marked
+
+
+def skip_torch_compiler() -> None:
+    if _is_our_process:
+        _unmark_optimizer()
+
+
+@contextlib.contextmanager
+def torch_compiler_skipped() -> Iterator[None]:
+    """The same for one call in a user's program, which leaves torch as it was."""
+    marked = _unmark_optimizer()
+    try:
+        yield
+    finally:
+        for name, method in marked.items():
+            setattr(sys.modules["torch"].optim.Optimizer, name, method)
 
 
 def quicken_action_checks() -> None:
