@@ -16,7 +16,7 @@ from rl_zoo.envs.vector.standard_spaces import action_converter, standard_action
 from tests.algos.test_collection import by_ordinary_loops
 from tests.core.test_stored_names import contents, internal_names
 from tests.envs.nested_envs import ACTIONS, Nested
-from tests.helpers import QUICK, QUICK_REPLAY, assert_resumes_exactly, record, weights
+from tests.helpers import QUICK, QUICK_REPLAY, ROOT, TOYS, assert_resumes_exactly, record, weights
 
 ENVS = "tests.envs.nested_envs"
 NESTED = f"--env {ENVS}:Nested --env-kwargs"
@@ -151,3 +151,14 @@ def test_a_mask_covers_the_parts_in_order(zoo):
 )
 def test_what_cannot_work_is_refused(zoo, flags, words):
     zoo.refuses(f"train -n 8 --seed 0 {NESTED} {flags}", *words)
+
+
+def test_icm_refuses_mixed_actions(zoo):
+    zoo.refuses(f"train --env {ROOT}/examples/golf.py:Golf {QUICK} addons:[icm]", "icm", "mix")
+
+
+def test_normalize_leaves_discrete_parts_alone(zoo):
+    flags = f"--env {TOYS}:Mixed {QUICK}"
+    statistics = rl_zoo.load(zoo.train(f"{flags} normalize:true")).make_env().obs_rms
+    assert statistics.keys() == {"single", "wide", "whole"}
+    zoo.refuses(f"train {flags} normalize.norm_obs_keys:[singel]", "no key 'singel'")
