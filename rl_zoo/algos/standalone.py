@@ -13,7 +13,7 @@ from rl_zoo.algos.compiled.watch import shadowed_methods
 from rl_zoo.algos.leeway import Leeway
 from rl_zoo.algos.managed import Managed
 from rl_zoo.core.errors import describe
-from rl_zoo.core.machine import LARGE_NETWORK
+from rl_zoo.core.machine import gains_from_threads
 from rl_zoo.core.process.startup import torch_compiler_skipped
 
 
@@ -64,8 +64,7 @@ class Standalone(Managed, Compiled):
     def _make_compiled(self, rows: int) -> Any:
         """The script's thread count is torch's default, which only a large network gains from."""
         threads = torch.get_num_threads()
-        is_large = sum(parameter.numel() for parameter in self.policy.parameters()) > LARGE_NETWORK
-        torch.set_num_threads(threads if is_large else 1)
+        torch.set_num_threads(threads if gains_from_threads(self.policy) else 1)
         try:
             return super()._make_compiled(rows)
         finally:

@@ -9,11 +9,12 @@ import re
 from collections.abc import Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from rl_zoo.core.errors import describe
 
 # Below this many weights, a second thread costs more than it gives.
-LARGE_NETWORK = 300_000
+_LARGE_NETWORK = 300_000
 _LIBRARIES = (
     "rl_zoo", "stable-baselines3", "sb3-contrib", "gymnasium", "torch", "numpy", "numba",
     "ale-py", "pybullet", "box2d", "mujoco", "minigrid", "panda-gym",
@@ -86,3 +87,8 @@ def versions() -> Mapping[str, str]:
         with contextlib.suppress(metadata.PackageNotFoundError):
             found[name] = metadata.version(name)
     return found
+
+
+def gains_from_threads(network: Any) -> bool:
+    """Whether a torch module is large enough for more than one."""
+    return bool(sum(parameter.numel() for parameter in network.parameters()) > _LARGE_NETWORK)

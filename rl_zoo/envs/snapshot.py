@@ -26,7 +26,7 @@ _NOT_STATE_IN_LIBRARIES = (
     *("screen", "clock", "surf", "window", "window_surface", "isopen", "ale", "map_action_idx"),
     *("episode_returns", "episode_lengths", "episode_times"),
 )
-_TRIAL_EPISODES, _TRIAL_STEPS = 3, 8
+TRIAL_EPISODES, TRIAL_STEPS = 3, 8
 
 
 class EnvState(TypedDict):
@@ -127,11 +127,11 @@ def trial_steps(env: Env) -> list[bytes | None]:
     actions, results = copy.deepcopy(env.action_space), []
     actions.seed(0)
     known = [(vars(layer), set(vars(layer))) for layer in layers_of(env)]
-    for episode in range(_TRIAL_EPISODES):
+    for episode in range(TRIAL_EPISODES):
         with contextlib.suppress(Exception):  # The env may refuse an action, as one with masks does.
             if episode:
                 results.append(pickled(env.reset()[0]))
-            for _ in range(_TRIAL_STEPS):
+            for _ in range(TRIAL_STEPS):
                 observation, reward, terminated, truncated, _ = env.step(actions.sample())
                 results.append(pickled((observation, reward)))
                 if terminated or truncated:

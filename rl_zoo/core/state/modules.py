@@ -15,8 +15,9 @@ from rl_zoo.core.state.snapshot import holds_stream, pickled
 _IMMUTABLE = (type(None), bool, int, float, str, bytes, tuple, frozenset)
 
 
-def _names_in(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names_in(part) for part in code.co_consts if isinstance(part, CodeType)))
+def names_in(code: CodeType) -> set[str]:
+    """The globals and attributes that it names, in its inner functions too."""
+    return set(code.co_names).union(*(names_in(part) for part in code.co_consts if isinstance(part, CodeType)))
 
 
 def _members(owner: Any, names: Iterable[str]) -> Iterator[tuple[Any, str]]:
@@ -36,7 +37,7 @@ def _variables(classes: Iterable[type]) -> dict[str, tuple[Any, str]]:
             for part in (*target.__bases__, vars(target).get("__init__"), vars(target).get("__call__")):
                 visit(part)
         elif inspect.isfunction(function := inspect.unwrap(target)):
-            names = _names_in(function.__code__)
+            names = names_in(function.__code__)
             members = list(_members(sys.modules[target.__module__], names))
             modules = [vars(owner)[name] for owner, name in members if isinstance(vars(owner)[name], ModuleType)]
             members += [part for module in modules if is_local(module.__name__) for part in _members(module, names)]

@@ -1,6 +1,5 @@
 """A kernel's arguments as words in memory, and the few instructions that call the kernel with them."""
 
-import ctypes
 import struct
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -10,6 +9,8 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core.compiler_lock import global_compiler_lock
+
+from rl_zoo.engine.programs.callbacks import address_of
 
 _WORD = ir.IntType(64)
 # By the struct module's code for each, padded to a word.
@@ -26,8 +27,7 @@ def _array_words(kind: Any, array: np.ndarray) -> tuple[int, ...]:
 def _generator_words(generator: np.random.Generator) -> tuple[Any, ...]:
     bits: Any = generator.bit_generator.ctypes
     functions = (bits.next_uint64, bits.next_uint32, bits.next_double)
-    addresses = [ctypes.cast(function, ctypes.c_void_p).value for function in functions]
-    return 0, bits.state_address, bits.state.value, *addresses, bits.bit_generator.value, 0, 0
+    return 0, bits.state_address, bits.state.value, *map(address_of, functions), bits.bit_generator.value, 0, 0
 
 
 def _words(kind: Any, value: Any) -> Iterator[tuple[str, Any]]:

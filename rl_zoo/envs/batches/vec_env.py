@@ -25,13 +25,13 @@ from rl_zoo.envs.batches.base import Batch, Info, Outcome, Start, Stepped, parts
 from rl_zoo.envs.batches.monitor import SlotMonitor
 from rl_zoo.envs.batches.parallel import GAME
 from rl_zoo.envs.batches.saving import load_batch, save_batch
+from rl_zoo.envs.snapshot import TRIAL_EPISODES, TRIAL_STEPS
 from rl_zoo.envs.vector import standard_spaces
 from rl_zoo.envs.vector.base import VecOptions, WatchedVecEnv
-from rl_zoo.envs.vector.mistakes import EnvFault
+from rl_zoo.envs.vector.mistakes import NO_MASKS, EnvFault
 
 # The key in a stand-in's info for the slot whose step it repeats.
 STANDS_IN_FOR = "stands_in_for"
-_TRIAL_EPISODES, _TRIAL_STEPS = 3, 8
 _ADVICE = "(give it state_dict and load_state_dict methods)"
 
 
@@ -185,10 +185,7 @@ class BatchVecEnv(WatchedVecEnv):
         masks = [self.playing[slot].info.get("action_mask") for slot in slots]
         if any(mask is None for mask in masks):
             if not self.batches[0].has_attr("action_masks"):
-                raise ConfigError(
-                    "Masking needs an env with an action_masks() method or an 'action_mask' entry in its info. "
-                    "Add one, or use --algo ppo in place of maskable_ppo, or remove `action_masks`."
-                )
+                raise ConfigError(NO_MASKS)
             every = [mask for batch in self.batches for mask in batch.masks()]
             masks = [every[slot] for slot in slots]
         return [np.array(mask, bool) for mask in masks]
@@ -270,9 +267,9 @@ class BatchVecEnv(WatchedVecEnv):
         """What the envs give for a few fixed actions, over a few resets."""
         actions, results = copy.deepcopy(self.action_space), []
         actions.seed(0)
-        for _ in range(_TRIAL_EPISODES):
+        for _ in range(TRIAL_EPISODES):
             with contextlib.suppress(Exception):  # The env may refuse an action, as one with masks does.
-                for _ in range(_TRIAL_STEPS):
+                for _ in range(TRIAL_STEPS):
                     self.actions = np.array([actions.sample() for _ in range(self.num_envs)])
                     results.append(pickled(self._step_envs()[:3]))
                 self.playing = self._reset_batches([None] * self.num_envs, [None] * self.num_envs)

@@ -1,10 +1,9 @@
 """Compiling the three methods of a CompiledEnv into one kernel."""
 
 import inspect
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from types import CodeType, FunctionType, SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numba
@@ -14,6 +13,7 @@ from numba import types
 
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.libraries import is_local
+from rl_zoo.core.state.modules import names_in
 from rl_zoo.core.state.snapshot import pickled
 from rl_zoo.engine.cache import KernelCache
 from rl_zoo.engine.compiled_envs import OBSERVE, PHASE, REWARD, START, TERMINATED, TRUNCATED
@@ -35,15 +35,9 @@ _NO_CACHE = SimpleNamespace(load=lambda: None, save=lambda code: None)
 _kernels: dict[Any, "Equations"] = {}
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in code.co_consts:
-        yield from _names(inner) if isinstance(inner, CodeType) else ()
-
-
 def _helpers(function: Any) -> dict[str, Any]:
     """The plain functions that it calls, of its own module or another of the user's."""
-    found = {name: function.__globals__.get(name) for name in _names(function.__code__)}
+    found = {name: function.__globals__.get(name) for name in sorted(names_in(function.__code__))}
     own = {name: part for name, part in found.items() if inspect.isfunction(part)}
     return {
         name: part for name, part in own.items() if part.__module__ == function.__module__ or is_local(part.__module__)
@@ -80,7 +74,7 @@ def _as_attribute(value: Any) -> tuple[Any, Any] | None:
 
 def attributes_of(kind: type, env: Any) -> dict[str, tuple[Any, Any]]:
     """Those of `env` that the methods of `kind` may read."""
-    names = {name for function in _functions(kind) for name in _names(function.__code__)} - {"state"}
+    names = {name for function in _functions(kind) for name in names_in(function.__code__)} - {"state"}
     found = {name: _as_attribute(getattr(env, name, None)) for name in sorted(names)}
     return {name: pair for name, pair in found.items() if pair}
 
@@ -155,7 +149,9 @@ def equations_for(kind: type, env: Any, attributes: dict[str, Any], *rest: Any) 
     """The compiled kernel, which envs of one class and with attributes of the same types share."""
     functions = _functions(kind)
     # Compiled code holds global variables as constants.
-    constants = [function.__globals__.get(name) for function in functions for name in _names(function.__code__)]
+    constants = [
+        function.__globals__.get(name) for function in functions for name in sorted(names_in(function.__code__))
+    ]
     digest = xxhash.xxh3_64_digest(pickled(list(filter(_as_attribute, constants))) or b"")
     key = (kind, *functions, digest, *attributes.items(), *rest)
     if key not in _kernels:

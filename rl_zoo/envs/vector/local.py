@@ -23,7 +23,7 @@ from rl_zoo.envs.snapshot import load_env, needs_trial, save_env, trial_steps
 from rl_zoo.envs.vector import standard_spaces
 from rl_zoo.envs.vector.action_parts import ActionParts
 from rl_zoo.envs.vector.base import VecOptions, WatchedVecEnv
-from rl_zoo.envs.vector.mistakes import EnvFault, check_reset, diagnose
+from rl_zoo.envs.vector.mistakes import NO_MASKS, EnvFault, check_reset, diagnose
 from rl_zoo.envs.wrappers.general import Env
 
 _IMMUTABLE = frozenset({bool, int, float, str, np.bool_, np.int64, np.float32, np.float64})
@@ -86,10 +86,7 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
 
     def _keep_mask(self, index: int, info: dict[str, Any]) -> None:
         if "action_mask" not in info:
-            raise ConfigError(
-                "Masking needs an env with an action_masks() method or an 'action_mask' entry in its info. "
-                "Add one, or use --algo ppo in place of maskable_ppo, or remove `action_masks`."
-            )
+            raise ConfigError(NO_MASKS)
         mask = info["action_mask"]
         if isinstance(mask, dict | tuple) and isinstance(self.convert_action, ActionParts):
             raise ConfigError("info['action_mask'] must be one flat array. Join the masks of the action's parts.")

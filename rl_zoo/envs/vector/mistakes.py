@@ -11,6 +11,10 @@ from rl_zoo.core.libraries import is_library
 
 _OLD_STEP = "Now step() returns five: observation, reward, terminated, truncated, info."
 _OLD_RESET = "Write `def reset(self, seed=None, options=None)`, and return two values: observation, info."
+NO_MASKS = (
+    "Masking needs an env with an action_masks() method or an 'action_mask' entry in its info. "
+    "Add one, or use --algo ppo in place of maskable_ppo, or remove `action_masks`."
+)
 
 
 class EnvFault(Exception):

@@ -12,7 +12,7 @@ from rl_zoo.algos.table import algorithm_of
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import flatten
 from rl_zoo.core.errors import ConfigError
-from rl_zoo.core.machine import LARGE_NETWORK, usable_cores
+from rl_zoo.core.machine import gains_from_threads, usable_cores
 from rl_zoo.experiment.building.sizes import Sizes, has_images
 from rl_zoo.runs.run_dir import RunDir
 
@@ -66,8 +66,7 @@ def choose_device(config: RunConfig, env: VecEnv) -> torch.device:
 def choose_threads(config: RunConfig, model: BaseAlgorithm) -> int:
     if config.num_threads > 0:
         return config.num_threads
-    is_large = sum(parameter.numel() for parameter in model.policy.parameters()) > LARGE_NETWORK
     # Job schedulers and users set this to share a machine.
     allowed = os.environ.get("OMP_NUM_THREADS", "").strip()
     most = int(allowed) if allowed.isdecimal() and int(allowed) else _MAX_DEFAULT_THREADS
-    return min(usable_cores(), most) if is_large else 1
+    return min(usable_cores(), most) if gains_from_threads(model.policy) else 1

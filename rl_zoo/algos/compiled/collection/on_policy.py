@@ -66,7 +66,7 @@ class RolloutCollector(Collector):
         model.num_timesteps = self.first_step + start * model.n_envs
         if not model.use_sde:
             return self.tape.extend(draw((stop - start) * model.n_envs))
-        for row in range(self.first_row + start, self.first_row + stop):
+        for row in range(model.rollout_buffer.pos + start, model.rollout_buffer.pos + stop):
             if row == 0 or (model.sde_sample_freq > 0 and row % model.sde_sample_freq == 0):
                 self.noise[:] = draw(model.n_envs)
             self.tape.record()
@@ -74,12 +74,12 @@ class RolloutCollector(Collector):
     def collect(self, callback: Any, log_interval: int | None) -> bool:
         model, buffer = self.model, self.model.rollout_buffer
         vars(buffer).update(self.empty_buffer)
-        self.starts[:], self.row[0], self.first_row = model._last_episode_starts, 0, 0
+        self.starts[:], self.row[0] = model._last_episode_starts, 0
         callback.on_rollout_start()
         while buffer.pos < buffer.buffer_size:
             leeway = callback.leeway()
-            self.first_row += self._stretch(min(buffer.buffer_size - buffer.pos, leeway.steps), leeway.episodes)
-            buffer.pos, model._last_episode_starts = self.first_row, self.starts.astype(bool)
+            buffer.pos += self._stretch(min(buffer.buffer_size - buffer.pos, leeway.steps), leeway.episodes)
+            model._last_episode_starts = self.starts.astype(bool)
             if not callback.on_step():
                 return False
         last_values = self.networks.values(model._last_obs, None, None, None)
