@@ -207,3 +207,13 @@ def test_renormalisation_gives_a_unit_that_is_always_off_no_gradient():
     layers[0].bias.data[0] = -50
     network = traced(layers, 4, FlatParameters(torch.optim.Adam(layers.parameters())))
     assert network.agrees_with_torch()
+
+
+@pytest.mark.parametrize("width", [64, 1024])
+def test_the_check_allows_rounding_in_a_running_mean_but_not_another_momentum(width):
+    torch.manual_seed(0)
+    layers = nn.Sequential(nn.Linear(3, width), nn.Sigmoid(), *(nn.BatchNorm1d(width, momentum=0.3) for _ in range(2)))
+    network = traced(layers, 3, FlatParameters(torch.optim.Adam(layers.parameters())))
+    assert network.agrees_with_torch()
+    layers[2].momentum = 0.29
+    assert not network.agrees_with_torch()

@@ -36,6 +36,11 @@ def _are_close(found: list[np.ndarray], expected: list[np.ndarray]) -> bool:
     )
 
 
+def _is_same_statistic(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    """The running mean of centred inputs is pure rounding, whose norm grows with the layer's width."""
+    return np.allclose(ours, theirs, rtol=0, atol=1e-5) or _are_close([ours * 1.0], [theirs * 1.0])
+
+
 class TracedNetwork(Network):
     """What `forward` does with the modules of `root`, in the modes that they are in now.
 
@@ -57,6 +62,9 @@ class TracedNetwork(Network):
         self.root, self.torch_forward, self.examples, self.learns = root, forward, examples, gradient_of is not None
         self.torch_layers, self.probes, self.modes = traced.torch_layers, traced.probes, modes_of(root)
 
+    def _statistics(self) -> list[np.ndarray]:
+        return [part.detach().numpy().copy() for part in self.root.buffers()]
+
     def _agrees_on(self, rows: np.ndarray, gradients: dict[Any, np.ndarray]) -> bool:
         plain = {node: {**node.fields, "a": 0} for node in self.graph.nodes if node.layer is DROPOUT}
         twin = Network(self.graph.with_fields(plain), len(rows), self._gradient_of)
@@ -65,13 +73,14 @@ class TracedNetwork(Network):
         with left_unchanged(self.root), in_modes(self.modes), torch.enable_grad(), _NoDropout():
             x = torch.tensor(rows, requires_grad=True)
             outputs = [part.reshape(len(rows), -1) for part in self.torch_forward(x.clone())]
-            expected = [part.detach().numpy().copy() for part in (*outputs, *self.root.buffers())]
+            expected, expected_statistics = [part.detach().numpy().copy() for part in outputs], self._statistics()
             loss: Any = sum((part * torch.tensor(slope)).sum() for part, slope in zip(outputs, slopes, strict=True))
             expected_gradients = [part.numpy() for part in gradients_of(loss, [x, *gradients])] if self.learns else []
         with left_unchanged(self.root), _NoDropout():
-            found = [*twin(rows), *(part.detach().numpy().copy() for part in self.root.buffers())]
+            found, statistics = twin(rows), self._statistics()
             found_gradients = [twin.backward(*slopes, to_inputs=True), *gradients.values()] if self.learns else []
         is_same = all(_are_close([ours * 1.0], [theirs * 1.0]) for ours, theirs in zip(found, expected, strict=True))
+        is_same = is_same and all(map(_is_same_statistic, statistics, expected_statistics))
         return is_same and _are_close(found_gradients, expected_gradients)
 
     def agrees_with_torch(self) -> bool:
