@@ -1,4 +1,5 @@
-# CrossQ settings by env. The values are those of RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT).
+# CrossQ settings by env. The values are those of RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT),
+# except in the sections marked as retuned. docs/scores.md says how those were chosen.
 # MuJoCo values were chosen on earlier versions of those envs.
 
 # --- Fallbacks: `default` for an env with no section, `atari` for every Atari game
@@ -8,18 +9,20 @@ default:
 
 # --- Classic control
 
+# Retuned: a long warm-up with gSDE noise finds the goal. A lower gamma and a rate that decays prevent a late collapse.
 MountainCarContinuous-v0:
   n_timesteps: 50_000
   policy: MlpPolicy
   policy_kwargs: {use_expln: true, log_std_init: -1.0, net_arch: [64, 64]}
   buffer_size: 50_000
-  gamma: 0.9999
+  gamma: 0.99
   gradient_steps: 32
-  learning_rate: 7e-4
-  learning_starts: 100
+  learning_rate: lin_7e-4
+  learning_starts: 10_000
   policy_delay: 2
   train_freq: 32
   use_sde: true
+  use_sde_at_warmup: true
 
 Pendulum-v1:
   n_timesteps: 20_000

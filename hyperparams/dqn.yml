@@ -1,4 +1,5 @@
-# DQN settings by env. The values are those of RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT).
+# DQN settings by env. The values are those of RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT),
+# except in the sections marked as retuned. docs/scores.md says how those were chosen.
 
 # --- Fallbacks: `default` for an env with no section, `atari` for every Atari game
 
@@ -39,34 +40,38 @@ Acrobot-v1:
   target_update_interval: 250
   train_freq: 4
 
+# Retuned: the network, batch_size, the decay of the rate, and n_steps.
 CartPole-v1:
   n_timesteps: 50_000
   policy: MlpPolicy
-  policy_kwargs: {net_arch: [256, 256]}
-  batch_size: 64
+  policy_kwargs: {net_arch: [64, 64]}
+  batch_size: 128
   buffer_size: 100_000
   exploration_final_eps: 0.04
   exploration_fraction: 0.16
   gamma: 0.99
   gradient_steps: 128
-  learning_rate: 2.3e-3
+  learning_rate: lin_2.3e-3
   learning_starts: 1000
+  n_steps: 10
   target_update_interval: 10
   train_freq: 256
 
+# Retuned: the network, gamma, the buffer, the decay of the rate, the target's interval, and n_steps.
 MountainCar-v0:
   n_timesteps: 120_000
   policy: MlpPolicy
-  policy_kwargs: {net_arch: [256, 256]}
+  policy_kwargs: {net_arch: [128, 128]}
   batch_size: 128
-  buffer_size: 10_000
+  buffer_size: 30_000
   exploration_final_eps: 0.07
   exploration_fraction: 0.2
-  gamma: 0.98
+  gamma: 0.99
   gradient_steps: 8
-  learning_rate: 4e-3
+  learning_rate: lin_4e-3
   learning_starts: 1000
-  target_update_interval: 600
+  n_steps: 8
+  target_update_interval: 300
   train_freq: 16
 
 # --- Box2D

@@ -1,4 +1,5 @@
-# PPO settings by env. The values are those of RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT).
+# PPO settings by env. The values are those of RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT),
+# except in the sections marked as retuned. docs/scores.md says how those were chosen.
 # MuJoCo values were chosen on earlier versions of those envs.
 
 # --- Fallbacks: `default` for an env with no section, `atari` for every Atari game
@@ -58,24 +59,27 @@ MountainCar-v0:
   n_epochs: 4
   n_steps: 16
 
+# Retuned: wider and slower noise, long rollouts, and a larger rate that decays.
 MountainCarContinuous-v0:
   n_timesteps: 20_000
   n_envs: 1
   normalize: true
   policy: MlpPolicy
-  policy_kwargs: {log_std_init: -3.29, ortho_init: false}
-  batch_size: 256
-  clip_range: 0.1
-  ent_coef: 4.29e-3
-  gae_lambda: 0.9
-  gamma: 0.9999
-  learning_rate: 7.77e-5
+  policy_kwargs: {log_std_init: 0.0, ortho_init: false}
+  batch_size: 64
+  clip_range: 0.2
+  ent_coef: 0.0
+  gae_lambda: 0.98
+  gamma: 0.999
+  learning_rate: lin_1e-3
   max_grad_norm: 5.0
   n_epochs: 10
-  n_steps: 8
+  n_steps: 1024
+  sde_sample_freq: 32
   use_sde: true
   vf_coef: 0.19
 
+# Retuned: gamma, the decay of the rate, and n_steps.
 Pendulum-v1:
   n_timesteps: 100_000
   n_envs: 4
@@ -83,10 +87,10 @@ Pendulum-v1:
   clip_range: 0.2
   ent_coef: 0.0
   gae_lambda: 0.95
-  gamma: 0.9
-  learning_rate: 1e-3
+  gamma: 0.95
+  learning_rate: lin_1e-3
   n_epochs: 10
-  n_steps: 1024
+  n_steps: 256
   sde_sample_freq: 4
   use_sde: true
 

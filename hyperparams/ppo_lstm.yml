@@ -1,4 +1,5 @@
-# Recurrent PPO settings by env. The values are those of RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT).
+# Recurrent PPO settings by env. The values are those of RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT),
+# except in the sections marked as retuned. docs/scores.md says how those were chosen.
 # MuJoCo values were chosen on earlier versions of those envs.
 
 # --- Fallbacks: `default` for an env with no section, `atari` for every Atari game
@@ -35,6 +36,7 @@ Acrobot-v1:
   n_epochs: 4
   n_steps: 256
 
+# Retuned: a longer horizon and rollout, fewer epochs, and an entropy bonus.
 CartPoleNoVel-v1:
   n_timesteps: 100_000
   n_envs: 8
@@ -46,14 +48,14 @@ CartPoleNoVel-v1:
     lstm_hidden_size: 64
     enable_critic_lstm: true
     net_arch: {pi: [64], vf: [64]}
-  batch_size: 256
-  clip_range: lin_0.2
-  ent_coef: 0.0
-  gae_lambda: 0.8
-  gamma: 0.98
-  learning_rate: lin_1e-3
-  n_epochs: 20
-  n_steps: 32
+  batch_size: 128
+  clip_range: 0.2
+  ent_coef: 5e-3
+  gae_lambda: 0.95
+  gamma: 0.995
+  learning_rate: lin_2e-3
+  n_epochs: 10
+  n_steps: 64
 
 MountainCarContinuousNoVel-v0:
   n_timesteps: 300_000

@@ -1,4 +1,5 @@
-# QR-DQN settings by env. The values are those of RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT).
+# QR-DQN settings by env. The values are those of RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT),
+# except in the sections marked as retuned. docs/scores.md says how those were chosen.
 
 # --- Fallbacks: `default` for an env with no section, `atari` for every Atari game
 
@@ -17,6 +18,7 @@ atari:
 
 # --- Classic control
 
+# Retuned: the decay of the rate.
 Acrobot-v1:
   n_timesteps: 100_000
   policy: MlpPolicy
@@ -27,7 +29,7 @@ Acrobot-v1:
   exploration_fraction: 0.12
   gamma: 0.99
   gradient_steps: -1
-  learning_rate: 6.3e-4
+  learning_rate: lin_6.3e-4
   learning_starts: 0
   target_update_interval: 250
   train_freq: 4
@@ -47,19 +49,21 @@ CartPole-v1:
   target_update_interval: 10
   train_freq: 256
 
+# Retuned: the network, gamma, the buffer, the decay of the rate, the target's interval, and n_steps.
 MountainCar-v0:
   n_timesteps: 120_000
   policy: MlpPolicy
-  policy_kwargs: {net_arch: [256, 256], n_quantiles: 25}
+  policy_kwargs: {net_arch: [128, 128], n_quantiles: 25}
   batch_size: 128
-  buffer_size: 10_000
+  buffer_size: 30_000
   exploration_final_eps: 0.07
   exploration_fraction: 0.2
-  gamma: 0.98
+  gamma: 0.99
   gradient_steps: 8
-  learning_rate: 4e-3
+  learning_rate: lin_4e-3
   learning_starts: 1000
-  target_update_interval: 600
+  n_steps: 8
+  target_update_interval: 300
   train_freq: 16
 
 # --- Box2D

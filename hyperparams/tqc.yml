@@ -1,4 +1,5 @@
-# TQC settings by env. The values are those of RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT).
+# TQC settings by env. The values are those of RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT),
+# except in the sections marked as retuned. docs/scores.md says how those were chosen.
 # MuJoCo and panda-gym values were chosen on earlier versions of those envs.
 
 # --- Fallbacks: `default` for an env with no section, `atari` for every Atari game
@@ -8,6 +9,7 @@ default:
 
 # --- Classic control
 
+# Retuned: a lower gamma and a rate that decays prevent a late collapse.
 MountainCarContinuous-v0:
   n_timesteps: 50_000
   policy: MlpPolicy
@@ -15,9 +17,9 @@ MountainCarContinuous-v0:
   batch_size: 512
   buffer_size: 50_000
   ent_coef: 0.1
-  gamma: 0.9999
+  gamma: 0.99
   gradient_steps: 32
-  learning_rate: 3e-4
+  learning_rate: lin_3e-4
   learning_starts: 0
   tau: 0.01
   train_freq: 32

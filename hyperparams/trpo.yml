@@ -1,5 +1,6 @@
-# TRPO settings by env. The values are those of RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT).
-# The `atari` section is an exception: it is only the usual preprocessing, and is not tuned.
+# TRPO settings by env. The values are those of RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT),
+# except in the sections marked as retuned. docs/scores.md says how those were chosen.
+# The `atari` section is not the peer's either: it is only the usual preprocessing, and is not tuned.
 # MuJoCo values were chosen on earlier versions of those envs.
 
 # --- Fallbacks: `default` for an env with no section, `atari` for every Atari game
@@ -45,12 +46,13 @@ MountainCar-v0:
   n_critic_updates: 20
   n_steps: 1024
 
+# Retuned: slower noise.
 MountainCarContinuous-v0:
   n_timesteps: 50_000
   n_envs: 2
   normalize: true
   policy: MlpPolicy
-  sde_sample_freq: 4
+  sde_sample_freq: 32
   use_sde: true
 
 Pendulum-v1:

@@ -10,11 +10,23 @@ from typing import TYPE_CHECKING, Any
 from rl_zoo.core.errors import ZooError
 
 if TYPE_CHECKING:
-    from rl_zoo.api import load, register_algorithm, resume, train
+    from rl_zoo.api import check, load, record_video, register_algorithm, results, resume, sweep, train, tune
     from rl_zoo.envs.compiled.env import CompiledEnv
 
 __version__ = "0.1.0"
-__all__ = ["CompiledEnv", "ZooError", "load", "register_algorithm", "resume", "train"]
+__all__ = [
+    "CompiledEnv",
+    "ZooError",
+    "check",
+    "load",
+    "record_video",
+    "register_algorithm",
+    "results",
+    "resume",
+    "sweep",
+    "train",
+    "tune",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -117,7 +117,13 @@ def get_saved_hyperparams(
 
 
 def _env_settings(hyperparams: Settings, has_statistics: bool) -> Settings:
-    keys = ("env_wrapper", "vec_env_wrapper", "env_kwargs", *(("normalize", "frame_stack") if has_statistics else ()))
+    keys = (
+        "env_wrapper",
+        "vec_env_wrapper",
+        "env_kwargs",
+        "rescale_actions",
+        *(("normalize", "frame_stack") if has_statistics else ()),
+    )
     settings: Settings = {}
     for key, value in modernize(hyperparams).items():
         if key in keys and value:

@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
+from stable_baselines3.common.evaluation import evaluate_policy
 
 from benchmarks.resume_cases import fingerprint
 from rl_zoo.cli.main import execute
@@ -144,6 +145,15 @@ def assert_resumes_exactly(zoo, flags, *, crash_at, resume_from):
     assert record(resumed)["resumes"][0]["steps"] == resume_from
     assert fingerprint(resumed) == fingerprint(whole)
     return whole, resumed
+
+
+def score_in_sb3(model, env, seeds):
+    """The mean return of an episode from each seed."""
+    returns = []
+    for seed in seeds:
+        env.seed(seed)
+        returns.append(evaluate_policy(model, env, 1)[0])
+    return sum(returns) / len(returns)
 
 
 def weights(path):

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.buffers import NStepReplayBuffer
 
 from rl_zoo.core.stopwatch import Stopwatch
 
@@ -71,7 +73,22 @@ class Managed(BaseAlgorithm):
         return Control()
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "control"]
+        # SB3 chooses this buffer from `n_steps` again on a load, and warns if the zip names it too.
+        is_implied = getattr(self, "replay_buffer_class", None) is NStepReplayBuffer and vars(self)["n_steps"] > 1
+        implied = ["replay_buffer_class", "replay_buffer_kwargs"] if is_implied else []
+        return [*super()._excluded_save_params(), "control", *implied]
+
+    def _store_transition(
+        self, replay_buffer: Any, buffer_action: Any, new_obs: Any, reward: Any, dones: Any, infos: Any
+    ) -> None:
+        """Under VecNormalize, SB3 fails on the last observation of an episode if that is a single number."""
+        normalizer = self._vec_normalize_env
+        if normalizer is not None and isinstance(self.observation_space, spaces.Discrete):
+            self._vec_normalize_env, reward = None, normalizer.get_original_reward()
+        try:
+            super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)  # type: ignore[misc]
+        finally:
+            self._vec_normalize_env = normalizer
 
     def _pause(self) -> None:
         if self.control.between_updates is not None:

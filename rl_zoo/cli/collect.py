@@ -43,7 +43,7 @@ def _keyboard_config(args: argparse.Namespace) -> RunConfig:
     for key, _, place in request.overrides:
         if key.partition(".")[0] not in known:
             raise ConfigError(f"{place}: a recording has no use for '{key}'. It takes: {', '.join(known)}.")
-    return resolve(request, say=lambda _: None)
+    return resolve(request.without_defaults(), say=lambda _: None)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -1,26 +1,32 @@
 """`rl-zoo evaluate`."""
 
 import argparse
+import dataclasses
 import json
 import math
 import re
 from pathlib import Path
 from typing import Any
 
-from rl_zoo.cli.flags.agent import add_agent_flags, add_play_flags, open_agent
-from rl_zoo.cli.parsing import Parser, add_count, add_list, add_switch, add_value
+from rl_zoo.cli.flags.agent import add_agent_flags, add_play_flags, find_run, open_agent
+from rl_zoo.cli.flags.folders import narrowed
+from rl_zoo.cli.parsing import Parser, add_count, add_list, add_options, add_switch, add_value, given_options
 from rl_zoo.config.values import number
 from rl_zoo.core.console import note, print_table
 from rl_zoo.core.errors import BadValue, ConfigError
+from rl_zoo.runs.run_dir import RunDir, find_runs
 
 MAX_CELLS = 1024
-_OUTCOMES = {"wins": 1, "draws": 0, "losses": -1}
+_ADDED = ("baselines", "metrics", "eval_sets")
 
 
 def add_arguments(parser: Parser) -> None:
     add_agent_flags(parser)
     add_play_flags(parser)
-    add_count(parser, "--episodes", "episodes to play", default=10)
+    add_count(parser, "--episodes", "episodes to play (default: 10; 100 for a folder of runs, or with --save)")
+    add_options(parser, ["baselines", "metrics", "eval_sets", "test_set"])
+    add_switch(parser, "--save", "play the episodes on which every run ends, and keep the scores for `report`")
+    parser.set_defaults(seed=None)
     add_switch(parser, "--json", "print the result as one JSON object")
     group = parser.add_argument_group("robustness")
     rival = group.add_mutually_exclusive_group()
@@ -49,36 +55,23 @@ def read_grid(words: list[str]) -> dict[str, list[float]]:
     return grid
 
 
-def _print_score(env: str, result: Any, as_json: bool) -> None:
-    import numpy as np
+def _open(args: argparse.Namespace, path: Path) -> Any:
+    """The agent, with the flags' baselines, metrics and sets beside its run's own."""
+    from rl_zoo.experiment.resolution.scoring import check_scoring
 
-    from rl_zoo.envs.registry import family_of
+    agent, given = open_agent(args, path), given_options(args)
+    added = {name: getattr(agent.config, name) | given[name] for name in _ADDED if name in given}
+    agent.config = dataclasses.replace(agent.config, test_set=args.test_set or agent.config.test_set, **added)
+    check_scoring(agent.config)
+    return agent
 
-    outcomes = _OUTCOMES if family_of(env).is_two_player else {}
-    counts = {name: int((np.sign(result.returns) == sign).sum()) for name, sign in outcomes.items()}
-    text = "".join(f", {name} {count}" for name, count in counts.items())
-    print(json.dumps({**result.to_dict(), **counts}) if as_json else f"Mean {result}{text}")
 
-
-def run(args: argparse.Namespace) -> None:
-    grid = read_grid(args.grid) if args.grid else None
-    if args.output and (grid is None or Path(args.output).suffix.lower() not in (".png", ".svg", ".pdf")):
-        raise ConfigError("-o names the heat map of --grid, and ends in .png, .svg or .pdf.")
-    agent = open_agent(args)
-    from rl_zoo.deploy.robustness import add_adversary, draw_heat_map, evaluate_grid
+def _print_grid(agent: Any, grid: dict[str, list[float]], args: argparse.Namespace, options: dict[str, Any]) -> None:
+    from rl_zoo.deploy.robustness import draw_heat_map, evaluate_grid
     from rl_zoo.envs.registry import stdout_to_stderr
-    from rl_zoo.experiment.agent import Agent
 
-    if args.adversary or args.adversary_from:
-        owner = Agent(args.adversary_from, device=agent.config.device) if args.adversary_from else agent
-        add_adversary(agent, owner, args.deterministic)
-    options = {"seed": args.seed, "deterministic": args.deterministic, "n_envs": args.n_envs}
-    if grid is None:
-        with stdout_to_stderr():
-            result = agent.evaluate(args.episodes, **options)
-        return _print_score(agent.config.env, result, args.json)
     with stdout_to_stderr():
-        cells = evaluate_grid(agent, grid, args.episodes, **options)
+        cells = evaluate_grid(agent, grid, **options)
     if args.json:
         print(json.dumps({"grid": [{"multiples": point, **result.to_dict()} for point, result in cells]}))
     else:
@@ -86,3 +79,46 @@ def run(args: argparse.Namespace) -> None:
     path = Path(args.output).expanduser() if args.output else agent.run.path / "robustness.png"
     draw_heat_map(grid, cells, f"{agent.config.algo} on {agent.config.env_name}", path)
     note(f"Saved {path}")
+
+
+def _runs_in(args: argparse.Namespace) -> list[RunDir]:
+    """Those of a folder of runs. Empty if one run or one zip is meant."""
+    folder = Path(args.run or "").expanduser()
+    if args.run is None or not folder.is_dir() or RunDir(folder).exists():
+        return []
+    return find_runs(folder)
+
+
+def run(args: argparse.Namespace) -> None:
+    grid, runs = read_grid(args.grid) if args.grid else None, _runs_in(args)
+    has_adversary = args.adversary or args.adversary_from
+    if args.output and (grid is None or Path(args.output).suffix.lower() not in (".png", ".svg", ".pdf")):
+        raise ConfigError("-o names the heat map of --grid, and ends in .png, .svg or .pdf.")
+    if (grid or has_adversary) and (runs or args.save or args.baselines):
+        raise ConfigError("--grid and --adversary score one run alone. Leave out the folder, --save and --baselines.")
+    if args.save and (args.seed is not None or args.env or args.env_kwargs):
+        raise ConfigError("--save keeps a run's score in its own env, on fixed episodes. Leave out --seed and --env*.")
+    from rl_zoo.deploy import scoring
+    from rl_zoo.deploy.robustness import add_adversary
+    from rl_zoo.experiment.agent import Agent
+    from rl_zoo.experiment.scoring.players import FINAL_SEED, MAX_EPISODES
+
+    options = {
+        "episodes": args.episodes or (MAX_EPISODES if runs or args.save else 10),
+        "seed": FINAL_SEED if args.save else args.seed or 0,
+        "deterministic": args.deterministic,
+        "n_envs": args.n_envs,
+    }
+    if runs:
+        runs = narrowed(runs, [args.algo] if args.algo else [], [args.env] if args.env else [])
+        # Here --env has picked the runs, and is not the env to play in.
+        each = argparse.Namespace(**vars(args) | {"env": None, "verbose": 0})
+        scorer = scoring.Scorer(**options, save=args.save)
+        return scoring.print_folder(runs, lambda run: _open(each, run.path), scorer, args.json)
+    agent = _open(args, find_run(args))
+    if has_adversary:
+        owner = Agent(args.adversary_from, device=agent.config.device) if args.adversary_from else agent
+        add_adversary(agent, owner, args.deterministic)
+    if grid:
+        return _print_grid(agent, grid, args, options)
+    scoring.print_agent(agent, scoring.Scorer(**options, save=args.save, has_baselines=not has_adversary), args.json)

@@ -16,10 +16,11 @@ from rl_zoo.core.machine import out_of_memory
 from rl_zoo.core.process.startup import exit_quickly, lighten_imports
 
 COMMANDS = {
+    "check": "Look for mistakes in an env, and say which algorithms fit it.",
     "train": "Train an agent, or resume a run.",
     "enjoy": "Watch a trained agent.",
     "record-video": "Record a trained agent as MP4 or GIF.",
-    "evaluate": "Score a trained agent over whole episodes.",
+    "evaluate": "Score an agent, or a folder of runs, beside baselines on the same episodes.",
     "export": "Export a trained agent as one ONNX file.",
     "pull": "Download an agent from the Hugging Face Hub.",
     "push": "Upload an agent to the Hugging Face Hub, with a score, a video and a model card.",

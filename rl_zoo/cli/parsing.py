@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 from rl_zoo.config.expressions import parse_assignments
-from rl_zoo.config.run_config import OPTIONS, RunConfig
+from rl_zoo.config.run_config import OPTIONS, RunConfig, read_option
 from rl_zoo.config.values import Reader, boolean, integer, words
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean, errors_at
 
@@ -94,11 +94,11 @@ def add_options(group: Any, names: Iterable[str]) -> None:
     """Flags for fields of RunConfig. One that is not given stays None, so that a YAML key can set it."""
     for name in names:
         metadata, default = OPTIONS[name].metadata, getattr(RunConfig(), name)
-        flags = " ".join([*metadata["flags"], "--" + name.replace("_", "-")])
+        flags = " ".join([*metadata["flags"], _flag(name)])
         text = metadata["help"] + (f" (default: {default})" if default and default != -1 else "")
         if metadata["read"] is boolean and not default:
             add_switch(group, flags, text, default=None)
-        elif metadata["read"] is words:
+        elif metadata["read"] is words or name == "baselines":
             add_list(group, flags, "NAME", text)
         elif isinstance(default, dict):
             add_assignments(group, flags, text)
@@ -108,9 +108,11 @@ def add_options(group: Any, names: Iterable[str]) -> None:
 
 def given_options(args: argparse.Namespace, leave_out: Iterable[str] = ()) -> dict[str, Any]:
     given = {name: getattr(args, name, None) for name in OPTIONS if name not in leave_out}
-    return {
-        name: tuple(value) if isinstance(value, list) else value for name, value in given.items() if value is not None
-    }
+    return {name: read_option(name, value, _flag(name)) for name, value in given.items() if value is not None}
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def algorithm(typed: str) -> str:

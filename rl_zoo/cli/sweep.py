@@ -1,11 +1,13 @@
 """`rl-zoo sweep`."""
 
 import argparse
+from pathlib import Path
 
 from rl_zoo.cli.flags.training import add_job_flags, add_training_flags, read_request
 from rl_zoo.cli.parsing import Parser, add_list, add_switch, add_value
 from rl_zoo.config.run_config import read_option
 from rl_zoo.config.values import seeds
+from rl_zoo.config.yaml_io import Document, read_yaml
 from rl_zoo.core.errors import ConfigError, errors_at
 
 _AXES = ("algo", "env", "seed")
@@ -37,7 +39,8 @@ def run(args: argparse.Namespace) -> None:
     from rl_zoo.search.grid import plan_sweep
     from rl_zoo.search.sweep import run_sweep
 
-    configs = plan_sweep(request, args.file or args.grid, given)
+    file = args.file or args.grid
+    configs = plan_sweep(request, read_yaml(Path(file).expanduser()) if file else Document("", {}), given)
     if args.dry_run:
         print("\n".join(config.title for config in configs))
     else:

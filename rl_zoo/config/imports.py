@@ -13,6 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from rl_zoo.config import objects
 from rl_zoo.config.old_wrappers import refuse_removed, without_old_module
 from rl_zoo.config.user_modules import SourceLoader, unloaded
 from rl_zoo.config.user_modules import extend_import_path as extend_import_path
@@ -81,6 +82,8 @@ def import_module(name: str) -> ModuleType:
     """Import by name or by file. An error inside the module keeps its traceback."""
     if name.endswith(".py"):
         return import_file(Path(name))
+    if objects.MODULE.fullmatch(name):
+        return objects.module_of(name)
     if not all(part.isidentifier() for part in name.split(".")):
         raise BadValue(f"'{name}' is not a module name. Write package.module or path/to/file.py.")
     try:
@@ -119,8 +122,10 @@ def import_object(path: str) -> Any:
         if not _OLD_ZOO.match(path):
             raise
         return import_object("rl_zoo." + path.removeprefix("utils."))
-    if "[" in trail and not (inspect.isclass(target) or inspect.isroutine(target)):
-        # An instance in a Python config serves many runs: each gets its own.
+    if ("[" in trail or objects.MODULE.fullmatch(module)) and not (
+        inspect.isclass(target) or inspect.isroutine(target)
+    ):
+        # An instance from Python serves many envs and runs: each gets its own.
         with contextlib.suppress(TypeError):
             return copy.deepcopy(target)
     return target

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from rl_zoo.config import objects, scoring
 from rl_zoo.config.settings import Settings, mapping, override, portable, read_setting
 from rl_zoo.config.values import Reader, boolean, choice, duration, integer, number, optional, text, words
 from rl_zoo.config.yaml_io import dump_yaml
@@ -18,10 +19,13 @@ from rl_zoo.core.errors import BadValue, ConfigError, errors_at
 from rl_zoo.core.renames import with_public_paths
 
 DEFAULT_EPISODE_CAP = 100_000
+# Of the shipped settings, defaults and search spaces. Raise it with a change to any, and keep the old sections.
+EDITION = 2
 # Runs that differ in one of these options are different experiments.
 _EXPERIMENT_OPTIONS = (
     "algo", "env", "trained_agent", "eval_env", "eval_env_kwargs",
     "stop_reward", "stop_patience", "max_updates", "max_time", "label",
+    "metrics", "baselines", "eval_sets", "test_set",
 )  # fmt: skip
 
 
@@ -48,10 +52,11 @@ class RunConfig:
     env: str = _option("CartPole-v1", text, "an env id, module:Id-v0, path/to/file.py:Class or game.yml")
     hyperparams: Settings = field(default_factory=dict)
     seed: int = _option(-1, integer(-1, 2**32 - 1), "the random seed; -1 draws one")
+    sb3_defaults: bool = _option(False, boolean, "on an env with no tuned settings, use SB3's defaults and not ours")
     gym_packages: tuple[str, ...] = _option((), words, "modules to import, which register envs")
     trained_agent: str = _option("", text, "fine-tune this model zip in a new run", "-i")
     truncate_last_trajectory: bool = _option(True, boolean, "with -i and HER, end the saved buffer's open episode")
-    trust: bool = _option(False, boolean, "with -i, allow pickled code in the zip to run")
+    trust: bool = _option(False, boolean, "allow pickled code to run: that in the zip of -i, or beside a config")
 
     engine: str = _option("auto", choice("auto", "sb3", "compiled"), "auto, sb3 or compiled")
     compiled_env: bool = _option(True, boolean, "step a compiled env, or a classic task's twin, within the kernels")
@@ -72,8 +77,15 @@ class RunConfig:
     eval_env: str = _option("", text, "evaluate on this env instead")
     eval_env_kwargs: Settings = _option({}, mapping, "key:value arguments of the evaluation env")
     max_episode_steps: int = _option(DEFAULT_EPISODE_CAP, integer(1), "cut an evaluation episode after N steps")
+    final_episodes: int | None = _option(
+        None, optional(integer(0)), "common episodes for the final score (default: up to 100, by the budget)"
+    )
+    metrics: Settings = _option({}, scoring.metrics, "values of the info to log and score, as in profit:sum soc:last")
+    baselines: Settings = _option({}, scoring.baselines, "rules to score beside the agent, as in rules.py:cautious")
+    eval_sets: Settings = _option({}, scoring.eval_sets, "named sets of env arguments, each scored at the end")
+    test_set: str = _option("", text, "the set that no choice of a model may see (default: the one named test)")
     best_by: str = _option(
-        "eval", choice("eval", "train"), "keep the best model by evaluation (eval) or training return (train)"
+        "eval", scoring.objective, "keep the best model by eval (return), train (return), or a metric, as in min:cost"
     )
 
     stop_reward: float | None = _option(None, optional(number()), "stop once an evaluation reaches this return")
@@ -92,10 +104,10 @@ class RunConfig:
     )
     video_every: int | None = _option(None, optional(integer(1)), "record the agent every N training episodes")
 
-    verbose: int = _option(1, integer(0), "0 is quiet; 2 prints metric tables beside the progress bar")
+    verbose: int = _option(1, integer(0), "0 is quiet; 1 prints each evaluation; 2 prints SB3's tables too")
     progress: bool = _option(False, boolean, "show the progress bar even when output is not a terminal", "-P")
     log_interval: int = _option(
-        -1, integer(), "log every N rollouts or episodes; -1 is the algorithm's default, -2 never"
+        -1, integer(), "log, and print a table, every N rollouts or episodes; -1 is the algorithm's default, -2 never"
     )
     tensorboard_log: str = _option("", text, "write TensorBoard events under this folder", "-tb")
     track: bool = _option(False, boolean, "track the run with Weights & Biases")
@@ -110,8 +122,20 @@ class RunConfig:
     import_paths: tuple[str, ...] = ()
     # The order of a Dict observation's keys in training, as the `env` and the `agent` had it. Other envs are given it.
     key_orders: Mapping[str, list[str]] = field(default_factory=dict)
+    # Whether it is a trial of a search or a member of a population, which is scored only where it is chosen.
+    is_candidate: bool = False
+    # That of the shipped settings with which it began.
+    edition: int = EDITION
     # Where each setting was written, for messages.
     places: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, objects.Stored]]:
+        """A job or a worker gets the objects that its config names."""
+        return vars(self), objects.named_in(self)
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, objects.Stored]]) -> None:
+        vars(self).update(state[0])
+        objects.receive(state[1])
 
     @property
     def env_name(self) -> str:
@@ -158,10 +182,27 @@ class RunConfig:
                 places[key.partition(".")[0]] = place
         return dataclasses.replace(self, hyperparams=hyperparams, places=places)
 
-    def for_evaluation(self) -> "RunConfig":
-        """The config of the evaluation env. It has the training env's arguments, unless it is another env."""
+    @property
+    def held_out_set(self) -> str | None:
+        return self.test_set or next((name for name in self.eval_sets if name.lower() == "test"), None)
+
+    @property
+    def validation_set(self) -> str | None:
+        """The set by which models and settings are chosen."""
+        return next((name for name in self.eval_sets if name != self.held_out_set), None)
+
+    @property
+    def best_objective(self) -> scoring.Objective:
+        return scoring.Objective.parse("return" if self.best_by in ("eval", "train") else self.best_by)
+
+    def for_evaluation(self, eval_set: str | None = None) -> "RunConfig":
+        """The config of the evaluation env. It has the training env's arguments, unless it is another env.
+
+        :param eval_set: the set whose arguments go on top; by default the validation set, if there is one
+        """
         is_same = self.eval_env in ("", self.env)
         arguments = {**(self.hyperparams.get("env_kwargs", {}) if is_same else {}), **self.eval_env_kwargs}
+        arguments |= self.eval_sets.get(eval_set or self.validation_set or "", {})
         return dataclasses.replace(self.with_hyperparams(env_kwargs=arguments), env=self.eval_env or self.env)
 
     def with_seed(self) -> "RunConfig":
@@ -198,7 +239,8 @@ class RunConfig:
         options = {
             name: list(value) if isinstance(value, tuple) else portable(value) for name, value in self.options().items()
         }
-        rare = {name: value for name in ("algo_class", "key_orders") if (value := getattr(self, name))}
+        rare = {name: value for name in ("algo_class", "key_orders", "is_candidate") if (value := getattr(self, name))}
+        rare["edition"] = self.edition
         return {**options, "import_paths": list(self.import_paths), **rare, "hyperparams": self.section()}
 
     def to_yaml(self) -> str:
@@ -214,6 +256,8 @@ class RunConfig:
             hyperparams={key: read_setting(key, value) for key, value in data.get("hyperparams", {}).items()},
             import_paths=tuple(data.get("import_paths", ())),
             algo_class=data.get("algo_class", ""),
+            is_candidate=data.get("is_candidate", False),
+            edition=data.get("edition", 1),
             key_orders=data.get("key_orders", {}),
             **{name: read_option(name, value) for name, value in data.items() if name in OPTIONS},
         )

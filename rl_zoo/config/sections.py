@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rl_zoo.config.imports import import_module
-from rl_zoo.config.run_config import OPTIONS, env_folder_name, without_version
+from rl_zoo.config.run_config import EDITION, OPTIONS, env_folder_name, without_version
 from rl_zoo.config.settings import READERS, plain
 from rl_zoo.config.yaml_io import Document, read_yaml
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean, errors_at
@@ -20,6 +20,7 @@ class Section:
     places: dict[str, str] = field(default_factory=dict)
     # What to tell the user, if this is not the env's own section.
     note: str = ""
+    is_default: bool = False
 
 
 def shipped_config(algo: str) -> Path:
@@ -51,6 +52,15 @@ def load_config(source: str | Path) -> Document:
             f"{source}, line 1: expected sections such as 'CartPole-v1:', each with 'key: value' lines below it."
         )
     return document
+
+
+def in_edition(document: Document, edition: int) -> Document:
+    """A shipped file with the sections that it had in that edition. Any other file stays as it is."""
+    path, data = Path(document.name).resolve(), document.data
+    for number in reversed(range(edition, EDITION)) if path == shipped_config(path.stem).resolve() else ():
+        if (superseded := path.parent / f"edition-{number}" / path.name).exists():
+            data = {**data, **read_yaml(superseded).data}
+    return Document(document.name, data, document.lines)
 
 
 def _is_setting(key: object) -> bool:
@@ -104,4 +114,4 @@ def find_section(document: Document, env: str, family: str | None = None, *, any
         note = f"{document.name} has no section for {env}: using '{name}'.{near}" if name != family else ""
     elif env_folder_name(str(name)).lower() != env_folder_name(env).lower():
         note = f"Using the settings of {name} for {env}."
-    return Section(dict(entries), {key: document.place(name, key) for key in entries}, note)
+    return Section(dict(entries), {key: document.place(name, key) for key in entries}, note, name == "default")

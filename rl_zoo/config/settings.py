@@ -22,6 +22,7 @@ HARNESS_KEYS = (
     "n_timesteps",
     "n_envs",
     "normalize",
+    "rescale_actions",
     "frame_stack",
     "env_wrapper",
     "vec_env_wrapper",
@@ -41,6 +42,7 @@ COMPONENT_KEYS = ("env_wrapper", "vec_env_wrapper", "callback")
 PLAY_KEYS = (
     "policy",
     "normalize",
+    "rescale_actions",
     "frame_stack",
     "env_wrapper",
     "vec_env_wrapper",
@@ -304,7 +306,7 @@ READERS: dict[str, Reader] = {
     "clip_reward": _limit,
     "max_grad_value": optional(number(0, above=True)),
     "temperature": number(0, above=True),
-    **dict.fromkeys(("double_q", "dueling", "action_masks"), boolean),
+    **dict.fromkeys(("double_q", "dueling", "action_masks", "rescale_actions"), boolean),
     "policy": dotted_path,
     "critic_only": lambda keys: [] if is_null(keys) else list(values.words(keys)),
     "policy_kwargs": lambda value: read_fields(value, _POLICY_FIELDS),
@@ -363,7 +365,7 @@ def is_fixed_by_weights(key: str) -> bool:
     head, _, rest = key.partition(".")
     if head == "policy_kwargs":
         return not rest.startswith("optimizer_")
-    return head in ("policy", "use_sde", "dueling", "frame_stack", "critic_only") or key in (
+    return head in ("policy", "use_sde", "dueling", "frame_stack", "critic_only", "rescale_actions") or key in (
         "normalize",
         "normalize.norm_obs",
     )

@@ -1,6 +1,7 @@
 """Recording whatever is played in a vector env."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,9 +39,12 @@ def _row(observations: Any, index: int) -> Any:
 class Recorder(VecEnvWrapper):
     """Writes the episodes of each env, until that env has played as many games as it owes."""
 
-    def __init__(self, venv: VecEnv, writer: DatasetWriter, games: int) -> None:
+    def __init__(
+        self, venv: VecEnv, writer: DatasetWriter, games: int, to_env: Callable[[Any], Any] | None = None
+    ) -> None:
+        """:param to_env: brings rescaled actions back to the env's units"""
         super().__init__(venv)
-        self.writer = writer
+        self.writer, self.to_env = writer, to_env
         # Each env has a fixed share, as taking the first to finish would favour short episodes.
         self.owed = [(games + index) // self.num_envs for index in range(self.num_envs)]
         # The score and the length of each whole game so far.
@@ -98,6 +102,7 @@ class Recorder(VecEnvWrapper):
         # An env's terminal observation may have a wider type than those that the vector env hands on.
         observations = map_parts(lambda *parts: np.array(parts, parts[0].dtype), *steps.observations)
         actions, rewards = np.array(steps.actions, self.action_space.dtype), np.array(steps.rewards, np.float32)
+        actions = self.to_env(actions) if self.to_env else actions
         masks = np.array(steps.masks) if self.writer.has_masks else None
         self.writer.add(episode, Piece(observations, actions, rewards, terminated, masks), score)
         return _OpenPiece(steps.observations[-1:], steps.masks[-1:], episode)

@@ -28,6 +28,8 @@ class View(Protocol):
 
     def __call__(self, frames: Any, is_real: np.ndarray) -> Any: ...
 
+    def actions(self, recorded: np.ndarray) -> np.ndarray: ...
+
 
 class Batch(NamedTuple):
     observations: Any
@@ -65,7 +67,7 @@ def _checked(piece: Piece, view: View) -> Piece:
         raise ValueError("its observations have other parts than the env's")
     return Piece(
         map_parts(lambda part, array: _fitted(array, part, steps + 1, "observations"), space, piece.observations),
-        _fitted(piece.actions, view.action_space, steps, "actions"),
+        view.actions(_fitted(piece.actions, view.action_space, steps, "actions")),
         _fitted(piece.rewards, _REWARDS, steps, "rewards"),
         piece.terminated,
         None if piece.masks is None else _fitted(piece.masks, _masks_of(view.action_space), steps + 1, "masks"),

@@ -12,8 +12,8 @@ from rl_zoo.config.run_config import RunConfig
 
 # The settings that decide what is recorded.
 ENV_KEYS = ("env_kwargs", "env_wrapper", "vec_env_wrapper")
-# Those that act on observations after they are recorded. A learner starts from the player's, and may choose others.
-VIEW_KEYS = ("frame_stack", "normalize")
+# Those that lie between what is recorded and the policy. A learner starts from the player's, and may choose others.
+VIEW_KEYS = ("frame_stack", "normalize", "rescale_actions")
 
 
 @dataclass(frozen=True)

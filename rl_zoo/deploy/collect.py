@@ -20,6 +20,7 @@ from rl_zoo.core.spaces import describe_spaces
 from rl_zoo.datasets.folder import writing
 from rl_zoo.datasets.recorder import EXECUTED_ACTION, Recorder
 from rl_zoo.envs.registry import family_of
+from rl_zoo.envs.vector.stack import base_of
 from rl_zoo.envs.vector.view import below_view, insert_below_view
 from rl_zoo.envs.video import grab_frame
 from rl_zoo.experiment.agent import Agent
@@ -49,7 +50,8 @@ def _record(
 ) -> None:
     inner, stopper, count = below_view(env), Stopper(config), 0
     with writing(recording.path, config, describe_spaces(inner), name, masks=masks) as writer:
-        recorder = Recorder(inner, writer, recording.episodes)
+        rescaling = base_of(env).rescaling()
+        recorder = Recorder(inner, writer, recording.episodes, rescaling.to_env if rescaling else None)
         env = insert_below_view(env, recorder)
         # Adding to a dataset with the same seed must not repeat its episodes, which would leak into the test split.
         seed = (recording.seed + writer.n_episodes) % 2**32
@@ -122,7 +124,9 @@ def _in_game_window(keys: _KeysDuringStep, env: VecEnv) -> Iterator[None]:
 
 def collect_from_person(config: RunConfig, recording: Recording, keys: Bindings | None, rate: float | None) -> None:
     with contextlib.ExitStack() as cleanup:
-        env = make_env(config, "evaluate", 1, recording.seed, render_mode="rgb_array")
+        # Keys name actions in the env's own units.
+        played = config.with_hyperparams(rescale_actions=False)
+        env = make_env(played, "evaluate", 1, recording.seed, render_mode="rgb_array")
         cleanup.callback(env.close)
         check_spaces(config, env)
         # Nobody needs the policy's view, and a new normaliser has no statistics.

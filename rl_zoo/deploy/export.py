@@ -72,6 +72,7 @@ def _trace(graph: PolicyGraph) -> onnx.ModelProto:
 def _as_received(graph: PolicyGraph, actions: np.ndarray) -> dict[str, np.ndarray]:
     """What the env gets for the live agent's actions, by the name of the output that should equal it."""
     convert = action_converter(graph.action_space)
+    actions = graph.rescaling.to_env(actions) if graph.rescaling else actions
     if not isinstance(convert, ActionParts):
         return {"action": actions if convert is None else np.array(list(map(convert, actions)))}
     rows = list(map(convert.split, actions))

@@ -65,6 +65,7 @@ class PolicyGraph(torch.nn.Module):
         is_direct = not self.n_layers_left or seen.observation_space == base.observation_space
         self.declared = leaves_of(facts["observation_space"]) if is_direct else {}
         self.action_space = facts["action_space"] if seen.action_space == base.action_space else seen.action_space
+        self.rescaling = base.rescaling() if seen.action_space == base.action_space else None
         self.action_parts = ActionParts(self.action_space).parts if is_nested(self.action_space) else {}
         # The space of each output, by its name.
         self.actions = {input_name("action", key): part for key, part in leaves_of(self.action_space).items()}
@@ -120,13 +121,17 @@ class PolicyGraph(torch.nn.Module):
         memory = tuple(inputs[name].transpose(0, 1) for name in _MEMORY if name in inputs)
         action, memory = adapt(policy).best_actions(parts.get(None, parts), inputs.get("action_mask"), memory)
         inputs |= {name: part.transpose(0, 1) for name, part in zip(_MEMORY, memory, strict=False)}
-        space: Any = policy.action_space if self.action_parts else self.action_space
+        space: Any = policy.action_space if self.action_parts or self.rescaling else self.action_space
         action = action.reshape(-1, *space.shape)
         if isinstance(space, _COUNTED) and np.any(space.start):
             action = action + torch.tensor(space.start)
         if isinstance(space, spaces.Box):
             low, high = (torch.tensor(end, dtype=torch.float32) for end in (space.low, space.high))
             action = low + (action + 1) * (high - low) / 2 if policy.squash_output else action
+            action = torch.minimum(torch.maximum(action, low), high)
+        if scale := self.rescaling:
+            low, high = torch.tensor(scale.low), torch.tensor(scale.high)
+            action = (torch.tensor(scale.centre) + torch.tensor(scale.radius) * action.double()).to(low.dtype)
             action = torch.minimum(torch.maximum(action, low), high)
         actions = [action]
         if self.action_parts:

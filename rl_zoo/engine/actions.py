@@ -40,6 +40,14 @@ def squeeze_and_perturb(actions: DoubleMatrix, bounds: Bounds, noise: Matrix, ou
             out[i, j] = _clip(scaled + noise[i, j], -1.0, 1.0) if noise.size else scaled
 
 
+@exact_kernel
+def rescale(actions: DoubleMatrix, centre: Doubles, radius: Doubles, bounds: Bounds) -> None:
+    """From the agent's range to the env's bounds, in place."""
+    for i in range(len(actions)):
+        for j in range(actions.shape[1]):
+            actions[i, j] = _clip(centre[j] + radius[j] * actions[i, j], bounds.low[j], bounds.high[j])
+
+
 @kernel
 def best_actions(values: Matrix, n_actions: int, masks: Matrix, out: Vector) -> None:
     """:param values: a row for each sample, with the actions' values side by side for each quantile

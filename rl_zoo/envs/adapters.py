@@ -29,7 +29,7 @@ class EpisodeEnds:
         self.cap = cap
         self.steps = 0
 
-    def _is_game_over(self) -> bool:
+    def is_game_over(self) -> bool:
         return all(wrapper.was_real_done for wrapper in self.life_wrappers)
 
     def abandon_game(self) -> None:
@@ -38,7 +38,7 @@ class EpisodeEnds:
             wrapper.was_real_done = True
 
     def begin(self) -> None:
-        if self._is_game_over():
+        if self.is_game_over():
             self.steps = 0
 
     def is_cut(self, info: dict[str, Any]) -> bool:
@@ -52,7 +52,7 @@ class EpisodeEnds:
 
     def report(self, info: dict[str, Any]) -> None:
         # A lost Atari life ends an episode for the learner, but the game and its score go on.
-        if "episode" not in info and self.monitor is not None and self._is_game_over():
+        if "episode" not in info and self.monitor is not None and self.is_game_over():
             rewards = self.monitor.rewards
             info["episode"] = {
                 "r": round(sum(rewards), 6),

@@ -29,6 +29,7 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import components
 from rl_zoo.core.errors import BadValue, describe
 from rl_zoo.core.libraries import raised_in_user_code
+from rl_zoo.envs.baselines import PlayedByRule, RuleSpec
 from rl_zoo.envs.batches.building import IsBatch, build_batches, needs_size
 from rl_zoo.envs.families.table import batch_family, family_of_class
 from rl_zoo.envs.recorder import make_restorable
@@ -112,7 +113,8 @@ def _make_single(config: RunConfig, spec: EnvSpec, arguments: dict[str, Any]) ->
     return env
 
 
-def _make_env(config: RunConfig, spec: EnvSpec, render_mode: str | None) -> Env:
+def make_single_env(config: RunConfig, spec: EnvSpec, render_mode: str | None, rule: RuleSpec | None = None) -> Env:
+    """One env, with no Monitor and none of the config's wrappers."""
     import_user_modules(config)
     with as_config_error(config, "env_kwargs", config.env), stdout_to_stderr(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*(is out of date|Overriding|render_mode|not in the possible).*")
@@ -131,7 +133,8 @@ def _make_env(config: RunConfig, spec: EnvSpec, render_mode: str | None) -> Env:
         env.unwrapped.observation_space = ordered
     if render_mode is not None and env.render_mode is None:
         env.unwrapped.render_mode = render_mode
-    return family_of_class(type(env.unwrapped)).wrap(make_restorable(env))
+    env = family_of_class(type(env.unwrapped)).wrap(make_restorable(env))
+    return PlayedByRule(env, rule) if rule else env
 
 
 def _wrap_env(config: RunConfig, extra: Callable[[Env], Env] | None, env: Env) -> Env:
@@ -187,6 +190,8 @@ def build_env(
     masks: bool = False,
     render_mode: str | None = None,
     monitor_dir: Path | None = None,
+    seeds_episodes: bool = False,
+    rule: RuleSpec | None = None,
     wrap_env: Callable[[Env], Env] | None = None,
     wrap_vec: Callable[[VecEnv], VecEnv] | None = None,
 ) -> VecEnv:
@@ -196,6 +201,8 @@ def build_env(
 
     :param replays: whether the algorithm learns from a replay buffer
     :param masks: whether the algorithm needs action masks
+    :param seeds_episodes: whether the k-th episode is reset with `seed + k`, on however many envs they are played
+    :param rule: a baseline that acts in the agent's place
     :param wrap_env: the add-ons' wrappers of each env, and `wrap_vec` those of the vector env
     """
     import_user_modules(config)
@@ -216,11 +223,15 @@ def build_env(
         masks=masks,
         next_masks=masks and replays and role == "train",
         key_order=tuple(config.key_orders.get("agent", ())),
+        rescale_actions=bool(config.hyperparams.get("rescale_actions")),
+        metrics=config.metrics,
+        seed_step=n_envs if seeds_episodes else 0,
+        rule=rule,
     )
     singles: VecEnv | None = None
     with contextlib.suppress(IsBatch):
         singles = make_vec_env(
-            partial(_make_env, config, spec, render_mode),
+            partial(make_single_env, config, spec, render_mode, rule),
             n_envs=n_envs,
             seed=seed,
             monitor_dir=None if monitor_dir is None else str(monitor_dir),

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from rl_zoo.addons import Addon, Context
 from rl_zoo.algos.state import load_model_state, model_state
 from rl_zoo.algos.table import algorithm_name, algorithm_of
+from rl_zoo.config import objects
 from rl_zoo.config.run_config import RunConfig, env_folder_name
 from rl_zoo.config.settings import Settings, override
 from rl_zoo.core.console import note
@@ -89,6 +90,7 @@ class Agent:
             raise ZooError(f"{path} is already one model. Give its run folder to choose another.")
         self.path = path if is_zip else choose_model(self.run, which)
         self._archive = Archive(self.path)
+        objects.find_in(self.run.path, trust)
         if not self.run.exists():
             options = {"gym_packages": tuple(gym_packages), "trust": trust, **({"env": env} if env else {})}
             overrides = [(key, value, "-params") for key, value in (hyperparams or {}).items()]
@@ -111,6 +113,8 @@ class Agent:
             max_episode_steps=max_episode_steps or saved.max_episode_steps,
             device=device,
             trust=trust,
+            metrics=saved.metrics,
+            baselines=saved.baselines,
             key_orders=saved.key_orders or self._archive.key_orders(),
         )
         config = with_env_resolved(config, note, upgrade=True)
@@ -118,6 +122,7 @@ class Agent:
         if env is None or not has_own_eval_env or config.env_name == env_folder_name(saved.eval_env):
             eval_env = saved.eval_env if has_own_eval_env and env is None else ""
             config = dataclasses.replace(config, eval_env=eval_env, eval_env_kwargs=saved.eval_env_kwargs)
+            config = dataclasses.replace(config, eval_sets=saved.eval_sets, test_set=saved.test_set)
         # RL Baselines3 Zoo's evaluation arguments replace the training env's, as those of another env do.
         self._inherits_env_kwargs = not config.eval_env_kwargs or (self.run.is_ours and not has_own_eval_env)
         self._env_kwargs = {key: hyperparams["env_kwargs"][key] for key in env_kwargs or {}}
@@ -126,10 +131,10 @@ class Agent:
         self.addons = make_addons(self.config, self.path)
         self._model: BaseAlgorithm | None = None
 
-    def _evaluation_config(self) -> RunConfig:
+    def _evaluation_config(self, eval_set: str | None = None) -> RunConfig:
         """The env of the run's own evaluations, under the arguments that the agent was opened with."""
         config = self.config if self._inherits_env_kwargs else self.config.with_hyperparams(env_kwargs={})
-        config = config.for_evaluation()
+        config = config.for_evaluation(eval_set)
         return config.with_hyperparams(env_kwargs={**config.hyperparams["env_kwargs"], **self._env_kwargs})
 
     def make_env(
@@ -182,17 +187,48 @@ class Agent:
         return start_playing(self.model, env, self.config, deterministic)
 
     def evaluate(
-        self, episodes: int = 10, *, seed: int = 0, deterministic: bool | None = None, n_envs: int = 1
+        self,
+        episodes: int = 10,
+        *,
+        seed: int = 0,
+        deterministic: bool | None = None,
+        n_envs: int = 1,
+        eval_set: str | None = None,
     ) -> Evaluation:
-        """Play whole episodes, in the env of the run's own evaluations.
+        """Play whole episodes, in the env of the run's own evaluations. Episode k begins with `reset(seed=seed + k)`.
 
-        Actions are deterministic by default, except on Atari and MiniGrid.
+        :param deterministic: by default true, except on Atari and MiniGrid
+        :param eval_set: one of the run's named sets of scenarios to play in
         """
         if episodes < 1:
             raise ZooError(f"episodes must be at least 1, not {episodes}.")
-        note_evaluation_env(self)
-        with random_state_kept(), contextlib.closing(make_evaluation_env(self, n_envs, seed)) as env:
-            return evaluate(self.play(env, seed, deterministic), episodes)
+        if eval_set is None:
+            note_evaluation_env(self)
+        return play_agent(self, evaluation_config(self, eval_set), episodes, seed, deterministic, n_envs)
+
+
+def evaluation_config(agent: Agent, eval_set: str | None = None) -> RunConfig:
+    if eval_set and eval_set not in (sets := agent.config.eval_sets):
+        raise ConfigError(f"{agent.run.path} has no set '{eval_set}'. It has: {', '.join(sets) or 'none'}.")
+    return agent._evaluation_config(eval_set)
+
+
+def play_agent(
+    agent: Agent,
+    config: RunConfig,
+    episodes: int,
+    seed: int,
+    deterministic: bool | None = None,
+    n_envs: int = 1,
+    is_enough: Callable[[Evaluation], bool] | None = None,
+    seeds_episodes: bool = True,
+) -> Evaluation:
+    """:param config: that of the env to play in"""
+    with (
+        random_state_kept(),
+        contextlib.closing(agent._make_env(config, n_envs, seed, seeds_episodes=seeds_episodes)) as env,
+    ):
+        return evaluate(agent.play(env, seed, deterministic), episodes, is_enough)
 
 
 def note_evaluation_env(agent: Agent, *, is_used: bool = True) -> None:
@@ -207,7 +243,7 @@ def note_evaluation_env(agent: Agent, *, is_used: bool = True) -> None:
 
 
 def make_evaluation_env(agent: Agent, n_envs: int, seed: int) -> VecEnv:
-    return agent._make_env(agent._evaluation_config(), n_envs, seed)
+    return agent._make_env(agent._evaluation_config(), n_envs, seed, seeds_episodes=True)
 
 
 def make_addons(config: RunConfig, source: Path | None, is_resumed: bool = False) -> list[Addon]:
@@ -218,3 +254,8 @@ def make_addons(config: RunConfig, source: Path | None, is_resumed: bool = False
     for addon in addons:
         addon.context = context
     return addons
+
+
+def make_training_env(agent: Agent, n_envs: int, seed: int) -> VecEnv:
+    """The env that it trained in, with each episode seeded as `evaluate` seeds it."""
+    return agent._make_env(agent.config, n_envs, seed, seeds_episodes=True)

@@ -30,6 +30,7 @@ from rl_zoo.experiment.checkpoint.points import ResumePoints, State, has_plain_b
 from rl_zoo.experiment.logging import tracking
 from rl_zoo.experiment.record import open_run
 from rl_zoo.experiment.resolution.validation import check_settings
+from rl_zoo.experiment.scoring.players import rehearse
 from rl_zoo.experiment.stopping import Stopper
 from rl_zoo.experiment.training import Parts, Training
 from rl_zoo.runs.run_dir import RunDir
@@ -100,6 +101,8 @@ class ExperimentManager:
             config = config.with_hyperparams(n_envs=envs.train.num_envs)
             check_settings(config)
         config = completed(config, envs.train)
+        if point is None:
+            rehearse(config, addons)
         with tracking.placeholder_run(config):
             configured = make_user_callbacks(config)
 

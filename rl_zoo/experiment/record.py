@@ -86,6 +86,8 @@ class RunRecord:
             self.changes.append("a GPU's results vary from run to run")
         origin = {"created": now(), "command": own_command(), "request": self._request}
         first = {} if record else {**origin, "parent": config.trained_agent or None, "steps": 0, **first}
+        # They are those of a model that is about to change.
+        run.scores.unlink(missing_ok=True)
         run.write_config(config, status="running", reason=None, setup=setup, versions=versions, **first)
         self.changes += self.sources.record(run, is_continued=is_continued)
         return run

@@ -16,7 +16,7 @@ from rl_zoo.algos.compiled.base import Compiled
 from rl_zoo.algos.compiled.watch import say_fallback
 from rl_zoo.algos.table import algorithm_of
 from rl_zoo.config.run_config import RunConfig
-from rl_zoo.core import files
+from rl_zoo.core import files, notebook
 from rl_zoo.core.console import command, note
 from rl_zoo.core.errors import NotFinite, ZooError
 from rl_zoo.envs.registry import family_of
@@ -33,6 +33,7 @@ from rl_zoo.experiment.loading.archive import check_weights, divergence
 from rl_zoo.experiment.logging.episodes import EpisodeLog, extra_columns
 from rl_zoo.experiment.logging.metrics import RunLogger
 from rl_zoo.experiment.record import RunRecord, close_quietly
+from rl_zoo.experiment.scoring.final import diagnose_live_run, say_results, score_live_run
 from rl_zoo.experiment.stopping import Stopper, TrainingOver
 
 HEARTBEAT_SECONDS = 2
@@ -84,7 +85,7 @@ class Training:
     def opened(self) -> Iterator[Self]:
         """Connect the logs. If training stops early, keep what is good, and say how to go on."""
         config, live, model = self.config, self.live, self.model
-        tables = config.verbose > 1 or (config.verbose == 1 and (not sys.stderr.isatty() or config.log_interval > 0))
+        tables = config.verbose > 1 or (config.verbose == 1 and config.log_interval > 0)
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(close_quietly, live.episodes)
             logger = RunLogger(
@@ -169,7 +170,8 @@ class Training:
         own: list[BaseCallback] = [self.evaluator]
         own += [Checkpointer(live)] if config.save_freq > 0 else []
         own += [VideoRecorder(live, config.video_every)] if config.video_every else []
-        bars = [ProgressBar(live)] if config.progress or (config.verbose and sys.stderr.isatty()) else []
+        is_watched = sys.stderr.isatty() or notebook.is_notebook()
+        bars = [ProgressBar(live)] if config.progress or (config.verbose and is_watched) else []
         callback = RunCallbacks(self.user_callbacks, [*own, *self.env_callbacks, *bars])
 
         spec = algorithm_of(config)
@@ -234,11 +236,14 @@ class Training:
         self.save_point(is_last=True, with_replay=config.save_replay_buffer, mid_rollout=stopped_early)
 
         steps, reason = model.num_timesteps, live.stopper.reason
-        self.record.finish(reason, resume_steps=steps, **live.progress())
+        run.update(steps=steps, resume_steps=steps)
+        scores = score_live_run(live)
+        self.record.finish(reason, diagnosis=diagnose_live_run(live, scores), **live.progress())
         seconds = live.stopper.elapsed()
         frames = f" ({steps * live.frames_per_step:,} frames)" if live.frames_per_step > 1 else ""
         cause = f", as {reason}" if reason else ""
         config.say(f"Finished {steps:,} steps{frames} in {seconds:.1f} s{cause}. Saved {run.final_model}")
         shares = (f"{phase} {part:.1f} s ({part / seconds:.0%})" for phase, part in live.time_split().items())
         config.say(f"  Time:      {', '.join(shares)}")
+        say_results(config, run, scores)
         self.record.say_next_steps(resume_with="train", can_fine_tune=True)

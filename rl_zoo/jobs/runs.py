@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rl_zoo.config.run_config import RunConfig
+from rl_zoo.core import notebook
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError
 from rl_zoo.experiment.callbacks.evaluator import EvaluationHook
@@ -46,9 +47,10 @@ class Progress:
             console=Console(stderr=True),
             auto_refresh=False,
             transient=True,
-            disable=not (verbose and sys.stderr.isatty()),
+            disable=not (verbose and sys.stderr.isatty()) or notebook.is_notebook(),
         )
         self.task = self.bar.add_task("", total=total, completed=done)
+        self.inline = notebook.InlineBar() if verbose and notebook.is_notebook() else None
 
     @contextlib.contextmanager
     def shown(self) -> Iterator["Progress"]:
@@ -56,12 +58,18 @@ class Progress:
             yield self
 
     def tick(self, runs: Iterable[RunDir]) -> None:
-        if not self.bar.disable:
-            records = [run.record() for run in runs if run.is_ours]
-            shares = [min(part["steps"] / part["config"]["hyperparams"]["n_timesteps"], 1) for part in records]
+        if self.bar.disable and self.inline is None:
+            return
+        records = [run.record() for run in runs if run.is_ours]
+        shares = [min(part["steps"] / part["config"]["hyperparams"]["n_timesteps"], 1) for part in records]
+        if self.inline is None:
             self.bar.update(self.task, completed=self.done + sum(shares), refresh=True)
+        else:
+            self.inline.show((self.done + sum(shares)) / max(self.total, 1), f"{self.done} of {self.total}")
 
     def ended(self, text: str, has_failed: bool) -> None:
         self.done += 1
+        if self.inline is not None:
+            self.tick(())
         if self.verbose or has_failed:
             note(f"[{self.done}/{self.total}] {text}")

@@ -77,7 +77,7 @@ def offline_config(dataset: Dataset, request: Request, settings: OfflineSettings
         "gym_packages": (*recorded.gym_packages, *request.options.get("gym_packages", ())),
         "import_paths": recorded.import_paths,
     }
-    tuned = resolve(Request(options), say=lambda _: None)
+    tuned = resolve(Request(options).without_defaults(), say=lambda _: None)
     # The tuned policy suits the tuned wrappers. Left out, it is chosen by the observations.
     kept = {key: value for key, value in tuned.hyperparams.items() if key not in (*ENV_KEYS, *VIEW_KEYS, "policy")}
     if dataset.has_masks and "action_masks" in ALGORITHMS[tuned.algo].extra_keys:

@@ -32,6 +32,7 @@ from rl_zoo.experiment.loading.archive import check_weights, divergence, save_mo
 from rl_zoo.experiment.logging.episodes import EpisodeLog
 from rl_zoo.experiment.logging.metrics import RunLogger
 from rl_zoo.experiment.record import RunRecord, close_quietly, open_run
+from rl_zoo.experiment.scoring.final import say_results, score_live_run
 from rl_zoo.experiment.stopping import Stopper
 from rl_zoo.offline.config import LEARNERS
 from rl_zoo.offline.learner import OfflineLearner
@@ -223,6 +224,8 @@ class OfflineTraining:
                 self.results[name] = self._agreement(steps)
         save_model(self.model, run, run.final_model)
         self.evaluator.finish()
+        scores = score_live_run(live)
         self.record.finish(reason, self.config.label, **self._progress())
         self.config.say(f"Finished {self.model.num_timesteps:,} updates in {live.stopper.elapsed():.1f} s.")
+        say_results(self.config, run, scores)
         self.record.say_next_steps(resume_with=None, can_fine_tune=True)

@@ -10,6 +10,7 @@ import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,12 +19,14 @@ from rl_zoo.config.yaml_io import Document
 from rl_zoo.core import files
 from rl_zoo.core.console import command, note
 from rl_zoo.core.errors import ConfigError, NotFinite, ZooError
-from rl_zoo.experiment.agent import Agent
+from rl_zoo.experiment.agent import Agent, evaluation_config, play_agent
 from rl_zoo.experiment.callbacks.evaluator import write_evaluations
 from rl_zoo.experiment.evaluation import Evaluation
 from rl_zoo.experiment.manager import ExperimentManager
 from rl_zoo.experiment.record import open_run
 from rl_zoo.experiment.resolution.population import Population, derived_seed
+from rl_zoo.experiment.scoring.final import say_results, wants_scores
+from rl_zoo.experiment.scoring.saved import final_scores
 from rl_zoo.jobs.job import Job
 from rl_zoo.jobs.pool import Pool, open_pool
 from rl_zoo.jobs.runs import JOB_LOG
@@ -89,6 +92,7 @@ class Evolution:
             num_threads=max(config.num_threads, 1),
             eval_freq=0,
             stop_reward=None,
+            is_candidate=True,
             verbose=0,
             progress=False,
         )
@@ -235,16 +239,23 @@ class Evolution:
         """The highest of several scores is partly luck, so the run's own score comes from new episodes."""
         config, seed = self.config, derived_seed(self.config.seed, len(self.lineage.rounds), 1)
         agent = Agent(member.path, "final", device=config.device)
-        return agent.evaluate(config.eval_episodes, seed=seed, n_envs=config.n_eval_envs)
+        # Seeded once, as in format 1, so that a population stopped then ends as it would have.
+        options: dict[str, Any] = {"n_envs": config.n_eval_envs, "seeds_episodes": False}
+        return play_agent(agent, evaluation_config(agent), config.eval_episodes, seed, **options)
 
     def _finish(self) -> None:
         config, run, last = self.config, self.run, self.lineage.rounds[-1]
         subject = f"{self.population.size} members of {config.algo}"
         self.lineage.draw(run, f"{subject} on {config.env_name}")
         reason = f"an evaluation reached {config.stop_reward:g} (--stop-reward)" if self._is_solved() else None
+        scores = None
+        if wants_scores(config):
+            scores = final_scores(Agent(run.path, "final", device=config.device), config, last.seconds)
+            scores.write(run)
         self.record.finish(reason, subject)
         self.config.say(
             f"Finished {last.steps:,} steps in {last.seconds:.1f} s{f', as {reason}' if reason else ''}. "
             f"Saved member {last.best} as {run.final_model}, and its descent in {run.path / 'lineage.csv'}"
         )
+        say_results(config, run, scores)
         self.record.say_next_steps(resume_with="evolve", can_fine_tune=False)

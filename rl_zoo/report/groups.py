@@ -16,6 +16,7 @@ from rl_zoo.core.renames import with_public_paths
 from rl_zoo.report.run_logs import Selection, Series, evaluations, training_episodes
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir
+from rl_zoo.runs.scores import Scores
 
 
 def source_warnings(runs: Iterable[RunDir]) -> list[str]:
@@ -36,6 +37,21 @@ def source_warnings(runs: Iterable[RunDir]) -> list[str]:
     return warnings
 
 
+def diagnoses(runs: Iterable[RunDir]) -> list[str]:
+    """For each method, what the logs of its runs showed. A finding that several share is given once."""
+    found = defaultdict(list)
+    for run in runs:
+        with contextlib.suppress(ZooError):
+            for line in run.record().get("diagnosis", ()):
+                config = run.config()
+                method = " ".join(filter(None, (config.algo, config.label, "on", config.env_name)))
+                found[method, tuple(line.split()[:3])].append((config.seed, line))
+    return [
+        f"{method}, seed {min(same)[0]}{f' and {len(same) - 1} more' * (len(same) > 1)}: {min(same)[1]}"
+        for (method, _), same in found.items()
+    ]
+
+
 def evaluation_warnings(configs: Iterable[RunConfig]) -> list[str]:
     """A warning for each env whose runs are evaluated with different arguments of the env."""
     by_env = defaultdict(list)
@@ -52,7 +68,6 @@ def evaluation_warnings(configs: Iterable[RunConfig]) -> list[str]:
     return warnings
 
 
-METRICS = ("eval/return", "train/return", "eval/success", "train/success", "eval/length", "train/length")
 TRAINING_WINDOW = 100
 # Only so much of each curve is kept, which bounds the memory for a run of any length.
 _POINTS = 200
@@ -65,6 +80,7 @@ class RunSummary:
     run: RunDir
     seed: int
     curves: dict[str, Series]
+    scores: Scores | None = None
 
 
 @dataclass
@@ -79,6 +95,13 @@ class Group:
     def has(self, metric: str) -> bool:
         return all(metric in run.curves for run in self.runs)
 
+    @property
+    def scores(self) -> list[Scores]:
+        """Those of its runs on common episodes. Empty unless they all have them, for one kind of model."""
+        found = [run.scores for run in self.runs if run.scores]
+        kinds = {(part.seed, part.model, part.test_set, *part.sets) for part in found}
+        return found if len(found) == len(self.runs) and len(kinds) == 1 else []
+
     def final(self, metric: str) -> np.ndarray:
         return np.array([run.curves[metric].values[-1] for run in self.runs])
 
@@ -86,19 +109,21 @@ class Group:
 def _summarize(run: RunDir, seed: int, selection: Selection) -> RunSummary:
     episodes, curves = training_episodes(run), {}
     for name, series in selection.cut({**episodes, **evaluations(run, episodes)}).items():
-        if name in METRICS:
-            series = series.smoothed(TRAINING_WINDOW) if name in episodes else series
-            rows = np.unique(np.linspace(0, len(series) - 1, _POINTS).round().astype(int))
-            curves[name] = series[rows]
+        series = series.smoothed(TRAINING_WINDOW) if name in episodes else series
+        curves[name] = series[np.unique(np.linspace(0, len(series) - 1, _POINTS).round().astype(int))]
     if not curves:
         raise ZooError("it logged no episode and no evaluation")
-    return RunSummary(run, seed, curves)
+    is_cut = selection.max_steps and selection.max_steps < max(
+        run.record().get("steps", 0), *(run.final_steps() or [0])
+    )
+    return RunSummary(run, seed, curves, None if is_cut else Scores.read(run))
 
 
 def _settings(config: RunConfig) -> Settings:
     """With what is merely switched off left out, so that `normalize: false` equals no such key."""
     blank = RunConfig().experiment()
     blank |= {"normalize": False, "env_kwargs": {}, "policy_kwargs": {}, "n_envs": 1, "frame_stack": None, "addons": []}
+    blank["rescale_actions"] = False
     settings = with_public_paths(config.experiment())
     given = {key: value for key, value in settings.items() if key not in blank or value != blank[key]}
     return flatten({**given, "algo": config.algo, "env": config.env})
@@ -136,11 +161,12 @@ def _group_keys(configs: dict[RunDir, RunConfig], ignore_changes: bool) -> dict[
 
 
 def read_groups(
-    runs: Iterable[RunDir], selection: Selection | None = None, ignore_changes: bool = False
+    runs: Iterable[RunDir], selection: Selection | None = None, ignore_changes: bool = False, has_logs: bool = True
 ) -> tuple[list[Group], list[str]]:
     """The groups by env and method, and notes on the runs that are unlike or left out.
 
     :param ignore_changes: whether to pool runs whose code or data differs
+    :param has_logs: whether to read what the runs logged
     """
     groups: dict[str, Group] = {}
     seen: dict[tuple[str, int], RunDir] = {}
@@ -159,7 +185,7 @@ def read_groups(
         try:
             if config.seed >= 0 and (key, config.seed) in seen:
                 raise ZooError(f"it repeats the settings and the seed of {seen[key, config.seed].path}")
-            summary = _summarize(run, config.seed, selection)
+            summary = _summarize(run, config.seed, selection) if has_logs else RunSummary(run, config.seed, {})
         except ZooError as error:
             left_out[run] = error
             continue

@@ -12,17 +12,18 @@ from rl_zoo.core import files
 from rl_zoo.report.comparison import Comparison
 from rl_zoo.report.plots.figures import charts
 from rl_zoo.report.plots.style import save_figure
+from rl_zoo.report.standings import answer, set_title
 from rl_zoo.report.tables import csv_text
 
 MAX_VIDEO_BYTES, MAX_ALL_VIDEOS_BYTES = 10**7, 5 * 10**7
 _VIDEOS = (".mp4", ".gif")
 _TYPES = {".png": "image/png", ".gif": "image/gif", ".mp4": "video/mp4"}
 _SECTIONS = (
-    "Final scores", "Success rate", "Interquartile mean", "Performance profiles", "Probability of improvement",
-    "Learning curves by steps", "Learning curves by time",
+    "Final scores", "Success rate", "Against the baselines", "Scenarios and metrics", "Interquartile mean",
+    "Performance profiles", "Probability of improvement", "Learning curves by steps", "Learning curves by time",
 )  # fmt: skip
 # What an earlier report may have left, that this one might not write again.
-_OUR_FILES = re.compile(r"(curves_.+_(steps|time)|improvement|success_rate)\.(png|pdf|csv|md|tex)")
+_OUR_FILES = re.compile(r"(curves_.+_(steps|time)|improvement|success_rate|baselines|scenarios)\.(png|pdf|csv|md|tex)")
 
 
 def _embedded(path: Path) -> str:
@@ -51,9 +52,24 @@ def _write_runs(comparison: Comparison, folder: Path) -> None:
     rows = [
         [group.env, group.method, run.seed, float(score), str(run.run.path)]
         for group in comparison.groups
-        for run, score in zip(group.runs, group.final(f"{comparison.sources[group.env]}/{quantity}"), strict=True)
+        for run, score in zip(group.runs, comparison.finals(group, quantity), strict=True)
     ]
     files.write_text(folder / "runs.csv", csv_text(["env", "method", "seed", quantity, "path"], rows))
+
+
+def answers(comparison: Comparison) -> list[tuple[str, list[tuple[str, int]]]]:
+    """A heading for each env and, below it, how each method did against the strongest baseline, the best first."""
+    found, objective = [], comparison.objective
+    for env, groups in comparison.by_env.items():
+        ranked = sorted(groups, key=lambda group: -objective.sign * comparison.finals(group, objective.name).mean())
+        scored = [group for group in ranked if group.scores]
+        # With one method there is room for all its baselines.
+        shown = None if len(scored) == 1 else 1
+        lines = [line for group in scored for line in answer(group.method, group.scores, objective)[:shown]]
+        if lines:
+            scores = scored[0].scores[0]
+            found.append((f"{env}, {set_title(scores.main_set, scores)}" if scores.main_set else env, lines))
+    return found
 
 
 def write_report(comparison: Comparison, notes: list[str], page: Path) -> None:
@@ -82,6 +98,7 @@ def write_report(comparison: Comparison, notes: list[str], page: Path) -> None:
     content = environment.get_template("page.html").render(
         groups=comparison.groups,
         n_runs=sum(len(group.runs) for group in comparison.groups),
+        answers=answers(comparison),
         notes=notes,
         sections={title: part for title, part in sections.items() if part["table"] or part["charts"]},
         videos=videos,

@@ -20,6 +20,9 @@ from rl_zoo.report import csv_logs
 from rl_zoo.report.csv_logs import STEP, CsvLog
 from rl_zoo.runs.run_dir import EPISODE_STEP, RunDir
 
+# In `evaluations.npz`, what goes before the name of each of the user's metrics.
+METRIC_ARRAY = "metric_"
+
 
 @dataclass(frozen=True)
 class Series:
@@ -68,14 +71,16 @@ def _series(steps: np.ndarray, seconds: np.ndarray, columns: dict[str, np.ndarra
 
 
 def training_episodes(run: RunDir) -> dict[str, Series]:
-    """`train/return`, `train/length` and `train/success`, over the episodes of all envs."""
+    """`train/return`, `train/length`, `train/success` and the user's metrics, over the episodes of all envs."""
+    metrics = list(run.record().get("config", {}).get("metrics", ()))
+    keys = (*csv_logs.MONITOR_COLUMNS, "is_success", EPISODE_STEP, *metrics)
     logs, tables = [_checked(csv_logs.read_monitor(path)) for path in run.monitors()], []
     starts = [log.heading_number("t_start") for log in logs]
     first_start = min(filter(None, starts), default=0)
     for log, start in zip(logs, starts, strict=True):
         if lost := log.heading_number(csv_logs.LOST_EPISODES):
             note(f"{log.path} lost {lost:,.0f} episodes before a resume, so later ones may be placed too early.")
-        table = np.column_stack([_column(log, key) for key in (*csv_logs.MONITOR_COLUMNS, "is_success", EPISODE_STEP)])
+        table = np.column_stack([_column(log, key) for key in keys])
         if count := np.count_nonzero(~np.isfinite(table[:, :3]).all(axis=1)):
             note(f"{log.path}: left out NaN or infinite values in {count:,} of its rows.")
         table = table[np.isfinite(table[:, 1:3]).all(axis=1)]
@@ -85,12 +90,14 @@ def training_episodes(run: RunDir) -> dict[str, Series]:
     if not tables:
         return {}
     table = np.concatenate(tables)
-    logged, counted = table[:, 4], table[:, 5] * len(tables) / _frames_per_step(run)
+    logged, counted = table[:, 4], table[:, -1] * len(tables) / _frames_per_step(run)
     steps = logged if np.isfinite(logged).all() else counted
     order = np.argsort(steps, kind="stable")
     steps, (returns, lengths, times, successes) = steps[order], table[order, :4].T
     seconds = np.maximum.accumulate(times)
-    return _series(steps, seconds, {"train/return": returns, "train/length": lengths, "train/success": successes})
+    columns = {"return": returns, "length": lengths, "success": successes}
+    columns |= dict(zip(metrics, table[order, 5:-1].T, strict=True))
+    return _series(steps, seconds, {f"train/{name}": values for name, values in columns.items()})
 
 
 def _frames_per_step(run: RunDir) -> int:
@@ -102,14 +109,16 @@ def _frames_per_step(run: RunDir) -> int:
 
 
 def evaluations(run: RunDir, episodes: dict[str, Series] | None = None) -> dict[str, Series]:
-    """`eval/return`, `eval/length` and `eval/success`. Where their times were not saved, `episodes` gives them."""
+    """`eval/return`, `eval/length`, `eval/success` and the user's metrics. `episodes` gives missing times."""
     if not run.evaluations.exists():
         return {}
     names = {"results": "eval/return", "ep_lengths": "eval/length", "successes": "eval/success"}
     try:
         with np.load(run.evaluations, allow_pickle=False) as saved:
             steps = saved["timesteps"].astype(float)
-            means = {names[key]: saved[key].reshape(len(steps), -1).mean(axis=1) for key in names if key in saved}
+            names |= {key: f"eval/{key.removeprefix(METRIC_ARRAY)}" for key in saved if key.startswith(METRIC_ARRAY)}
+            tables = {names[key]: saved[key].reshape(len(steps), -1) for key in names if key in saved}
+            means = {name: np.ma.masked_invalid(table).mean(axis=1).filled(np.nan) for name, table in tables.items()}
             seconds = saved["seconds"] if "seconds" in saved else np.full(len(steps), np.nan)
     except (ValueError, KeyError, EOFError, OSError, zipfile.BadZipFile) as error:
         raise ZooError(f"{run.evaluations} is damaged ({error}).") from None

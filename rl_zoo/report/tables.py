@@ -3,8 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rl_zoo.report.csv_logs import csv_lines
@@ -14,18 +14,31 @@ _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", 
 _LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"}
 
 
+def _digits(size: float) -> int:
+    return 1 if size >= 100 else 2 if size >= 2 else 3 if size >= 0.01 or not size > 0 else 2 - int(math.log10(size))
+
+
+def number_text(value: float) -> str:
+    return f"{value:.{_digits(abs(value))}f}"
+
+
+def cell_text(cell: object) -> str:
+    return number_text(cell) if isinstance(cell, float) else str(cell)
+
+
 class Estimate(NamedTuple):
     """A value with its interval, which is NaN where there are too few runs for one."""
 
     value: float
     low: float = math.nan
     high: float = math.nan
+    # A few words on why the interval may not hold its level.
+    caution: str = ""
 
     def __str__(self) -> str:
-        size = max(abs(part) for part in self if not math.isnan(part))
-        digits = 1 if size >= 100 else 2 if size >= 2 else 3
+        digits = _digits(max((abs(part) for part in self[:3] if not math.isnan(part)), default=0))
         interval = "" if math.isnan(self.low) else f" [{self.low:.{digits}f}, {self.high:.{digits}f}]"
-        return f"{self.value:.{digits}f}{interval}"
+        return f"{self.value:.{digits}f}{interval}{f' ({self.caution})' if self.caution else ''}"
 
 
 def spreadsheet_text(text: str) -> str:
@@ -63,22 +76,33 @@ class Table:
     interval: str
     header: list[str]
     rows: list[list[Any]]
+    # What each caution means.
+    cautions: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def note(self) -> str:
-        return f"{self.caption} In brackets: {self.interval}; a single run has none."
+        used = {row[-1].caution for row in self.rows}
+        meanings = "".join(f" {name.capitalize()}: {text}." for name, text in self.cautions.items() if name in used)
+        lacking = "; a single run has none" if any(math.isnan(row[-1].low) for row in self.rows) else ""
+        return f"{self.caption} In brackets: {self.interval}{lacking}.{meanings}"
+
+    @property
+    def cells(self) -> list[list[str]]:
+        return [list(map(cell_text, row)) for row in self.rows]
 
     def as_csv(self) -> str:
-        rows = [[*row[:-1], *map(float, row[-1]), self.interval] for row in self.rows]
-        return csv_text([*self.header, "low", "high", "interval"], rows)
+        rows = [[*row[:-1], *map(float, row[-1][:3]), self.interval, row[-1].caution] for row in self.rows]
+        return csv_text([*self.header, "low", "high", "interval", "caution"], rows)
 
     def as_markdown(self) -> str:
-        lines = [[_markdown(str(cell)) for cell in row] for row in (self.header, *self.rows)]
+        lines = [[_markdown(cell_text(cell)) for cell in row] for row in (self.header, *self.rows)]
         lines.insert(1, ["---"] * len(self.header))
         return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\n{_markdown(self.note)}\n"
 
     def as_latex(self) -> str:
-        head, *body = (" & ".join(_latex(str(cell)) for cell in row) + r" \\" for row in (self.header, *self.rows))
+        head, *body = (
+            " & ".join(_latex(cell_text(cell)) for cell in row) + r" \\" for row in (self.header, *self.rows)
+        )
         columns = "".join("l" if isinstance(cell, str) else "r" for cell in self.rows[0])
         tabular = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
         caption = rf"\caption{{{_latex(f'{self.title}. {self.note}')}}}"

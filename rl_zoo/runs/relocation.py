@@ -13,7 +13,7 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.values import IMPORT
 from rl_zoo.core.renames import map_strings
 
-_FIELDS = ("algo_class", "env", "eval_env", "gym_packages", "hyperparams", "eval_env_kwargs")
+_FIELDS = ("algo_class", "env", "eval_env", "gym_packages", "hyperparams", "eval_env_kwargs", "eval_sets", "baselines")
 # A path, perhaps with the name of an object in that file.
 _PATH = re.compile(rf"(?:{IMPORT})?(?P<path>.+\.py(?=:)|.+)")
 _MODULE = re.compile(rf"(?:{IMPORT})?(?P<name>[^\W\d]\w*)[.:][\w.:/-]+")

@@ -13,6 +13,7 @@ from typing import Any
 
 import filelock
 
+from rl_zoo.config import objects
 from rl_zoo.config.run_config import OPTIONS, RunConfig, env_folder_name
 from rl_zoo.config.yaml_io import dump_yaml
 from rl_zoo.core import files
@@ -71,6 +72,7 @@ class RunDir:
 
     best_model = _Entry("best_model.zip")
     evaluations = _Entry("evaluations.npz")
+    scores = _Entry("scores.json")
     progress_csv = _Entry("progress.csv")
     learning_curve = _Entry("learning_curve.png")
     replay_buffer = _Entry("replay_buffer.pkl")
@@ -124,6 +126,7 @@ class RunDir:
 
     def write_config(self, config: RunConfig, **record: Any) -> None:
         """Write the record, and the files from which RL Baselines3 Zoo reads a run."""
+        objects.write(config, self.path)
         self.update(config=config.to_dict(), **record)
         folder = self.path / config.env_name
         arguments = {key: value for key, value in config.to_dict().items() if key in OPTIONS}

@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from rl_zoo.config import user_modules
+from rl_zoo.config import objects, user_modules
 from rl_zoo.config.run_config import RunConfig, is_game_file
 from rl_zoo.config.settings import COMPONENT_KEYS, components
 from rl_zoo.config.values import IMPORT
@@ -106,7 +106,9 @@ def _mentions(config: RunConfig) -> tuple[list[str], dict[str, Path]]:
         pairs = components(settings, key)
         code += [path for path, _ in pairs if not path.isidentifier()]
         settings[key] = [arguments for _, arguments in pairs]
-    values = [settings, config.eval_env_kwargs, config.trained_agent]
+    rules = components({"": list(config.baselines.values())}, "")
+    code += [*(path for path, _ in rules), *objects.modules_used(config)]
+    values = [settings, config.eval_env_kwargs, config.eval_sets, [part for _, part in rules], config.trained_agent]
     for env in filter(None, (config.env, config.eval_env)):
         if is_game_file(env):
             data[Path(env).name] = Path(env)

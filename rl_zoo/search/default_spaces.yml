@@ -1,4 +1,5 @@
 # What `rl-zoo tune` searches by default, in the format of --search-space. Sizes are cut down to fit the budget.
+# Each space also has `normalize`, on and off, unless the observations are images.
 
 a2c: &actor_critic
   learning_rate: {low: 3e-5, high: 5e-3, log: true}

@@ -1,6 +1,7 @@
 """From a sweep's flags and its grid file to one config per run."""
 
 import dataclasses
+import functools
 import itertools
 import math
 import re
@@ -11,12 +12,14 @@ from rl_zoo.config import user_modules
 from rl_zoo.config.run_config import RunConfig, read_option
 from rl_zoo.config.settings import COMPONENT_KEYS, Settings, components, flatten, read_setting
 from rl_zoo.config.values import MAX_VALUES, seeds
-from rl_zoo.config.yaml_io import Document, read_yaml
+from rl_zoo.config.yaml_io import Document
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, errors_at
+from rl_zoo.experiment.resolution.editions import as_begun, edition_of
 from rl_zoo.experiment.resolution.resolve import Request, resolve
 from rl_zoo.report.groups import evaluation_warnings
 from rl_zoo.search.space import pinned_keys
+from rl_zoo.search.sweep import runs_by_request
 
 DEFAULT_SEEDS = tuple(range(5))
 _AXES = {"algo": "algo", "algos": "algo", "env": "env", "envs": "env", "seed": "seed", "seeds": "seed"}
@@ -92,28 +95,34 @@ def _refuse_flags_that_hide(flags: Request, variants: list[Request]) -> None:
             raise ConfigError(f"The grid varies {key}, and a flag would fix it for every run. Remove one of the two.")
 
 
-def plan_sweep(flags: Request, file: str | None, given: dict[str, Any]) -> list[RunConfig]:
+def plan_sweep(flags: Request, document: Document, given: dict[str, Any]) -> list[RunConfig]:
     """Each run's config, seed by seed, so that a sweep cut short has all its groups.
 
     :param given: the `algo`, `env` and `seed` lists from the command line
     """
     user_modules.refresh()
-    document = Document("", {}) if file is None else read_yaml(Path(file).expanduser())
     if not isinstance(document.data, dict):
-        raise ConfigError(f"{file} needs lines such as 'algo: [ppo, a2c]', 'env: CartPole-v1' and 'seeds: 0-4'.")
+        raise ConfigError(
+            f"{document.name} needs lines such as 'algo: [ppo, a2c]', 'env: CartPole-v1' and 'seeds: 0-4'."
+        )
     axes, variants, notes = _axes(document, given), _variants(document), dict[str, None]()
     _refuse_flags_that_hide(flags, variants)
     if len(variants) * math.prod(map(len, axes.values())) > MAX_VALUES:
         raise ConfigError(f"That is more than {MAX_VALUES:,} runs. Split the sweep.")
-    configs = {}
+    configs, chosen_seeds, runs_in = {}, axes.get("seed", DEFAULT_SEEDS), functools.cache(runs_by_request)
+
+    def has_begun(config: RunConfig) -> bool:
+        """On any seed, so that all the seeds of one method have the same settings."""
+        runs = runs_in(Path(config.log_folder))
+        found = (runs.get(dataclasses.replace(config, seed=seed).identity(), ()) for seed in chosen_seeds if runs)
+        return any(edition_of(run) <= config.edition for run in itertools.chain.from_iterable(found))
+
     for env, algo, variant in itertools.product(axes.get("env", [None]), axes.get("algo", [None]), variants):
         task = {key: value for key, value in (("algo", algo), ("env", env)) if value is not None}
         options = {**task, **variant.options, **flags.options}
         request = Request(options, [*variant.overrides, *flags.overrides], variant.conf or flags.conf)
-        config = resolve(request, notes.setdefault)
+        config = resolve(as_begun(request, has_begun, notes.setdefault), notes.setdefault)
         configs[config.identity()] = config
     for message in (*notes, *evaluation_warnings(configs.values())):
         note(message)
-    return [
-        dataclasses.replace(part, seed=seed) for seed in axes.get("seed", DEFAULT_SEEDS) for part in configs.values()
-    ]
+    return [dataclasses.replace(part, seed=seed) for seed in chosen_seeds for part in configs.values()]

@@ -25,9 +25,9 @@ MODES: dict[str, Reader] = {
 
 def search(request: Request, flags: Mapping[str, Any], dry_run: bool) -> Path:
     """What `rl-zoo tune` does. Returns the study's folder."""
-    from rl_zoo.search.tuning import Search
+    from rl_zoo.search.tuning import plan_search
 
-    planned = Search(request, options.SearchOptions(**flags))
+    planned = plan_search(request, options.SearchOptions(**flags))
     if dry_run:
         print("\n".join(map(str, planned.space)))
     else:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from rl_zoo.config import scoring
+from rl_zoo.config.settings import Settings
 from rl_zoo.config.values import Reader, boolean, choice, integer, text
 from rl_zoo.core.errors import BadValue
 from rl_zoo.core.machine import usable_cores
@@ -19,19 +21,24 @@ def trial_id(value: Any) -> int | str:
     return "best" if str(value).strip().lower() == "best" else int(integer(0)(value))
 
 
+def _space(value: Any) -> str | Settings:
+    return value if isinstance(value, dict) else str(text(value))
+
+
 def _option(default: Any, read: Reader, metavar: str = "", help: str = "") -> Any:
     return field(default=default, metadata={"read": read, "metavar": metavar, "help": help})
-
-
-_OBJECTIVE = choice("return", "success", success_rate="success", reward="return", mean_return="return")
 
 
 @dataclass(frozen=True)
 class SearchOptions:
     """Each field is a flag of `tune`, and a keyword of the Python function."""
 
-    search_space: str | None = _option(None, text, "FILE", "a YAML space that replaces the default one, or extends it")
-    objective: str = _option("return", _OBJECTIVE, "NAME", "return or success")
+    search_space: str | Settings | None = _option(
+        None, _space, "FILE", "a YAML space that replaces the default one, or extends it"
+    )
+    objective: str = _option(
+        "return", scoring.objective, "NAME", "return, success, length or one of `metrics`; min:NAME minimises it"
+    )
     n_trials: int = _option(500, integer(1), "N", "trials in this log folder, over all restarts")
     max_total_trials: int | None = _option(
         None, integer(1), "N", "trials in the study, over all machines; overrides --n-trials"
@@ -55,6 +62,10 @@ class SearchOptions:
     # These two have flags that other commands share.
     n_jobs: int | None = _option(None, job_count)
     scheduler: str | None = _option(None, text)
+
+    @property
+    def goal(self) -> scoring.Objective:
+        return scoring.Objective.parse(self.objective)
 
 
 READERS: dict[str, Reader] = {option.name: option.metadata["read"] for option in fields(SearchOptions)}

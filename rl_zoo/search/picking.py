@@ -10,13 +10,14 @@ from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial
 
 from rl_zoo.algos.table import algorithm_name
+from rl_zoo.config import objects
 from rl_zoo.config.run_config import RunConfig, env_folder_name, means_env
 from rl_zoo.config.settings import Settings
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, did_you_mean
 from rl_zoo.experiment.resolution.resolve import Request
 from rl_zoo.runs.run_dir import STUDY_RECORD
-from rl_zoo.search.storage import EMBEDDED, definition_of, open_storage
+from rl_zoo.search.storage import EMBEDDED, definition_of, open_storage, study_folder
 from rl_zoo.search.study import ranking
 
 # The names that RL Baselines3 Zoo's studies give to networks.
@@ -105,6 +106,8 @@ def request_from_study(
         settings = _from_peer(trial.params)
     else:
         base, settings = RunConfig.from_dict(definition["config"]), trial.user_attrs["settings"]
+        folder = study_folder(request.options.get("log_folder", RunConfig().log_folder), study.study_name)
+        objects.find_in(folder, request.options.get("trust", False))
         if algorithm_name(request.options.get("algo", base.algo)) != base.algo:
             raise ConfigError(f"{study.study_name} searched the settings of {base.algo}. Leave out --algo.")
         inherited = {key: getattr(base, key) for key in ("vec_env", "trained_agent") if key not in request.options}

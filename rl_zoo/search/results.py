@@ -15,7 +15,7 @@ from rl_zoo.core.console import command, note
 from rl_zoo.report.tables import csv_text
 from rl_zoo.search.options import SearchOptions
 from rl_zoo.search.space import current_value, with_settings
-from rl_zoo.search.study import Study, fresh_scores, ranking
+from rl_zoo.search.study import Study, fresh_scores, ranking, sign_of
 
 STATES = {
     TrialState.COMPLETE: "complete",
@@ -25,7 +25,10 @@ STATES = {
     TrialState.WAITING: "unfinished",
 }
 # The options that are part of the task, and so of `best.yml`.
-TASK_OPTIONS = ("algo", "env", "gym_packages", "eval_env", "eval_env_kwargs", "max_episode_steps", "vec_env")
+TASK_OPTIONS = (
+    "algo", "algo_class", "env", "gym_packages", "eval_env", "eval_env_kwargs", "max_episode_steps", "vec_env",
+    "metrics", "baselines", "eval_sets", "test_set", "best_by", "final_episodes",
+)  # fmt: skip
 
 
 def describe_trial(trial: FrozenTrial, objective: str) -> str:
@@ -55,7 +58,7 @@ def write_tables(study: Study, config: RunConfig) -> None:
 
 def _importances(study: Study) -> dict[str, float]:
     """PED-ANOVA (Watanabe et al. 2023), over the complete trials that lie in the space."""
-    view = optuna.create_study(direction="maximize")
+    view = optuna.create_study(direction=study.optuna.direction)
     view.add_trials([trial for trial in ranking(study.optuna) if len(trial.params) == len(study.space)])
     if len({trial.value for trial in view.trials}) < 2:
         return {}
@@ -75,7 +78,8 @@ def _draw(study: Study, objective: str) -> None:
         numbers, values = [trial.number for trial in trials], [trial.values[0] for trial in trials]
         if trials:
             axes.plot(numbers, values, marker, color=tint, markersize=4, label=STATES[state])
-    axes.step(numbers, np.maximum.accumulate(values), where="post", color=colour(0), label="best so far")
+    best = sign_of(study.optuna) * np.maximum.accumulate(sign_of(study.optuna) * np.array(values))
+    axes.step(numbers, best, where="post", color=colour(0), label="best so far")
     if fresh := fresh_scores(study.optuna):
         axes.plot(list(fresh), list(map(statistics.fmean, fresh.values())), "D", color=colour(1), label="fresh seeds")
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
@@ -93,10 +97,10 @@ def _draw(study: Study, objective: str) -> None:
 
 def conclude(study: Study, config: RunConfig, options: SearchOptions) -> None:
     if not options.no_optim_plots:
-        _draw(study, options.objective)
+        _draw(study, options.goal.name)
     fresh, ranked = fresh_scores(study.optuna), ranking(study.optuna)
     for trial in ranked[: len(fresh) or 1]:
-        line = f"{describe_trial(trial, options.objective)} in the search"
+        line = f"{describe_trial(trial, options.goal.name)} in the search"
         if scores := fresh.get(trial.number):
             line += f", {statistics.fmean(scores):.4g}"
             if len(scores) > 1:

@@ -15,6 +15,8 @@ from rl_zoo.config.values import boolean, choice, is_null, number
 from rl_zoo.config.yaml_io import Document, read_yaml
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean, errors_at
+from rl_zoo.envs.registry import family_of
+from rl_zoo.experiment.resolution.defaults import fitting_normalization, probe_spaces
 from rl_zoo.experiment.resolution.validation import check_settings
 
 _ALIASES = {"min": "low", "max": "high", "values": "choices"}
@@ -85,7 +87,7 @@ def with_settings(config: RunConfig, settings: Settings, places: dict[str, str] 
 
 def current_value(config: RunConfig, key: str) -> Any:
     """What the config, or else the algorithm, has under a dotted key."""
-    value: Any = {"n_envs": 1, **algorithm_of(config).defaults(), **config.hyperparams}
+    value: Any = {"n_envs": 1, "normalize": False, **algorithm_of(config).defaults(), **config.hyperparams}
     for step in key.split("."):
         value = value.get(step) if isinstance(value, dict) else None
     return value
@@ -179,12 +181,23 @@ def pinned_keys(overrides: list[tuple[str, Any, str]]) -> Settings:
     return pins
 
 
-def read_space(config: RunConfig, file: str | None, pins: Settings) -> Space:
-    return build_space(config, default_entries(config), None if file is None else read_space_file(file), pins)
+def _normalization(config: RunConfig) -> Entries:
+    """With and without, in the form that the config or else the env asks for."""
+    family = family_of(config.env)
+    if config.edition == 1 or family.is_shared or family.is_two_player or config.hyperparams.get("vec_env_wrapper"):
+        return {}
+    scaled = config.hyperparams.get("normalize") or fitting_normalization(probe_spaces(config)[0])
+    return {"normalize": ([False, scaled], "the default search space")} if scaled else {}
 
 
-def read_space_file(file: str) -> Document:
-    document = read_yaml(Path(file).expanduser())
+def read_space(config: RunConfig, file: str | Settings | None, pins: Settings) -> Space:
+    entries = default_entries(config)
+    entries |= _normalization(config) if entries else {}
+    return build_space(config, entries, None if file is None else read_space_file(file), pins)
+
+
+def read_space_file(file: str | Settings) -> Document:
+    document = Document("search_space", file) if isinstance(file, dict) else read_yaml(Path(file).expanduser())
     if not isinstance(document.data, dict):
         raise ConfigError(f"{file} needs lines such as 'learning_rate: {{low: 1e-5, high: 1e-2, log: true}}'.")
     return document

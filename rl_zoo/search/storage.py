@@ -1,6 +1,7 @@
 """Where studies are kept: an SQLite file in the study's folder, a journal file, or a database."""
 
 import contextlib
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +16,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from rl_zoo.core.console import without_password
 from rl_zoo.core.errors import ZooError, describe, install_hint
-from rl_zoo.runs.run_dir import check_format
+from rl_zoo.runs.run_dir import STUDY_RECORD, check_format
 
 STUDY_FORMAT = 1
 EMBEDDED = "study.db"
@@ -86,3 +87,14 @@ def definition_of(study: optuna.Study) -> dict[str, Any] | None:
     if definition is not None:
         check_format(Path(study.study_name), definition["format"], STUDY_FORMAT)
     return definition
+
+
+def editions_of_studies(log_folder: str, address: str | None) -> dict[str, int]:
+    """By name, the edition of the shipped settings with which each study in a storage or a log folder began."""
+    if address is None:
+        paths = study_folder(log_folder, "any").parent.glob(f"*/{STUDY_RECORD}")
+        return {about["name"]: about.get("edition", 1) for about in (json.loads(path.read_bytes()) for path in paths)}
+    with contextlib.suppress(ZooError), open_storage(address, create=False) as storage:
+        definitions = {study.study_name: study.user_attrs.get(DEFINITION) for study in storage.get_all_studies()}
+        return {name: part["config"].get("edition", 1) for name, part in definitions.items() if part}
+    return {}

@@ -17,6 +17,7 @@ from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
+from rl_zoo.config.scoring import Objective
 from rl_zoo.config.settings import Settings
 from rl_zoo.core import files
 from rl_zoo.core.console import own_command
@@ -50,7 +51,8 @@ class Study:
         self, storage: BaseStorage, address: str, name: str, folder: Path, definition: dict[str, Any], space: Space
     ) -> None:
         self.storage, self.address, self.folder, self.space = storage, address, folder, space
-        self.optuna = optuna.create_study(storage=storage, study_name=name, direction="maximize", load_if_exists=True)
+        direction = Objective.parse(definition["objective"]).direction
+        self.optuna = optuna.create_study(storage=storage, study_name=name, direction=direction, load_if_exists=True)
         self.id = storage.get_study_id_from_name(name)
         self.held: dict[int, filelock.BaseFileLock] = {}
         folder.mkdir(parents=True, exist_ok=True)
@@ -90,6 +92,7 @@ class Study:
         if not path.exists():
             config = self.definition["config"]
             about = {"name": name, "algo": config["algo"], "env": config["env"], "id": uuid.uuid4().hex}
+            about["edition"] = config.get("edition", 1)
             files.write_json(path, {"format": STUDY_FORMAT, **about})
         record = json.loads(path.read_bytes())
         check_format(path, record["format"], STUDY_FORMAT)
@@ -132,7 +135,7 @@ class Study:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             view = optuna.create_study(
-                direction="maximize", sampler=make_sampler(sampler, seed, n_startup, self.space, len(known))
+                direction=self.optuna.direction, sampler=make_sampler(sampler, seed, n_startup, self.space, len(known))
             )
             view.add_trials([trial for trial in known if trial.state != TrialState.WAITING])
             for attempt in range(_TRIES_FOR_A_NEW_POINT):
@@ -185,14 +188,18 @@ def fresh_scores(study: optuna.Study) -> dict[int, list[float]]:
     return {int(number): scores for number, scores in study.user_attrs.get("finalists", {}).items()}
 
 
+def sign_of(study: optuna.Study) -> int:
+    return -1 if study.direction == optuna.study.StudyDirection.MINIMIZE else 1
+
+
 def by_search_score(study: optuna.Study) -> list[FrozenTrial]:
     trials = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
-    sign = 1 if study.direction == optuna.study.StudyDirection.MINIMIZE else -1
-    return sorted(trials, key=lambda trial: sign * trial.values[0])
+    return sorted(trials, key=lambda trial: -sign_of(study) * trial.values[0])
 
 
 def ranking(study: optuna.Study) -> list[FrozenTrial]:
     """The complete trials, best first: the finalists by their fresh seeds, and then the rest by their own score."""
     fresh, trials = fresh_scores(study), by_search_score(study)
-    finalists = sorted((t for t in trials if t.number in fresh), key=lambda t: -statistics.fmean(fresh[t.number]))
+    finalists = [trial for trial in trials if trial.number in fresh]
+    finalists.sort(key=lambda trial: -sign_of(study) * statistics.fmean(fresh[trial.number]))
     return finalists + [trial for trial in trials if trial.number not in fresh]

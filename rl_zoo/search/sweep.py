@@ -16,13 +16,14 @@ from rl_zoo.jobs.base import Task
 from rl_zoo.jobs.job import Job, Outcome
 from rl_zoo.jobs.pool import open_pool
 from rl_zoo.jobs.runs import JOB_LOG, Progress, finish_run
-from rl_zoo.report.groups import source_warnings
+from rl_zoo.report.groups import diagnoses, source_warnings
 from rl_zoo.report.run_logs import recorded_score
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir, exclusive, find_runs
+from rl_zoo.runs.scores import Scores
 
 
-def _runs_by_request(folder: Path) -> dict[str, list[RunDir]]:
+def runs_by_request(folder: Path) -> dict[str, list[RunDir]]:
     found = defaultdict(list)
     for run in find_runs(folder):
         # A run that can't be read is no reason to train none of the others.
@@ -34,7 +35,7 @@ def _runs_by_request(folder: Path) -> dict[str, list[RunDir]]:
 
 def _earlier_runs(configs: list[RunConfig], folder: Path, ignore_changes: bool) -> list[RunDir | None]:
     """The run that each config already has, on today's code and data. Of several, a finished one stands."""
-    by_request, now = _runs_by_request(folder), dict[str, sources.Sources]()
+    by_request, now = runs_by_request(folder), dict[str, sources.Sources]()
     chosen, edits = [], []
     for config in configs:
         runs, group = by_request.get(config.identity(), []), dataclasses.replace(config, seed=0).identity()
@@ -57,8 +58,11 @@ def _earlier_runs(configs: list[RunConfig], folder: Path, ignore_changes: bool) 
 def _result(outcome: Outcome, run: RunDir) -> str:
     if outcome.error is not None:
         return f"failed: {outcome.error}"
-    score = recorded_score(outcome.value)
-    return f"return {'unknown' if score is None else f'{score:.1f}'} in {outcome.value['seconds']:.0f} s ({run.path})"
+    scores = Scores.read(run)
+    # Not the test set's, which is for the report.
+    score = scores.values(scores.validation_set, "return").mean() if scores else recorded_score(outcome.value)
+    name = f"{scores.validation_set} return".strip() if scores else "return"
+    return f"{name} {'unknown' if score is None else f'{score:.1f}'} in {outcome.value['seconds']:.0f} s ({run.path})"
 
 
 def run_sweep(
@@ -92,7 +96,7 @@ def run_sweep(
                 failed.append(config.title)
                 if not run.is_ours and JOB_LOG not in outcome.error:
                     shutil.rmtree(run.path, ignore_errors=True)
-    for warning in source_warnings(ended):
+    for warning in (*source_warnings(ended), *diagnoses(ended)):
         note(warning)
     if failed:
         names = "; ".join(failed[:5]) + "; ..." * (len(failed) > 5)

@@ -4,30 +4,44 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import optuna
 from optuna.pruners import BasePruner
 from optuna.trial import FrozenTrial
 
 from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.scoring import Objective
 from rl_zoo.core.errors import ZooError
 from rl_zoo.jobs.runs import finish_run
 from rl_zoo.report.run_logs import evaluations
 from rl_zoo.runs.run_dir import RunDir
+from rl_zoo.runs.scores import Scores
 
 _PRUNED = "the trial was pruned at evaluation "
 
 
-def scores(run: RunDir, objective: str) -> list[float]:
+def scores(run: RunDir, objective: Objective) -> list[float]:
     """The objective at each of the run's evaluations."""
-    series = evaluations(run).get(f"eval/{objective}")
+    series = evaluations(run).get(f"eval/{objective.name}")
     if series is None:
-        raise ZooError("--objective success needs an env that puts `is_success` in the info of each last step.")
+        key = "is_success" if objective.name == "success" else objective.name
+        raise ZooError(f"--objective {objective.name} needs an env that puts `{key}` in the info of each last step.")
     return list(series.values.tolist())
 
 
-def score_run(config: RunConfig, run: RunDir, objective: str) -> float:
+def final_score(run: RunDir, objective: Objective) -> float:
+    """On the episodes that all the trials share. A study of format 1 has none, and takes the last evaluation."""
+    last, common = scores(run, objective)[-1], Scores.read(run)
+    if common is None:
+        return last
+    values = common.values(common.validation_set, objective.name)
+    # An env may report only its successes.
+    return float(np.nanmean(values)) if len(values) else 0.0
+
+
+def score_run(config: RunConfig, run: RunDir, objective: Objective) -> float:
     finish_run(config, run)
-    return scores(run, objective)[-1]
+    return final_score(run, objective)
 
 
 @dataclass(frozen=True)
@@ -46,13 +60,15 @@ class Trial:
 
     config: RunConfig
     runs: dict[int, RunDir]
-    objective: str
+    objective: Objective
     pruner: BasePruner
     history: list[FrozenTrial]
 
     def _judge(self, curve: list[float]) -> tuple[bool, dict[str, Any]]:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        study = optuna.create_study(direction="maximize", pruner=self.pruner, sampler=optuna.samplers.RandomSampler())
+        study = optuna.create_study(
+            direction=self.objective.direction, pruner=self.pruner, sampler=optuna.samplers.RandomSampler()
+        )
         study.add_trials(self.history)
         trial, is_pruned = study.ask(), False
         for step, value in enumerate(curve, 1):
@@ -70,7 +86,7 @@ class Trial:
         record = finish_run(dataclasses.replace(self.config, seed=seed), first, hook)
         curve, final = scores(first, self.objective), []
         if not str(record["reason"]).startswith(_PRUNED):
-            final = [curve[-1]]
+            final = [final_score(first, self.objective)]
             final += [score_run(dataclasses.replace(self.config, seed=s), run, self.objective) for s, run in others]
         else:
             # The closing evaluation, at the end of the last rollout, is not one that the pruner saw.

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import hashlib
+import io
 import json
 import math
 import shutil
@@ -14,14 +15,19 @@ from typing import Any
 from optuna import pruners
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from rl_zoo.config import user_modules
-from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config import objects, user_modules
+from rl_zoo.config.run_config import EDITION, RunConfig
 from rl_zoo.core.console import note
-from rl_zoo.core.errors import ConfigError, ZooError
+from rl_zoo.core.errors import ConfigError, ZooError, errors_at
 from rl_zoo.envs.registry import stdout_to_stderr
+from rl_zoo.experiment.agent import make_addons
 from rl_zoo.experiment.launch import manager_for
 from rl_zoo.experiment.record import disk_errors_explained
+from rl_zoo.experiment.resolution.editions import kept_settings
 from rl_zoo.experiment.resolution.resolve import Request, resolve
+from rl_zoo.experiment.resolution.scoring import check_objective
+from rl_zoo.experiment.scoring.final import wants_scores
+from rl_zoo.experiment.scoring.players import MAX_EPISODES, SEARCH_SEED, Baselines, affordable_episodes
 from rl_zoo.jobs.base import Pool, Task
 from rl_zoo.jobs.job import Job
 from rl_zoo.jobs.pool import open_pool
@@ -32,7 +38,7 @@ from rl_zoo.runs.run_dir import RunDir
 from rl_zoo.search import results
 from rl_zoo.search.options import SearchOptions
 from rl_zoo.search.space import Space, current_value, pinned_keys, read_space, with_settings
-from rl_zoo.search.storage import EMBEDDED, open_storage, study_folder
+from rl_zoo.search.storage import EMBEDDED, editions_of_studies, open_storage, study_folder
 from rl_zoo.search.study import Study, by_search_score
 from rl_zoo.search.trial import Trial, score_run
 
@@ -52,6 +58,16 @@ def _count_evaluations(config: RunConfig, request: Request, options: SearchOptio
     return options.n_evaluations or max(config.n_timesteps // (config.eval_freq or config.n_timesteps), 1)
 
 
+def _count_episodes(config: RunConfig) -> int:
+    """The common episodes on which each trial ends. A game has none, as it can't be seeded."""
+    if config.final_episodes is not None or not wants_scores(config):
+        return config.final_episodes or 0
+    played = dataclasses.replace(config.for_evaluation(), seed=SEARCH_SEED)
+    with stdout_to_stderr():
+        baselines = Baselines(make_addons(played, None), SEARCH_SEED)
+        return affordable_episodes(played, baselines.play_briefly(played, MAX_EPISODES))
+
+
 def _incomparable_scores(config: RunConfig, space: Space) -> list[str]:
     """Warnings about the searched settings that change the env on which a trial is scored."""
     varied = [with_settings(config, {part.key: value}) for part in space for value in part.extremes()]
@@ -67,9 +83,10 @@ def _incomparable_scores(config: RunConfig, space: Space) -> list[str]:
 class Search:
     def __init__(self, request: Request, options: SearchOptions) -> None:
         """Check everything, and write nothing."""
-        user_modules.refresh()
         self.options, self.pins = options, pinned_keys(request.overrides)
         requested = resolve(request)
+        with errors_at("--objective"):
+            check_objective(requested, options.goal)
         self.n_evaluations = _count_evaluations(requested, request, options)
         with stdout_to_stderr():
             self.config, _ = manager_for(requested).dry_run()
@@ -93,8 +110,9 @@ class Search:
             "config": self.config.to_dict(),
             "space": space,
             "objective": options.objective,
+            "final_episodes": _count_episodes(self.config),
             "seed": requested.seed,
-            "full_budget": resolve(unbudgeted, lambda _: None).n_timesteps,
+            "full_budget": resolve(unbudgeted.without_defaults(), lambda _: None).n_timesteps,
         }
         seed = f"-seed{requested.seed}" if requested.seed >= 0 else ""
         self.name = options.study_name or f"{requested.algo}-{requested.env_name}-{self.definition['search']}{seed}"
@@ -108,6 +126,7 @@ class Search:
             storage = cleanup.enter_context(open_storage(address, create=True))
             self.study = Study(storage, address, self.name, self.folder, self.definition, self.space)
             cleanup.callback(self.study.suspend)
+            objects.write([self.config, self.space], self.folder)
             self._check_sources(sources.current(self.config))
             self.config.say("\n  ".join([f"Study {self.name}, in {self.folder}. Searching:", *map(str, self.space)]))
             if self.config.seed not in (-1, seed := self.study.definition["seed"]):
@@ -143,7 +162,9 @@ class Search:
         config = with_settings(self.config, trial.user_attrs["settings"])
         # A multiple of the number of envs, or rounding would add an evaluation just before the closing one.
         frequency = math.ceil(config.n_timesteps / self.n_evaluations / config.n_envs) * config.n_envs
-        return dataclasses.replace(config, eval_freq=frequency, label=f"trial {trial.number}", verbose=0)
+        # A study that began with no common episodes goes on with none, so that its trials can be compared.
+        scoring = {"is_candidate": True, "final_episodes": self.study.definition.get("final_episodes", 0)}
+        return dataclasses.replace(config, eval_freq=frequency, label=f"trial {trial.number}", verbose=0, **scoring)
 
     def _trial_runs(self, number: int) -> dict[int, RunDir]:
         folder = Path(self.options.optimization_log_path or self.folder / "trials").expanduser().absolute()
@@ -194,7 +215,7 @@ class Search:
             if t.state in (TrialState.COMPLETE, TrialState.PRUNED)
         ]
         # The current config always runs to its end, as the mark to beat.
-        work = Trial(config, runs, self.options.objective, self._pruner(), history if trial.number else [])
+        work = Trial(config, runs, self.options.goal, self._pruner(), history if trial.number else [])
         return trial.number, Job(work, next(iter(runs.values())).path / JOB_LOG)
 
     def _run_trials(self, pool: Pool) -> None:
@@ -209,7 +230,7 @@ class Search:
                 for run in self._trial_runs(number).values() if outcome.error is None else ():
                     self._check_sources(sources.recorded(run), remember=True)
                 trial = self.study.end(number, outcome)
-                progress.ended(results.describe_trial(trial, self.options.objective), outcome.error is not None)
+                progress.ended(results.describe_trial(trial, self.options.goal.name), outcome.error is not None)
                 if outcome.error is None and self.options.optimization_log_path is None:
                     for run in self._trial_runs(number).values():
                         shutil.rmtree(run.path, ignore_errors=True)
@@ -234,7 +255,7 @@ class Search:
                 seed = (self.study.definition["seed"] + FRESH_SEED_OFFSET + index) % 2**32
                 run = RunDir(self.folder.absolute() / "finalists" / f"trial_{trial.number}_seed_{seed}")
                 config = dataclasses.replace(self._trial_config(trial), seed=seed)
-                work = partial(score_run, config, run, options.objective)
+                work = partial(score_run, config, run, options.goal)
                 tasks.append(((trial.number, index, run), Job(work, run.path / JOB_LOG)))
         self._discard_outdated(name[2] for name, _ in tasks)
         remaining = iter(tasks)
@@ -243,7 +264,21 @@ class Search:
             for (number, index, run), outcome in ending:
                 self._check_sources(sources.recorded(run) if outcome.error is None else {})
                 scores[str(number)][index] = outcome.value
-                result = f"failed: {outcome.error}" if outcome.error else f"{options.objective} {outcome.value:.4g}"
+                result = f"failed: {outcome.error}" if outcome.error else f"{options.goal.name} {outcome.value:.4g}"
                 progress.ended(f"Trial {number} on fresh seed {index + 1}: {result}", outcome.error is not None)
         # Settings that fail on some seed can't win.
         self.study.optuna.set_user_attr("finalists", {key: row for key, row in scores.items() if None not in row})
+
+
+def plan_search(request: Request, options: SearchOptions) -> Search:
+    """The search that the same command began under earlier shipped settings, or else one under the present ones."""
+    user_modules.refresh()
+    begun = editions_of_studies(resolve(request.without_defaults(), lambda _: None).log_folder, options.storage)
+    for edition in sorted(set(begun.values()) - {EDITION}):
+        with contextlib.suppress(ZooError):
+            with contextlib.redirect_stderr(io.StringIO()):
+                earlier = Search(dataclasses.replace(request, edition=edition), options)
+            if begun.get(earlier.name) == edition:
+                note(kept_settings(f"The study {earlier.name}"))
+                return earlier
+    return Search(request, options)

@@ -31,7 +31,7 @@ def network(path):
 
 
 def test_bonuses_reach_the_learner_and_stay_out_of_the_scores(zoo):
-    flags = f"--env {TOYS}:Walk {QUICK}"
+    flags = f"--env {TOYS}:Walk --sb3-defaults {QUICK}"
     plain, curious = zoo.train(flags), zoo.train(f"{flags} {params('icm', 'rnd', EPISODIC)}")
     assert not torch.equal(weights(plain / "Walk.zip"), weights(curious / "Walk.zip"))
     assert record(curious)["train_return"] == record(curious)["evaluation"]["mean_return"] == 10
@@ -42,7 +42,7 @@ def test_bonuses_reach_the_learner_and_stay_out_of_the_scores(zoo):
     assert zoo.json(f"evaluate {curious}")["mean_return"] == 10
 
 
-@pytest.mark.parametrize("flags", [QUICK, f"--algo dqn {QUICK_REPLAY}"])
+@pytest.mark.parametrize("flags", [QUICK, f"--algo dqn {QUICK_REPLAY} n_steps:1"])
 def test_with_a_scale_of_zero_the_run_is_the_plain_one(zoo, flags):
     plain, curious = zoo.train(flags), zoo.train(f"{flags} {params('{icm:{scale:0}}', '{rnd:{scale:0}}')}")
     assert torch.equal(weights(plain / MODEL), weights(curious / MODEL))

@@ -45,7 +45,7 @@ def test_fine_tuning_finds_the_parents_files(zoo):
 
 
 def test_batches_pass_through_the_hook(zoo):
-    run = zoo.train(f"--algo dqn --save-replay-buffer {QUICK_REPLAY} gradient_steps:8 addons:{TOYS}.Punish")
+    run = zoo.train(f"--algo dqn --save-replay-buffer {QUICK_REPLAY} gradient_steps:32 addons:{TOYS}.Punish")
     assert rl_zoo.load(run).model.q_net(torch.zeros(1, 4)).max() < -1
 
 

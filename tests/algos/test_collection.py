@@ -23,7 +23,7 @@ NET = "policy_kwargs.net_arch:[8]"
 ON = f"-params {NET} n_envs:3 n_steps:16"
 PPO = f"{ON} batch_size:16 n_epochs:1"
 OFF = f"-params {NET} learning_starts:30 batch_size:8 buffer_size:100 train_freq:1 gradient_steps:1"
-DQN = f"{OFF} target_update_interval:7 exploration_fraction:0.7"
+DQN = f"{OFF} n_steps:1 target_update_interval:7 exploration_fraction:0.7"
 MIXED = f"--env {TOYS}:Mixed --env-kwargs"
 PENDULUM = "--env Pendulum-v1 --compiled-env false --env-kwargs max_episode_steps:11"
 POLE = "--env CartPole-v1 --env-kwargs max_episode_steps:15"
@@ -38,8 +38,10 @@ CASES = {
     "ppo-stop-reward": f"ppo {POLE} {PPO} --stop-reward 14",
     "a2c": f"a2c {MIXED} kind:multi {ON} n_steps:5 normalize:'dict(norm_obs=False)' learning_rate:lin_1e-2",
     "dqn": f"dqn {POLE} {DQN} n_envs:2 train_freq:4 gradient_steps:3 normalize:true frame_stack:2 double_q:true",
-    "dqn-dict": f"dqn {MIXED} kind:dict {DQN} learning_rate:lin_1e-2 exploration:exponential --max-updates 77",
+    "dqn-dict": f"dqn {MIXED} kind:dict {DQN} learning_rate:lin_1e-2 exploration:exponential --max-updates 77"
+    " --sb3-defaults",
     "dqn-dueling": f"dqn {POLE} {DQN} dueling:true train_freq:3",
+    "dqn-n-steps": f"dqn {POLE} {DQN} n_steps:3 train_freq:3 normalize:true",
     "dqn-vec-wrapper": f"dqn {POLE} {DQN} {WRAPPER} n_envs:2",
     "qrdqn": f"qrdqn {POLE} {DQN} policy_kwargs.n_quantiles:5 n_steps:3 train_freq:5",
     "sac": f"sac {PENDULUM} {OFF} learning_rate:lin_1e-2 --stop-patience 1 --eval-freq 20",
@@ -55,7 +57,7 @@ CASES = {
 
 def by_ordinary_loops(patch):
     patch.setattr("rl_zoo.experiment.manager.collect_by_kernels", lambda *_: None)
-    patch.setattr("rl_zoo.experiment.callbacks.evaluator.play_greedily", lambda *_: None)
+    patch.setattr("rl_zoo.experiment.evaluation.play_greedily", lambda *_: None)
     patch.setattr(CompiledOnPolicy, "_step_function", lambda model, env: env.step)
 
 

@@ -121,7 +121,7 @@ def test_an_emulator_is_played_in_our_window(zoo, desktop):
 
 
 def test_an_override_is_executed_stored_and_marked(zoo, desktop):
-    flags = f"--algo sac --env {HERE}:Echo --engine sb3 --eval-freq -1 --save-replay-buffer -n 3000"
+    flags = f"--algo sac --env {HERE}:Echo --engine sb3 --eval-freq -1 --save-replay-buffer -n 3000 --sb3-defaults"
     process = zoo.start(f"train {flags} -params learning_starts:3000 buffer_size:4000 addons:override")
     focus_window(desktop, "Training sac on Echo")
     hold(desktop, "Right", 10)

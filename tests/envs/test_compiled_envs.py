@@ -235,7 +235,7 @@ def test_evaluation_steps_gymnasiums_own_env(zoo):
 
     sys.setprofile(count)
     try:
-        zoo.train(f"--env Pendulum-v1 {QUICK}")
+        zoo.train(f"--env Pendulum-v1 --final-episodes 0 {QUICK}")
     finally:
         sys.setprofile(None)
     assert len(steps) == 2 * 200

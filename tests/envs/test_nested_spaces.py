@@ -112,7 +112,7 @@ def test_the_collectors_give_the_run_of_the_ordinary_loops(zoo, monkeypatch, cas
 
 
 def test_a_run_is_watched_loaded_and_fine_tuned_whatever_the_order_of_the_keys(zoo):
-    run = zoo.train(f"{NESTED} sees:boxes {QUICK} critic_only:secret/x learning_rate:0.01")
+    run = zoo.train(f"{NESTED} sees:boxes {QUICK} critic_only:secret/x learning_rate:0.01 --sb3-defaults")
     score, model = rl_zoo.load(run).evaluate(2).returns, run / "Nested.zip"
     assert "Step 7: action" in zoo(f"enjoy {run} --no-render --episodes 1 --print-steps").out
     assert PPO.load(model).policy.critic_only_keys == ["secret/x"]

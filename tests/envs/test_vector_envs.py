@@ -50,7 +50,7 @@ class KeepRollout(BaseCallback):
 
 
 def _train(algo, env, arguments, settings, **options):
-    options |= {"seed": 0, "eval_freq": -1, "n_timesteps": 3 * STEPS, "env_kwargs": arguments}
+    options |= {"seed": 0, "eval_freq": -1, "n_timesteps": 3 * STEPS, "env_kwargs": arguments, "sb3_defaults": True}
     return rl_zoo.train(algo, env if ":" in env else f"{TOYS}:{env}", hyperparams={"n_envs": 3, **settings}, **options)
 
 
@@ -208,9 +208,9 @@ def test_every_command_works_on_a_team(zoo):
     assert list(run.rglob("*.mp4"))
 
 
-@pytest.mark.parametrize(("n_envs", "games"), [(1, [(3, 0), (3, 1), (3, 2)]), (6, [(3, 0), (2, 0), (2, 1)])])
+@pytest.mark.parametrize(("n_envs", "games"), [(1, [(3, 0), (3, 1), (3, 2)]), (6, [(3, 0), (2, 0), (3, 1)])])
 def test_a_team_is_scored_by_whole_games(zoo, n_envs, games):
-    agent, expected = rl_zoo.load(zoo.train(f"--env {TOYS}:Team {PPO} --eval-freq -1")), []
+    agent, expected = rl_zoo.load(zoo.train(f"--env {TOYS}:Team {PPO} --eval-freq -1 --sb3-defaults")), []
     for first, game in games:
         total = 0.0
         for index in range(first, first + 3):

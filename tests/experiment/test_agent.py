@@ -11,10 +11,9 @@ import pytest
 import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecNormalize
 
-from tests.helpers import QUICK, ROOT, record
+from tests.helpers import QUICK, ROOT, record, score_in_sb3
 
 PUBLISHED = ROOT.parent / "shared" / "published-agents"
 needs_published = pytest.mark.skipif(not PUBLISHED.exists(), reason="../shared/published-agents is absent")
@@ -60,8 +59,7 @@ def foreign(zoo):
     model.save(run / "Pendulum-v1.zip")
     env.save(run / "Pendulum-v1" / "vecnormalize.pkl")
     env.training = False
-    env.seed(0)
-    return run, evaluate_policy(model, env, 2)[0]
+    return run, score_in_sb3(model, env, seeds=(0, 1))
 
 
 def test_playing_runs_no_pickled_code_and_matches_sb3(zoo, foreign):

@@ -134,7 +134,7 @@ def assert_same_effects(tmp_path, monkeypatch, algorithm, make_callback, env=Cou
     def ours(engine):
         settings = {**SETTINGS[algorithm], "n_envs": 2, "normalize": True, "env_wrapper": f"{HERE}.Levels"}
         settings |= {"vec_env_wrapper": f"{vec_wrapper.__module__}.{vec_wrapper.__name__}"} if vec_wrapper else {}
-        options = {"n_timesteps": 128, "seed": 0, "engine": engine, "eval_freq": -1, "verbose": 0}
+        options = {"n_timesteps": 128, "seed": 0, "engine": engine, "eval_freq": -1, "verbose": 0, "sb3_defaults": True}
         name = f"{env.__module__}:{env.__name__}"
         return lambda callback: rl_zoo.train(
             NAMES[algorithm], name, hyperparams=settings, callbacks=[callback], **options

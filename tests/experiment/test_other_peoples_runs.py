@@ -198,7 +198,7 @@ def test_a_search_leaves_out_what_the_weights_fix(zoo):
     result = zoo("tune -i agent.zip --engine sb3 --dry-run")
     assert "gamma" in result.out
     assert "policy_kwargs" not in result.out
-    assert "Not searching policy_kwargs.net_arch, policy_kwargs.activation_fn: the weights of agent.zip" in result.err
+    assert "Not searching policy_kwargs.net_arch, policy_kwargs.activation_fn, normalize: the weights of" in result.err
     Path("space.yml").write_text("frame_stack: [2, 4]\npolicy_kwargs.optimizer_kwargs.eps: [0.1, 0.2]")
     result = zoo("tune -i agent.zip --search-space space.yml --engine sb3 --dry-run")
     assert result.out == "policy_kwargs.optimizer_kwargs.eps: one of 0.1, 0.2\n"

@@ -1,5 +1,4 @@
 import csv
-import json
 import os
 import pickle
 import pty
@@ -86,7 +85,8 @@ def test_env_kwargs_reach_evaluation_and_play_and_merge_with_flags(zoo):
     Path("c.yml").write_text("default:\n  env_kwargs: {length: 4, reward: 2}\n")
     run = zoo.train(f"{WALK} {QUICK} -conf c.yml --env-kwargs reward:3")
     assert record(run)["evaluation"]["mean_return"] == 12
-    assert zoo.json(f"evaluate {run}") == {"mean_return": 12, "std_return": 0, "episodes": 10, "mean_length": 4}
+    expected = {"mean_return": 12, "std_return": 0, "episodes": 10, "mean_length": 4}
+    assert zoo.json(f"evaluate {run}").items() >= expected.items()
     assert "reward 15.00" in zoo(f"enjoy {run} --episodes 1 --env-kwargs length:5").out
     other = zoo.train(f"{WALK} {QUICK} -conf c.yml --eval-env {TOYS}:make_walk")
     assert record(other)["evaluation"]["mean_return"] == 7
@@ -151,7 +151,7 @@ def test_ids_with_a_slash_number_correctly(zoo):
         ("--stop-reward 10 --eval-freq 0", 128, "--stop-reward"),
         ("--stop-patience 2 --eval-freq 64", 192, "--stop-patience"),
         ("--max-updates 3", 96, "--max-updates"),
-        ("--max-time 0.3 --env-kwargs delay:0.01", 32, "--max-time"),
+        ("--max-time 0.3 --env-kwargs delay:0.01 --final-episodes 2", 32, "--max-time"),
     ],
 )
 def test_stopping_rules(zoo, flags, steps, reason):
@@ -227,7 +227,7 @@ def test_fine_tuning_takes_over_a_saved_buffer(zoo):
 def test_python_interface(zoo):
     run = rl_zoo.train("ppo", "CartPole-v1", n_timesteps=256, hyperparams={"n_epochs": 1}, seed=1)
     agent = rl_zoo.load(run)
-    assert agent.evaluate(3).to_dict() == json.loads(zoo(f"evaluate {run} --episodes 3 --json").out)
+    assert agent.evaluate(3).to_dict().items() <= zoo.json(f"evaluate {run} --episodes 3").items()
     assert agent.model.predict(agent.make_env().reset())[0].shape == (1,)
     with pytest.raises(rl_zoo.ZooError, match="Did you mean 'seed'"):
         rl_zoo.train(sead=1)

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
+from scipy import stats
 
 from rl_zoo.report.groups import read_groups
 from rl_zoo.report.plots.figures import curve_band
 from rl_zoo.report.tables import Estimate, Table
 from rl_zoo.runs.run_dir import find_runs
-from tests.helpers import QUICK, TOYS
+from tests.helpers import QUICK, ROOT, TOYS
 
 HOSTILE = "=<script>document.title=1</script> $x^{ & 50%_|"
 
@@ -56,7 +57,8 @@ def test_groups_and_numbers_from_the_peers_folders(zoo):
         ("B-v0", "a2c", "4", 300),
         ("B-v0", "ppo", "4", 650),
     ]
-    assert float(rows[1]["high"]) == pytest.approx(6.5 + 3.1824 * 1.29099 / 2, abs=1e-3)
+    # Four runs with no skew get a t interval whose tails are 2.5% / 1.5.
+    assert float(rows[1]["high"]) == pytest.approx(6.5 + stats.t.isf(0.025 / 1.5, 3) * 1.29099 / 2, abs=1e-3)
     assert rows[2]["high"] == ""
     assert {row["method"]: float(row["IQM"]) for row in table("iqm")} == {"a2c": 3 / 8, "ppo": 6.5 / 8}
     assert [(row["X"], float(row["probability"])) for row in table("improvement")] == [("ppo", 14.5 / 16)]
@@ -110,9 +112,31 @@ def test_the_page_in_a_browser(zoo, tmp_path_factory):
         browser.close()
 
 
+def test_the_first_screen_says_whether_the_agent_beats_the_rule(zoo):
+    shutil.copytree(ROOT / "examples" / "battery", Path.cwd(), dirs_exist_ok=True)
+    for seed in range(2):
+        zoo(f"train -conf battery.yml --final-episodes 8 {QUICK} --seed {seed}")
+    zoo("report logs -o out -k return")
+    (row,) = [
+        x for x in table("baselines") if (x["set"], x["metric"], x["baseline"]) == ("test (held out)", "return", "rule")
+    ]
+    assert Image.open("out/curves_Battery_steps.png").width > 500
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--host-resolver-rules=MAP * ~NOTFOUND"]
+        )
+        page = browser.new_page(viewport={"width": 1280, "height": 600})
+        page.goto(Path("out/index.html").resolve().as_uri())
+        answer = page.get_by_text("ppo loses to rule").first
+        assert f"a difference of {float(row['difference']):.1f} [" in answer.inner_text()
+        box = answer.bounding_box()
+        assert box["y"] + box["height"] < 600
+        browser.close()
+
+
 def test_text_stays_text_in_each_table_format():
     made = Table("t", "Title", "Caption.", "95% interval", ["name", "mean"], [[HOSTILE, Estimate(-1.0, -2.0, 0.5)]])
-    assert list(csv.reader(made.as_csv().splitlines()))[1] == [f"'{HOSTILE}", "-1.0", "-2.0", "0.5", "95% interval"]
+    assert list(csv.reader(made.as_csv().splitlines()))[1] == [f"'{HOSTILE}", "-1.0", "-2.0", "0.5", "95% interval", ""]
     assert r"\</script\> \$x^{ \& 50%\_\| | -1.00 [-2.00, 0.50] |" in made.as_markdown()
     assert r"\$x\textasciicircum{}\{ \& 50\%\_\textbar{} & -1.00 {[}-2.00, 0.50{]} \\" in made.as_latex()
 

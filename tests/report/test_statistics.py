@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from rl_zoo.report import statistics
+from tests.helpers import ROOT
 
 THRESHOLDS = np.array([-1, 0, 2.5])
 SCORES = st.lists(st.integers(-3, 6), min_size=1, max_size=9).map(lambda values: np.array(values, float))
@@ -41,31 +42,29 @@ def test_point_estimates_with_ties_and_unequal_sizes(pairs):
     assert np.isnan(statistics.interquartile_mean(x).low) == (min(map(len, x)) == 1)
 
 
-def test_intervals_match_scipys():
+def test_intervals_approach_scipys_as_the_runs_grow():
     rng = np.random.default_rng(0)
-    x, y = (
-        [rng.normal(centre + shift, 1, size) for centre, size in ((0, 20), (3, 15), (-1, 25))] for shift in (0.4, 0)
-    )
+    x, y = ([rng.normal(centre + shift, 1, size) for centre, size in ((0, 200), (1, 150))] for shift in (0.4, 0))
     for ours, reference, samples in [
         (statistics.interquartile_mean(x), reference_iqm, x),
-        (statistics.performance_profile(x, THRESHOLDS), reference_profile, x),
         (statistics.probability_of_improvement(x, y), reference_improvement, x + y),
     ]:
-        expected = stats.bootstrap(samples, reference, method="percentile", rng=rng).confidence_interval
-        np.testing.assert_allclose(ours[1:], expected, atol=0.025)
-    assert statistics.mean(x[0])[1:] == pytest.approx(stats.ttest_1samp(x[0], 0).confidence_interval())
+        expected = stats.bootstrap(samples, reference, method="percentile", n_resamples=2000, rng=rng)
+        np.testing.assert_allclose(ours[1:3], expected.confidence_interval, atol=0.015)
+    assert statistics.mean(x[0])[1:3] == pytest.approx(stats.ttest_1samp(x[0], 0).confidence_interval(), abs=0.005)
+    share = stats.binomtest(int((x[0] > 0).sum()), 200).proportion_ci()
+    assert np.ravel(statistics.performance_profile(x[:1], np.zeros(1))[1:]) == pytest.approx(share)
 
 
-def test_intervals_cover_the_truth(monkeypatch):
-    monkeypatch.setattr(statistics, "RESAMPLES", 400)
-    rng, centres, hits = np.random.default_rng(0), (-1, 0, 1), []
-    for _ in range(500):
-        x, y = ([rng.normal(centre + shift, 1, 20) for centre in centres] for shift in (0, -0.5))
-        checks = [
-            (statistics.mean(x[1][:4]), 0),
-            (statistics.interquartile_mean(x), 0),
-            (statistics.performance_profile(x, np.zeros(1)), 0.5),
-            (statistics.probability_of_improvement(x, y), stats.norm.cdf(0.5 / np.sqrt(2))),
-        ]
-        hits.append([bool(np.all(low <= truth) and np.all(truth <= high)) for (_, low, high), truth in checks])
-    assert np.mean(hits, axis=0) == pytest.approx([0.95] * 4, abs=0.03)
+@pytest.mark.parametrize("shape", ["normal", "skew 1 (gamma)"])
+def test_intervals_cover_the_truth_at_five_runs(monkeypatch, shape):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    from intervals import coverage
+
+    assert coverage(shape, runs=5, repeats=600)[0].min() >= 0.93
+
+
+def test_where_no_interval_can_hold_the_number_says_so():
+    for scores, words in (([1, 2, 4], "few runs"), ([9, 500, 499, 498, 500], "two peaks"), ([500] * 5, "all equal")):
+        assert f"({words})" in str(statistics.mean(np.array(scores, float)))
+    assert not statistics.mean(np.arange(5.0)).caution

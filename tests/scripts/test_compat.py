@@ -12,12 +12,11 @@ import numpy as np
 import pytest
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
 import rl_zoo
 from rl_zoo import compat
-from tests.helpers import QUICK, QUICK_REPLAY, ROOT, assert_resumes_exactly
+from tests.helpers import QUICK, QUICK_REPLAY, ROOT, assert_resumes_exactly, score_in_sb3
 
 PUBLISHED = ROOT.parent / "shared" / "published-agents"
 WRAPPED = "normalize:true frame_stack:2 env_wrapper:rl_zoo3.wrappers.HistoryWrapper --env-kwargs g:3"
@@ -33,7 +32,7 @@ def test_an_enjoy_script_plays_as_evaluate_does(zoo, algo, flags):
     settings, statistics = compat.get_saved_hyperparams(f"{folder}/Pendulum-v1", test_mode=True)
     assert settings["normalize_kwargs"] == {"norm_obs": True, "norm_reward": False}
     env = compat.create_test_env("Pendulum-v1", 1, statistics, 5, should_render=False, hyperparams=settings)
-    score, _ = evaluate_policy(compat.ALGOS[algo].load(path), env, 2)
+    score = score_in_sb3(compat.ALGOS[algo].load(path), env, seeds=(5, 6))
     assert score == pytest.approx(rl_zoo.load(run).evaluate(2, seed=5).mean_return)
     chosen = compat.get_model_path(2, "logs", algo, "Pendulum-v1", load_last_checkpoint=True)
     assert chosen[:2] == (f"checkpoint-128-{algo}-Pendulum-v1", str(run / "rl_model_128_steps.zip"))

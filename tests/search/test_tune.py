@@ -58,7 +58,7 @@ def test_a_default_search_leaves_results_that_train(zoo):
     assert len(fresh_seeds - {0}) == 2
     again = zoo.train(f"-conf {folder}/best.yml --seed 0 --eval-freq 256")
     assert record(again)["config"]["hyperparams"] == record(f"kept/trial_{winner['number']}")["config"]["hyperparams"]
-    assert record(again)["evaluation"]["mean_return"] == float(winner["value"])
+    assert zoo.json(f"evaluate {again} --seed 1900000000 --episodes 5")["mean_return"] == float(winner["value"])
     assert [row["path"] for row in zoo.json("runs")] == [str(again)]
     zoo.refuses("tune -n 512 --optimization-log-path kept", "the trials of another search")
 
@@ -200,7 +200,7 @@ def test_two_machines_share_a_study(zoo, postgres):
 def test_machines_that_choose_at_the_same_moment_get_different_points(zoo, request, where):
     address = request.getfixturevalue("postgres") if where == "postgres" else where
     space = list(space_of("gamma: {low: 0.5, high: 0.9}").values())
-    definition = {"seed": 0, "search": "same", "config": {"algo": "ppo", "env": "CartPole-v1"}}
+    definition = {"seed": 0, "search": "same", "objective": "return", "config": {"algo": "ppo", "env": "CartPole-v1"}}
 
     def choose(study):
         with study.lock():

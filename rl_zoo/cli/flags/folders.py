@@ -26,7 +26,7 @@ def _envs_meant(typed: str, names: set[str]) -> set[str]:
     return exact or {name for name in names if env_folder_name(typed).lower() in name.lower()}
 
 
-def _narrowed(runs: list[RunDir], algos: list[str], envs: list[str]) -> list[RunDir]:
+def narrowed(runs: list[RunDir], algos: list[str], envs: list[str]) -> list[RunDir]:
     configs: dict[RunDir, RunConfig] = {}
     for run in runs:
         try:
@@ -55,7 +55,7 @@ def chosen_runs(args: argparse.Namespace) -> list[RunDir]:
         runs = find_runs(folder)
         found.update({run.path.resolve(): run for run in (*runs, *find_monitor_runs(folder, runs))})
     is_narrowed = args.algo or args.env
-    runs = _narrowed(list(found.values()), args.algo, args.env) if is_narrowed else list(found.values())
+    runs = narrowed(list(found.values()), args.algo, args.env) if is_narrowed else list(found.values())
     if not runs:
         raise ZooError(f"There are no {'matching ' if is_narrowed else ''}runs in {', '.join(map(str, folders))}.")
     return runs

@@ -46,6 +46,19 @@ def random_state_kept() -> Iterator[None]:
         set_random_state(state)
 
 
+def _env_seed(seed: int) -> int:
+    # Hashed, so that the numbers are unrelated to those of an agent with the same seed.
+    return int(np.random.SeedSequence([seed, 1]).generate_state(1)[0])
+
+
+def seed_global_generators(seed: int) -> None:
+    """For an env that draws from them."""
+    random.seed(hashed := _env_seed(seed))
+    np.random.seed(hashed)
+    for generator in _torch_generators():
+        generator.manual_seed(hashed)
+
+
 def _swap_numpy(bits: Any, spare: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Exchange numpy's global bit generator, and the spare normal number that numpy keeps beside it.
 
@@ -71,8 +84,7 @@ class OwnGenerators:
         self.seed(0)
 
     def seed(self, seed: int) -> None:
-        # Hashed, so that the numbers are unrelated to those of an agent with the same seed.
-        self._seed = int(np.random.SeedSequence([seed, 1]).generate_state(1)[0])
+        self._seed = _env_seed(seed)
         self._python = random.Random(self._seed).getstate()
         self._numpy: tuple[Any, dict[str, Any]] = (np.random.MT19937(self._seed), {})
         self._torch: dict[int, Any] = {}

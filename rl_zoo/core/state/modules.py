@@ -20,6 +20,13 @@ def names_in(code: CodeType) -> set[str]:
     return set(code.co_names).union(*(names_in(part) for part in code.co_consts if isinstance(part, CodeType)))
 
 
+class _Globals:
+    """A function's globals as attributes. One that was saved from a notebook has its own, which no module holds."""
+
+    def __init__(self, function: Any) -> None:
+        self.__dict__ = function.__globals__
+
+
 def _members(owner: Any, names: Iterable[str]) -> Iterator[tuple[Any, str]]:
     return ((owner, name) for name in sorted(names) if name in vars(owner) and not name.startswith("_abc"))
 
@@ -38,7 +45,8 @@ def _variables(classes: Iterable[type]) -> dict[str, tuple[Any, str]]:
                 visit(part)
         elif inspect.isfunction(function := inspect.unwrap(target)):
             names = names_in(function.__code__)
-            members = list(_members(sys.modules[target.__module__], names))
+            is_own = function.__globals__.get("__name__") == target.__module__
+            members = list(_members(_Globals(function) if is_own else sys.modules[target.__module__], names))
             modules = [vars(owner)[name] for owner, name in members if isinstance(vars(owner)[name], ModuleType)]
             members += [part for module in modules if is_local(module.__name__) for part in _members(module, names)]
         else:

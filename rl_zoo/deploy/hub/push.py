@@ -11,6 +11,7 @@ from typing import Any
 
 from stable_baselines3.common.vec_env import unwrap_vec_normalize
 
+from rl_zoo.config import objects
 from rl_zoo.config.settings import portable
 from rl_zoo.config.yaml_io import dump_yaml
 from rl_zoo.core import files
@@ -23,7 +24,7 @@ from rl_zoo.deploy.hub.client import Repo
 from rl_zoo.deploy.hub.vetting import unknown_code
 from rl_zoo.deploy.play import Playback
 from rl_zoo.deploy.video import record
-from rl_zoo.experiment.agent import Agent, note_evaluation_env
+from rl_zoo.experiment.agent import Agent, make_training_env, note_evaluation_env
 from rl_zoo.experiment.evaluation import Evaluation, evaluate, is_deterministic
 from rl_zoo.experiment.loading.archive import Archive
 from rl_zoo.runs import peer
@@ -58,7 +59,7 @@ def _write_metrics(agent: Agent, folder: Path) -> None:
 
 def _score(agent: Agent, playback: Playback, folder: Path) -> Evaluation:
     """Play in the env that the repo describes, and keep the statistics with which that was done."""
-    with contextlib.closing(agent.make_env(playback.n_envs, playback.seed)) as env:
+    with contextlib.closing(make_training_env(agent, playback.n_envs, playback.seed)) as env:
         if (normalizer := unwrap_vec_normalize(env)) is not None:
             files.write_bytes(folder / layout.STATISTICS, pickle.dumps(normalizer))
         return evaluate(agent.play(env, playback.seed, playback.deterministic), EPISODES)
@@ -67,6 +68,8 @@ def _score(agent: Agent, playback: Playback, folder: Path) -> Evaluation:
 def push(agent: Agent, repo: Repo, playback: Playback, message: str, *, with_video: bool) -> Evaluation:
     """Upload the agent in one commit, and return the score on its card."""
     config, deterministic = agent.config, is_deterministic(agent.config, playback.deterministic)
+    if objects.MODULE.search(repr([config.env, config.algo_class, config.hyperparams])):
+        raise ZooError("This run uses objects from Python, which a repo can't hold. Train it from importable files.")
     note_evaluation_env(agent, is_used=False)
     with tempfile.TemporaryDirectory() as scratch:
         # Named after the env, as in a run, so that the settings can be read back as `pull` will read them.

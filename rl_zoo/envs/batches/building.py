@@ -138,7 +138,7 @@ def build_batches(
         if batches[0].is_seeded_when_made and not _takes_seed(creator, given):
             config.say(f"Warning: the run's seed does not reach {config.env_name}. Leave its `seed` argument open.")
         keywords = tuple(config.hyperparams.get("monitor_kwargs", {}).get("info_keywords", ()))
-        monitor = SlotMonitor(count * batches[0].size, keywords, monitor_dir, config.env_name)
+        monitor = SlotMonitor(count * batches[0].size, keywords, options.metrics, monitor_dir, config.env_name)
         vec_env = BatchVecEnv(batches, options, monitor)
         on_error.pop_all()
     vec_env.seed(seed)

@@ -1,12 +1,16 @@
 """What SB3's Monitor does for one env, for each slot of a batch."""
 
+import statistics
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from stable_baselines3.common.monitor import ResultsWriter
 
-from rl_zoo.envs.batches.base import Info
+from rl_zoo.envs.batches.base import Info, Outcome
+from rl_zoo.envs.batches.parallel import AGENT, GAME
+from rl_zoo.envs.vector.episode_metrics import METRICS, EpisodeMetrics
 from rl_zoo.envs.vector.mistakes import EnvFault
 
 
@@ -15,7 +19,12 @@ class SlotMonitor:
     :param folder: where to write monitor files, if anywhere
     """
 
-    def __init__(self, size: int, keywords: tuple[str, ...], folder: Path | None, env_id: str) -> None:
+    def __init__(
+        self, size: int, keywords: tuple[str, ...], metrics: Mapping[str, str], folder: Path | None, env_id: str
+    ) -> None:
+        self.metrics = EpisodeMetrics(metrics, size)
+        # The metrics of each agent that has finished in a game that goes on.
+        self.finished: dict[int, dict[str, float]] = {}
         self.keywords, self.started = keywords, time.time()
         self.returns, self.lengths = [0.0] * size, [0] * size
         header: dict[str, Any] = {"t_start": self.started, "env_id": env_id}
@@ -23,8 +32,10 @@ class SlotMonitor:
 
     def clear(self, slot: int) -> None:
         self.returns[slot], self.lengths[slot] = 0.0, 0
+        self.metrics.clear(slot)
 
-    def add(self, slot: int, reward: float) -> None:
+    def add(self, slot: int, reward: float, info: Info) -> None:
+        self.metrics.add(slot, info)
         self.returns[slot] += reward
         self.lengths[slot] += 1
 
@@ -42,7 +53,20 @@ class SlotMonitor:
         }
         if self.writers:
             self.writers[slot].write_row(info["episode"])
+        if self.metrics.reductions:
+            self.metrics.report(slot, info)
+            if AGENT in info:
+                self.finished[slot] = info["episode"][METRICS]
         self.clear(slot)
+
+    def report_games(self, outcomes: Mapping[int, Outcome]) -> None:
+        """As with its return, a game's metric is the mean over its agents."""
+        for slot, step in outcomes.items() if self.finished else ():
+            if game := step.info.get(GAME):
+                own = [other for other in self.finished if other // game["agents"] == slot // game["agents"]]
+                agents = [self.finished.pop(other) for other in own]
+                names = self.metrics.reductions if agents else ()
+                game["episode"][METRICS] = {name: statistics.fmean(part[name] for part in agents) for name in names}
 
     def close(self) -> None:
         for writer in self.writers:

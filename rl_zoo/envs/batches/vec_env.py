@@ -21,6 +21,7 @@ from rl_zoo.core.errors import ConfigError
 from rl_zoo.core.state.generators import OwnGenerators, random_state_kept
 from rl_zoo.core.state.modules import ModuleState
 from rl_zoo.core.state.snapshot import is_stateful, pickled
+from rl_zoo.envs.baselines import Rule
 from rl_zoo.envs.batches.base import Batch, Info, Outcome, Start, Stepped, parts_inside
 from rl_zoo.envs.batches.monitor import SlotMonitor
 from rl_zoo.envs.batches.parallel import GAME
@@ -44,9 +45,9 @@ class BatchVecEnv(WatchedVecEnv):
         self.batch_size, self.may_idle = first.size, first.may_idle
         declared = standard_spaces.in_key_order(first.observation_space, options.key_order)
         self.read_observation = standard_spaces.observation_reader(declared)
-        self.convert_action = standard_spaces.action_converter(first.action_space)
-        spaces = standard_spaces.standard_space(declared), standard_spaces.standard_action_space(first.action_space)
-        super().__init__(first.size * len(batches), *spaces)
+        actions, self.convert_action = standard_spaces.agent_actions(first.action_space, options.rescale_actions)
+        super().__init__(first.size * len(batches), standard_spaces.standard_space(declared), actions)
+        self.rules = [Rule(options.rule, first.action_space) for _ in range(self.num_envs)] if options.rule else []
         self.metadata = getattr(first.env, "metadata", {})
         # The observation and the info of each slot that is in an episode, and the slot that each slot shows.
         self.playing: dict[int, Start] = {}
@@ -63,6 +64,10 @@ class BatchVecEnv(WatchedVecEnv):
         """A batch's starts or outcomes, by our slots and with the agent's observations."""
         read = {}
         for slot, row in rows.items():
+            if self.rules and isinstance(row, Start):
+                self.rules[offset + slot].begin(row.observation)
+            elif self.rules:
+                self.rules[offset + slot].observation = row.observation
             try:
                 read[offset + slot] = row._replace(observation=self.read_observation(row.observation))
             except EnvFault as fault:
@@ -83,6 +88,8 @@ class BatchVecEnv(WatchedVecEnv):
     def _step_batches(self) -> Stepped:
         outcomes, starts = dict[int, Outcome](), dict[int, Start]()
         actions = list(map(self.convert_action, self.actions) if self.convert_action else np.array(self.actions))
+        for slot in self.playing if self.rules else ():
+            actions[slot] = self.rules[slot].act()
         with self._generators:
             for offset, batch in self._each_batch():
                 stepped, started = batch.step(actions[offset : offset + batch.size])
@@ -121,7 +128,7 @@ class BatchVecEnv(WatchedVecEnv):
             if slot in self.uncounted:
                 step.info.pop("episode", None)
                 continue
-            self.monitor.add(slot, step.reward)
+            self.monitor.add(slot, step.reward, step.info)
             done = step.terminated or step.truncated
             is_over = done and step.ends_game
             if is_cut := self.monitor.lengths[slot] == self.options.cap and not is_over:
@@ -133,6 +140,7 @@ class BatchVecEnv(WatchedVecEnv):
             # Few vector envs can reset one sub-env, so the others play their episodes out first.
             if is_cut or (is_over and self.uncounted):
                 self.uncounted.add(slot)
+        self.monitor.report_games(outcomes)
         if len(self.uncounted) == self.num_envs:
             outcomes.update({slot: step._replace(truncated=True) for slot, step in outcomes.items()})
             starts.clear()
@@ -248,6 +256,7 @@ class BatchVecEnv(WatchedVecEnv):
         state = {
             "batches": [save_batch(batch) for batch in self.batches],
             "slots": pickled(slots),
+            "metrics": copy.deepcopy(self.monitor.metrics.totals),
             "generators": self._generators.state_dict(),
             "modules": self._module_state.changes(),
         }
@@ -259,6 +268,7 @@ class BatchVecEnv(WatchedVecEnv):
         playing, self.sources, self.uncounted, self.reset_infos, *counts = pickle.loads(state["slots"])
         self.playing = {slot: Start(*start) for slot, start in playing.items()}
         self.monitor.returns, self.monitor.lengths = counts
+        self.monitor.metrics.totals = copy.deepcopy(state.get("metrics", self.monitor.metrics.totals))
         self._generators.load_state_dict(state["generators"])
         self._module_state.restore(modules)
         return True

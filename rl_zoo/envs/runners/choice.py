@@ -6,6 +6,7 @@ from rl_zoo.envs.runners.base import Runner
 from rl_zoo.envs.runners.compiled import CompiledRunner, equations_of
 from rl_zoo.envs.runners.python import LocalRunner, VecRunner
 from rl_zoo.envs.vector.local import LocalVecEnv
+from rl_zoo.envs.vector.standard_spaces import action_converter
 from rl_zoo.envs.vector.view import below_view
 
 
@@ -14,6 +15,7 @@ def make_runner(env: VecEnv, may_compile: bool) -> Runner:
     inner = below_view(env)
     if type(inner) is not LocalVecEnv:
         return VecRunner(inner, is_wrapped=inner is not env)
-    if may_compile and inner.convert_action is None and all(kinds := list(map(equations_of, inner.envs))):
+    is_plain = action_converter(inner.envs[0].action_space) is None and inner.metrics is None
+    if may_compile and is_plain and all(kinds := list(map(equations_of, inner.envs))):
         return CompiledRunner(inner, kinds)
     return LocalRunner(inner)

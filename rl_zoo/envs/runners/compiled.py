@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from rl_zoo.core.libraries import is_unpatched
+from rl_zoo.engine.actions import Bounds, rescale
 from rl_zoo.engine.compiled_envs import ACTIVE_ENV, N_OUTCOMES, STEPS, Signals, run_until, step_envs
 from rl_zoo.engine.programs.copying import MAX_TAPE_ROWS, copy
 from rl_zoo.engine.programs.program import Program, Timer, call
@@ -57,11 +58,23 @@ class CompiledRunner(DirectRunner):
         self.reward_log, self.done_log = np.zeros((n, MAX_TAPE_ROWS)), np.zeros((MAX_TAPE_ROWS, n), np.int64)
         self.keeping = Program(*map(copy, self.observations[None].reshape(n, -1), self.flows[None].finals))
         self.calls[1::2] = self.keeping.table
+        self.env_actions, self.rescaling = self._rescaled()
         self.steppers = list(map(self._bind, range(n)))
         self.timer = Timer(_TIMED_STEP)
 
+    def _rescaled(self) -> tuple[np.ndarray, Program | None]:
+        """The actions in the envs' own units, and the program that fills them from the agent's."""
+        if (scale := self.env.rescaling()) is None:
+            return self.actions, None
+        low, high, centre, radius = (
+            np.ravel(x).astype(float) for x in (scale.low, scale.high, scale.centre, scale.radius)
+        )
+        values, actions = np.zeros((len(self.actions), len(low))), np.zeros(self.actions.shape, scale.low.dtype)
+        rescaling = call(rescale, values, centre, radius, Bounds(low, high, False))
+        return actions, Program(copy(self.actions, values), rescaling, copy(values, actions))
+
     def _bind(self, index: int) -> Stepper:
-        action, observation = np.atleast_1d(self.actions[index, ...]), self.observations[None][index, ...]
+        action, observation = np.atleast_1d(self.env_actions[index, ...]), self.observations[None][index, ...]
         stepper = Stepper(self.kinds[index], self.lanes[index].inner, action, observation, self.outcomes[index])
         self.calls[2 * index] = stepper.program.table[0]
         return stepper
@@ -70,7 +83,7 @@ class CompiledRunner(DirectRunner):
         signals = Signals(self.rewards, self.dones, self.timeouts, self.any_done)
         logs = (self.tally, self.reward_log, self.done_log)
         stepping = call(step_envs, self.calls, self.outcomes, self.elapsed, self.time_limits, signals, *logs)
-        self.step = Program(before, self.timer.timed(stepping), self._receiving(), after)
+        self.step = Program(before, self.rescaling, self.timer.timed(stepping), self._receiving(), after)
         self.program = call(run_until, self.step.table, self.limits, self.tally)
 
     def _check_out(self) -> None:

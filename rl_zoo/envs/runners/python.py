@@ -147,7 +147,7 @@ class LocalRunner(DirectRunner, _PythonRunner):
         """The hot loop of a Python env, where every lookup counts."""
         env, clock, between, run_table = self.env, time.monotonic, self.between.table, run.direct()
         actions, rewards, convert, n_reported = self.actions, self.rewards.data, env.convert_action, 0
-        space, deadline = env.observation_space, clock() + MAX_SECONDS
+        space, metrics, deadline = env.observation_space, env.metrics, clock() + MAX_SECONDS
         # An array of just this kind needs no further check.
         shape, dtype = space.shape, space.dtype if isinstance(space, spaces.Box) else None
         rows: list[Any] = list(self.observations[None]) if dtype else self.lanes
@@ -164,7 +164,10 @@ class LocalRunner(DirectRunner, _PythonRunner):
                     lane.log(number)
                     if terminated or truncated or step == lane.next_look or type(info) is not dict or "episode" in info:
                         self._step_of_note(index, step, observation, terminated, truncated, info)
-                    elif type(observation) is np.ndarray and observation.dtype is dtype and observation.shape == shape:
+                        continue
+                    if metrics:
+                        metrics.add(index, info)
+                    if type(observation) is np.ndarray and observation.dtype is dtype and observation.shape == shape:
                         row[...] = observation
                     else:
                         self._store(index, env.read_observation(observation))

@@ -8,7 +8,7 @@ import math
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,10 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 
 from rl_zoo.core.errors import NotFinite, ZooError, brief
 from rl_zoo.core.spaces import map_parts
+from rl_zoo.envs.baselines import RuleSpec
 from rl_zoo.envs.vector.mistakes import EnvFault
+from rl_zoo.envs.vector.rescaling import Rescaling, rescaling_of
+from rl_zoo.envs.vector.standard_spaces import standard_action_space
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,14 @@ class VecOptions:
     next_masks: bool = False
     # The order of a Dict observation's keys in training.
     key_order: tuple[str, ...] = ()
+    # Whether the agent's continuous actions run from -1 to 1.
+    rescale_actions: bool = False
+    # How each of the user's metrics is reduced over an episode.
+    metrics: Mapping[str, str] = field(default_factory=dict)
+    # If not 0, every episode is seeded: with this much more than the last one in the same env.
+    seed_step: int = 0
+    # A baseline that acts in the agent's place.
+    rule: RuleSpec | None = None
 
 
 def _first_bad_row(values: Any) -> int | None:
@@ -71,6 +82,12 @@ class WatchedVecEnv(VecEnv):
 
         :param again: whether these states have been loaded and checked before
         """
+
+    def rescaling(self) -> Rescaling | None:
+        """Between the agent's actions and the env's, if they differ in scale."""
+        if not self.options.rescale_actions:
+            return None
+        return rescaling_of(standard_action_space(self.describe_env()["action_space"]))
 
     def _message(self, fault: EnvFault) -> str:
         return (

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvO
 
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.core.libraries import is_library
-from rl_zoo.core.state.generators import OwnGenerators, random_state_kept
+from rl_zoo.core.state.generators import OwnGenerators, random_state_kept, seed_global_generators
 from rl_zoo.core.state.modules import ModuleState
 from rl_zoo.core.state.snapshot import pickled
 from rl_zoo.envs.adapters import EpisodeEnds, frames_per_step, layers_of
@@ -23,6 +23,7 @@ from rl_zoo.envs.snapshot import load_env, needs_trial, save_env, trial_steps
 from rl_zoo.envs.vector import standard_spaces
 from rl_zoo.envs.vector.action_parts import ActionParts
 from rl_zoo.envs.vector.base import VecOptions, WatchedVecEnv
+from rl_zoo.envs.vector.episode_metrics import EpisodeMetrics
 from rl_zoo.envs.vector.mistakes import NO_MASKS, EnvFault, check_reset, diagnose
 from rl_zoo.envs.wrappers.general import Env
 
@@ -48,9 +49,9 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         # DummyVecEnv lays its buffers out by the envs' own space, and refuses a nested one.
         super().__init__([partial(_declaring, part, standard_spaces.standard_space(declared)) for part in envs])
         self.envs = envs
-        self.action_space = standard_spaces.standard_action_space(env.action_space)
+        actions = standard_spaces.agent_actions(env.action_space, self.options.rescale_actions)
+        self.action_space, self.convert_action = actions
         self.read_observation = standard_spaces.observation_reader(declared)
-        self.convert_action = standard_spaces.action_converter(env.action_space)
         parts = self.convert_action
         if self.options.masks and isinstance(parts, ActionParts) and not parts.is_in_declared_order:
             # The env would most likely give its mask in its own order.
@@ -59,6 +60,8 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
                 "List them in that order in the env's action_space and in its mask."
             )
         self.episode_ends = [EpisodeEnds(env, self.options.cap) for env in self.envs]
+        self.metrics = EpisodeMetrics(self.options.metrics, self.num_envs) if self.options.metrics else None
+        self._episode_seeds: list[int | None] = [None] * self.num_envs
         # Those of an env that gives them in Gymnasium's way, in its info. sb3-contrib asks for a method.
         self._masks: dict[int, Any] = {}
         self._keeps_masks = self.options.masks and not env.has_wrapper_attr("action_masks")
@@ -97,9 +100,21 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         if fault := diagnose(error, is_reset):
             raise EnvFault(fault.what, fault.advice, index) from None
 
+    def _seed_episode(self, index: int, seed: int | None) -> int | None:
+        """Make an episode depend on its number alone, and not on how those before it were played."""
+        last = self._episode_seeds[index]
+        if seed is None and last is not None:
+            seed = (last + self.options.seed_step) % 2**32
+        self._episode_seeds[index] = seed
+        if seed is not None and self._may_draw:
+            seed_global_generators(seed)
+        return seed
+
     def _reset_env(self, index: int, **arguments: Any) -> Any:
         if self._generators is not None:
             self._generators.include_python()
+        if self.options.seed_step and self.episode_ends[index].is_game_over():
+            arguments["seed"] = self._seed_episode(index, arguments.get("seed"))
         self.episode_ends[index].begin()
         try:
             observation, self.reset_infos[index] = check_reset(self.envs[index].reset(**arguments))
@@ -118,6 +133,8 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
             for index, (seed, options) in enumerate(zip(self._seeds, self._options, strict=True)):
                 if self.options.cap is not None:
                     self.episode_ends[index].abandon_game()
+                if self.metrics:
+                    self.metrics.clear(index)
                 self._save_obs(index, self._reset_env(index, seed=seed, **({"options": options} if options else {})))
         self._reset_seeds()
         self._reset_options()
@@ -150,6 +167,11 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
             # An env may return one dict at every step, and Monitor has written into it.
             own_info.pop("episode", None)
             self.episode_ends[index].report(info)
+        if self.metrics:
+            self.metrics.add(index, info)
+            if isinstance(info.get("episode"), dict):
+                self.metrics.report(index, info)
+        if done:
             info["terminal_observation"] = deepcopy(observation)
             observation = self._reset_env(index)
         return observation, info, done
@@ -202,6 +224,7 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
             "envs": [save_env(env, shared) for env in self.envs],
             "episode_steps": [ends.steps for ends in self.episode_ends],
             "masks": dict(self._masks),
+            "metrics": self.metrics and deepcopy(self.metrics.totals),
             "reset_infos": pickled(self.reset_infos),
             "generators": self._generators and self._generators.state_dict(),
             "modules": self._module_state.changes(),
@@ -216,6 +239,8 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
             self.episode_ends[index].steps = state["episode_steps"][index] if "masks" in state else old.get("steps", 0)
             self._masks[index] = state["masks"].get(index) if "masks" in state else old.get("mask")
             yield from problems
+        if self.metrics:
+            self.metrics.totals = deepcopy(state["metrics"])
         if state.get("reset_infos"):
             self.reset_infos = pickle.loads(state["reset_infos"])
         # A run that began in format 1 goes on sharing the agent's generators, and so ends as it would have.

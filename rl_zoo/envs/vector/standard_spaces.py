@@ -13,6 +13,7 @@ from rl_zoo.core.errors import ConfigError, brief
 from rl_zoo.core.spaces import Path, children_of, is_nested, leaves_of, name_of
 from rl_zoo.envs.vector.action_parts import ActionParts
 from rl_zoo.envs.vector.mistakes import EnvFault
+from rl_zoo.envs.vector.rescaling import rescaling_of
 
 Space = spaces.Space[Any]
 
@@ -63,6 +64,13 @@ def action_converter(space: Space) -> Callable[[Any], Any] | None:
         return None
     start = getattr(space, "start", 0)
     return lambda action: (np.reshape(action, space.shape or ()) + start).astype(space.dtype)[()]
+
+
+def agent_actions(space: Space, rescale: bool) -> tuple[Space, Callable[[Any], Any] | None]:
+    """The agent's action space, and the converter to the env's."""
+    standard, convert = standard_action_space(space), action_converter(space)
+    rescaling = rescaling_of(standard) if rescale else None
+    return (rescaling.agent_space, rescaling.before(convert)) if rescaling else (standard, convert)
 
 
 def _as_array(value: Any, space: Space, name: str) -> np.ndarray:

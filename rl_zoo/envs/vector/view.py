@@ -8,7 +8,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 
 from rl_zoo.core.spaces import map_parts
-from rl_zoo.envs.vector.stack import built_in_layers
+from rl_zoo.envs.vector.stack import base_of, built_in_layers
 
 
 def below_view(env: VecEnv) -> VecEnv:
@@ -47,7 +47,7 @@ class EnvView:
     def __init__(self, env: VecEnv, *, normalized: bool = True) -> None:
         self.layers = [layer for layer in built_in_layers(env) if normalized or type(layer) is not VecNormalize]
         inner = below_view(env)
-        self.action_space = inner.action_space
+        self.action_space, self.rescaling = inner.action_space, base_of(env).rescaling()
         self.observation_space = inner.observation_space
         self.depth = next((layer.stacked_obs.n_stack for layer in self.layers if type(layer) is VecFrameStack), 1)
 
@@ -64,6 +64,10 @@ class EnvView:
             else:
                 frames = map_parts(_transposed, frames, layer.venv.observation_space, layer.observation_space)
         return map_parts(lambda part: part[:, -1], frames)
+
+    def actions(self, recorded: np.ndarray) -> np.ndarray:
+        """Datasets hold actions in the env's own units."""
+        return self.rescaling.to_agent(recorded) if self.rescaling else recorded
 
     def normalizer_input(self) -> "EnvView":
         """The view that ends just before normalisation, on which statistics are gathered."""

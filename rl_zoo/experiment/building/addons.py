@@ -28,6 +28,7 @@ ADDONS: dict[str, str] = {
     "override": "rl_zoo.addons.override.Override",
     "adversary": "rl_zoo.addons.adversary.Adversary",
     "self_play": "rl_zoo.addons.self_play.SelfPlay",
+    "curriculum": "rl_zoo.addons.curriculum.Curriculum",
 }
 
 

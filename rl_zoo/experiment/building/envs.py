@@ -37,7 +37,7 @@ class Envs(NamedTuple):
 def make_env(
     config: RunConfig, role: Role, n_envs: int, seed: int, addons: Sequence[Addon] = (), **options: Any
 ) -> VecEnv:
-    """`build_env`, with what the algorithm and the add-ons need. The options are `render_mode` and `monitor_dir`."""
+    """`build_env`, with what the algorithm and the add-ons need. The options are its own."""
     return build_env(
         config,
         role,

@@ -3,24 +3,20 @@
 import dataclasses
 import io
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.vec_env import VecEnv
 
-from rl_zoo.algos.compiled.base import Compiled
-from rl_zoo.algos.compiled.collection.choice import play_greedily
 from rl_zoo.algos.leeway import Leeway
-from rl_zoo.algos.table import uses_masks
 from rl_zoo.core import files
-from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
-from rl_zoo.experiment.evaluation import EpisodeEnds, Evaluation, is_deterministic, score_episodes, start_playing
+from rl_zoo.experiment.evaluation import Evaluation, play_episodes
 from rl_zoo.experiment.live_run import LiveRun
+from rl_zoo.report.run_logs import METRIC_ARRAY
 
 # Gets the step and the result of each periodic evaluation. It may return a reason to stop the run.
 EvaluationHook = Callable[[int, Evaluation], str | None]
@@ -42,6 +38,8 @@ def write_evaluations(path: Path, history: list[tuple[int, float, Evaluation]]) 
     }
     if any(result.success_rate is not None for result in results):
         arrays["successes"] = np.nan_to_num([result.successes for result in results]).astype(bool)
+    for name in results[0].metrics:
+        arrays[METRIC_ARRAY + name] = [result.metrics[name] for result in results]
     content = io.BytesIO()
     np.savez(content, timesteps=steps, seconds=seconds, **arrays)
     files.write_bytes(path, content.getvalue())
@@ -110,39 +108,33 @@ class Evaluator(BaseCallback):
         if self.hook is not None and (reason := self.hook(self.model.num_timesteps, result)):
             self.live.stop(reason)
 
-    def _play(self, env: VecEnv) -> Evaluation:
-        live, config = self.live, self.live.config.for_evaluation()
-        ends: Iterator[EpisodeEnds] | None = None
-        is_plain = is_deterministic(config, None) and not uses_masks(config) and not live.addons
-        if is_plain and isinstance(self.model, Compiled):
-            ends = play_greedily(self.model, env)
-        ends = ends or (enumerate(step.infos) for step in start_playing(self.model, env, config))
-        return score_episodes(ends, env.num_envs, config.eval_episodes, live.stopper.poll)
-
     def _evaluate(self) -> Evaluation:
         live, config, step = self.live, self.live.config, self.model.num_timesteps
         assert live.eval_env is not None
         set_statistics(live.eval_env, get_statistics(live.env))
-        # DQN draws its exploring actions from the action space's generator.
-        exploration = self.model.action_space.np_random.bit_generator
-        exploration_state = exploration.state
-        with random_state_kept(), live.control.stopwatch.timing("evaluation"):
-            result = self._play(live.eval_env)
-        exploration.state = exploration_state
+        with live.control.stopwatch.timing("evaluation"):
+            played = config.for_evaluation()
+            result = play_episodes(self.model, live.eval_env, played, config.eval_episodes, poll=live.stopper.poll)
         self.history.append((step, live.stopper.elapsed(), result))
         write_evaluations(self.live.run.evaluations, self.history)
         self.logger.record("eval/mean_reward", result.mean_return)
         self.logger.record("eval/mean_ep_length", float(np.mean(result.lengths)))
         if result.success_rate is not None:
             self.logger.record("eval/success_rate", result.success_rate)
+        for name in result.metrics:
+            self.logger.record(f"eval/mean_{name}", result.mean(name))
         self.logger.record("time/total_timesteps", step, exclude="tensorboard")
         self.logger.dump(step)
 
-        is_best = result.mean_return > self.best_evaluation
+        objective = config.best_objective
+        if objective.name == "success" and result.success_rate is None:
+            raise config.error("best_by", "best_by: success needs an env that puts `is_success` in each last info.")
+        score = objective.sign * result.mean(objective.name)
+        is_best = score > self.best_evaluation
         live.config.say(f"Step {step:,}: {result}{' (new best)' if is_best else ''}")
         if is_best:
-            self.best_evaluation, self.since_best = result.mean_return, 0
-            if config.best_by == "eval":
+            self.best_evaluation, self.since_best = score, 0
+            if config.best_by != "train":
                 live.save_model(live.run.best_model)
         if config.stop_reward is not None and result.mean_return >= config.stop_reward:
             live.stop(f"an evaluation reached {config.stop_reward:g} (--stop-reward)")

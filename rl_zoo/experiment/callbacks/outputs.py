@@ -9,6 +9,7 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rl_zoo.algos.leeway import Leeway
+from rl_zoo.core import notebook
 from rl_zoo.envs.video import frame_rate, grab_frame, write_video
 from rl_zoo.experiment.building.envs import temporary_env
 from rl_zoo.experiment.evaluation import start_playing
@@ -94,12 +95,14 @@ class ProgressBar(BaseCallback):
             auto_refresh=False,
             redirect_stdout=False,
         )
+        self.inline = notebook.InlineBar() if notebook.is_notebook() else None
         self.next_refresh = 0.0
 
     def _on_training_start(self) -> None:
         self.task = self.bar.add_task("", total=self.live.config.n_timesteps, completed=self.num_timesteps)
         self.start = (time.monotonic(), self.num_timesteps)
-        self.bar.start()
+        if self.inline is None:
+            self.bar.start()
 
     def leeway(self) -> Leeway:
         return Leeway()
@@ -108,7 +111,10 @@ class ProgressBar(BaseCallback):
         now, step, score = time.monotonic(), self.model.num_timesteps, self.live.episodes.mean_return()
         speed = (step - self.start[1]) / max(now - self.start[0], 1e-9)
         text = f"{speed:,.0f} steps/s  return {'-' if score is None else f'{score:.1f}'} "
-        self.bar.update(self.task, completed=step, description=text, refresh=True)
+        if self.inline is None:
+            self.bar.update(self.task, completed=step, description=text, refresh=True)
+        else:
+            self.inline.show(step / self.live.config.n_timesteps, f"{step:,}/{self.live.config.n_timesteps:,}  {text}")
         self.next_refresh = now + 0.25
 
     def _on_step(self) -> bool:
@@ -117,6 +123,7 @@ class ProgressBar(BaseCallback):
         return True
 
     def close(self) -> None:
-        if self.bar.live.is_started:
+        if self.bar.tasks:
             self._refresh()
+        if self.bar.live.is_started:
             self.bar.stop()

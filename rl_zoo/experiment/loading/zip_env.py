@@ -120,7 +120,7 @@ def _report(config: RunConfig, archive: Archive, env: VecEnv, say: Callable[[str
         if not np.allclose([saved.low, saved.high], bounds, rtol=1e-4):
             say(
                 f"Its actions run from {min(saved.low):g} to {max(saved.high):g}, and the env's from "
-                f"{min(bounds[0]):g} to {max(bounds[1]):g}. It may need gymnasium.wrappers.RescaleAction."
+                f"{min(bounds[0]):g} to {max(bounds[1]):g}. It may need -params rescale_actions:true."
             )
 
 

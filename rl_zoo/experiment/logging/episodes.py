@@ -4,7 +4,7 @@ import json
 import math
 import os
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
@@ -14,6 +14,7 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core import files
 from rl_zoo.core.console import note
 from rl_zoo.core.spaces import parts_of
+from rl_zoo.envs.vector.episode_metrics import METRICS
 from rl_zoo.report.csv_logs import LOST_EPISODES, MONITOR_COLUMNS, CsvLog, Row, cell_number, csv_lines, read_monitor
 from rl_zoo.runs.run_dir import EPISODE_STEP, RunDir
 
@@ -23,6 +24,7 @@ WINDOW = 100
 def extra_columns(config: RunConfig, env: VecEnv, frames_per_step: int) -> list[str]:
     keys = list(config.hyperparams.get("monitor_kwargs", {}).get("info_keywords", ()))
     keys += ["is_success"] if "desired_goal" in parts_of(env.observation_space) and "is_success" not in keys else []
+    keys += [name for name in config.metrics if name not in keys]
     return [*keys, EPISODE_STEP] if frames_per_step > 1 else keys
 
 
@@ -40,6 +42,7 @@ class EpisodeLog:
         self.clock = clock
         self.count = 0
         self.recent_returns: deque[float] = deque(maxlen=WINDOW)
+        self.recent_metrics: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=WINDOW))
         self.best_mean = -math.inf
 
     def start_anew(self) -> None:
@@ -53,7 +56,10 @@ class EpisodeLog:
         return f"#{json.dumps({**heading, 'env_id': self.env_id})}\n".encode() + csv_lines(lines, "\r\n")
 
     def add(self, index: int, info: dict[str, Any], step: int) -> None:
-        episode = {**info, **info["episode"], "t": round(self.clock(), 6), EPISODE_STEP: step}
+        metrics = info["episode"].get(METRICS, {})
+        for name, value in metrics.items():
+            self.recent_metrics[name].append(value)
+        episode = {**info, **info["episode"], **metrics, "t": round(self.clock(), 6), EPISODE_STEP: step}
         self.files[index].write(csv_lines([[episode.get(key) for key in self.keys]], "\r\n"))
         self.files[index].flush()
         self.n_rows[index] += 1
@@ -64,13 +70,17 @@ class EpisodeLog:
         self.best_mean = max(self.best_mean, mean) if self.count > WINDOW else mean
 
     def scores(self) -> dict[str, float]:
-        """The env's own return, over whole games: the last, the mean of the last 100, and the best such mean."""
+        """The env's own return, over whole games: the last, the mean of the last 100, and the best such mean.
+
+        Each of the user's metrics has its mean over the last 100.
+        """
         if (mean := self.mean_return()) is None:
             return {}
         return {
             "score": self.recent_returns[-1],
             "score_mean_100": mean,
             "score_best_mean_100": max(self.best_mean, mean),
+            **{f"mean_{name}": sum(values) / len(values) for name, values in self.recent_metrics.items()},
         }
 
     def mean_return(self, last: int = WINDOW) -> float | None:
@@ -86,6 +96,7 @@ class EpisodeLog:
             "keys": self.keys,
             "count": self.count,
             "recent_returns": list(self.recent_returns),
+            "recent_metrics": {name: list(values) for name, values in self.recent_metrics.items()},
             "best_mean": self.best_mean,
         }
 
@@ -125,6 +136,8 @@ class EpisodeLog:
         self.files = [path.open("ab") for path in self.paths]
         self.count, self.best_mean = state["count"], state.get("best_mean", -math.inf)
         self.recent_returns.extend(state["recent_returns"])
+        for name, values in state.get("recent_metrics", {}).items():
+            self.recent_metrics[name].extend(values)
 
     def close(self) -> None:
         for file in self.files:

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from rl_zoo.algos.table import algorithm_name, algorithm_of, with_algorithm_resolved
+from rl_zoo.config import objects
 from rl_zoo.config.imports import extend_import_path
-from rl_zoo.config.run_config import OPTIONS, RunConfig, read_option
-from rl_zoo.config.sections import Section, find_section, is_flat, load_config, shipped_config
+from rl_zoo.config.run_config import EDITION, OPTIONS, RunConfig, read_option
+from rl_zoo.config.sections import Section, find_section, in_edition, is_flat, load_config, shipped_config
 from rl_zoo.config.settings import PLAY_KEYS, Settings, flatten, is_fixed_by_weights, override, read_setting
 from rl_zoo.config.yaml_io import Document
 from rl_zoo.core.console import note
@@ -22,6 +23,7 @@ from rl_zoo.experiment.loading.archive import Archive
 from rl_zoo.experiment.loading.trust import untrusted
 from rl_zoo.experiment.loading.zip_env import with_env_fitted
 from rl_zoo.experiment.loading.zip_settings import algorithms_of, with_zip_settings
+from rl_zoo.experiment.resolution.defaults import with_defaults, without_clashes
 from rl_zoo.experiment.resolution.validation import check_settings
 from rl_zoo.experiment.resolution.versions import refuse_retired
 from rl_zoo.runs.relocation import relocate
@@ -31,7 +33,8 @@ DEFAULT_BUDGET = 1_000_000
 
 Say = Callable[[str], None]
 
-_INHERITED = ("algo", "algo_class", "env", "gym_packages", "eval_env", "eval_env_kwargs")
+_SCORING = ("metrics", "baselines", "eval_sets", "test_set", "final_episodes")
+_INHERITED = ("algo", "algo_class", "env", "gym_packages", "eval_env", "eval_env_kwargs", *_SCORING)
 # What -params may say of a lone zip that is played.
 _LONE_ZIP_KEYS = (*PLAY_KEYS, "policy_kwargs", "action_masks")
 
@@ -46,12 +49,17 @@ class Request:
     conf: str | None = None
     # Settings to start from in place of the tuned ones, as those of a search.
     base: RunConfig | None = None
+    edition: int = EDITION
 
     def with_settings(self, settings: Settings, place: str) -> "Request":
         """A copy in which `settings`, which may be options or hyperparameters, come last."""
         options = {key: read_option(key, value, place) for key, value in settings.items() if key in OPTIONS}
         overrides = [(key, value, place) for key, value in settings.items() if key not in OPTIONS]
-        return Request({**self.options, **options}, [*self.overrides, *overrides], self.conf, self.base)
+        return dataclasses.replace(self, options={**self.options, **options}, overrides=[*self.overrides, *overrides])
+
+    def without_defaults(self) -> "Request":
+        """A copy that takes none of our settings for an unknown env, and so makes no env to fit them to."""
+        return self.with_settings({"sb3_defaults": True}, "")
 
 
 def _model_path(model: str) -> Path:
@@ -71,6 +79,7 @@ def _parent(path: Path, trust: bool, say: Say) -> RunConfig | None:
     run = RunDir(path.parent)
     if not run.exists():
         return None
+    objects.find_in(run.path, trust)
     config = relocate(dataclasses.replace(run.config(), trust=trust), run.path, say)
     return config if run.is_ours else Archive(path).describe_policy(config)
 
@@ -183,12 +192,19 @@ def _starting_point(request: Request, parent: RunConfig | None, implied: dict[st
     options["import_paths"] = tuple(dict.fromkeys([*options.get("import_paths", ()), *_user_folders(request)]))
     if parent and algorithm_name(options["algo"]) != algorithm_name(parent.algo):
         options["algo_class"] = ""
-    config = _with_names_resolved(RunConfig(**options), say, upgrade="env" not in request.options)
+    config = _with_names_resolved(
+        RunConfig(**options, edition=request.edition), say, upgrade="env" not in request.options
+    )
     if parent is None:
         return config
     if algorithm_of(config).stock != algorithm_of(with_algorithm_resolved(parent)).stock:
-        raise ConfigError(f"-i: that model was trained with {parent.algo}, not {config.algo}. Leave out --algo.")
+        subject = "-i: that model" if config.trained_agent else "-conf: that run"
+        raise ConfigError(f"{subject} was trained with {parent.algo}, not {config.algo}. Leave out --algo.")
     hyperparams = dict(parent.hyperparams)
+    if "env" in request.options and config.env != parent.env:
+        # These describe the parent's env.
+        own = {key: getattr(RunConfig(), key) for key in _SCORING if key not in request.options}
+        config = dataclasses.replace(config, **own)
     if "env" in request.options and config.env != parent.env and hyperparams.pop("env_kwargs", None):
         say(f"The parent's env_kwargs were for {parent.env}, and are not passed to {config.env}.")
     return dataclasses.replace(config, hyperparams=hyperparams)
@@ -204,7 +220,8 @@ def _section_for(config: RunConfig, document: Document | None) -> Section:
     if document is None and not tuned.exists():
         return Section({})
     heading = family.name if family.has_section else None
-    section = find_section(document or load_config(tuned), config.env, heading, any_version=document is None)
+    sections = in_edition(document or load_config(tuned), config.edition)
+    section = find_section(sections, config.env, heading, any_version=document is None)
     return dataclasses.replace(section, note=section.note.replace(str(tuned), f"hyperparams/{tuned.name}"))
 
 
@@ -234,8 +251,22 @@ def resolve_lone_zip(archive: Archive, request: Request, say: Say = note) -> Run
     return family_of(config.env).fit_config(config, find_spec(config.env), say)
 
 
+def _with_conf_opened(request: Request, say: Say) -> Request:
+    """A run folder in place of a config file gives its settings. A file may name objects that lie beside it."""
+    if not request.conf:
+        return request
+    path, trust = Path(request.conf).expanduser(), request.options.get("trust", False)
+    is_run = path.is_dir() and RunDir(path).exists()
+    for folder in [path] if is_run else path.absolute().parents[:2]:
+        objects.find_in(folder, trust)
+    if not is_run:
+        return request
+    return dataclasses.replace(request, conf=None, base=relocate(RunDir(path).config(), path, say))
+
+
 def resolve(request: Request, say: Say = note) -> RunConfig:
-    """Read and check a request. No env is made, except to fit a lone zip. The policy and a seed are chosen later."""
+    """Read and check a request. An env is made only to fit a lone zip or our defaults. A seed comes later."""
+    request = _with_conf_opened(request, say)
     extend_import_path(_user_folders(request))
     parent, lone_zip = request.base, None
     if request.options.get("trained_agent"):
@@ -253,6 +284,8 @@ def resolve(request: Request, say: Say = note) -> RunConfig:
     section = _section_for(config, document) if document is not None or parent is None else Section({})
     if section.note:
         say(section.note)
+    if document is None:
+        section.entries = without_clashes(section.entries, config, [key for key, _, _ in request.overrides], say)
     config = _with_names_resolved(_apply_section(config, section, request).with_overrides(request.overrides), say)
     saved = parent
     if lone_zip is not None:
@@ -280,6 +313,9 @@ def resolve(request: Request, say: Say = note) -> RunConfig:
         config = config.with_hyperparams(n_envs=1)
     if parent is None:
         config = family.fit_config(config, find_spec(config.env), say)
+    is_unknown = section.is_default and document is None and saved is None
+    if is_unknown and config.edition > 1 and not config.sb3_defaults:
+        config = with_defaults(config, say)
     check_settings(config)
     unused = [key for key in config.hyperparams if key.startswith("exploration_")]
     if unused and config.hyperparams.get("exploration", "linear") not in ("linear", "exponential"):

@@ -4,11 +4,13 @@ import dataclasses
 from pathlib import Path
 
 from rl_zoo.algos.table import algorithm_name
+from rl_zoo.config import objects
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, ZooError
 from rl_zoo.core.renames import with_public_paths
 from rl_zoo.envs.builder import import_user_modules
+from rl_zoo.experiment.resolution.editions import edition_of
 from rl_zoo.experiment.resolution.resolve import Request, resolve
 from rl_zoo.runs import sources
 from rl_zoo.runs.relocation import relocate
@@ -18,6 +20,7 @@ from rl_zoo.runs.run_dir import RunDir, find_runs
 CHANGEABLE = (
     "verbose", "progress", "device", "gpu_memory_fraction", "num_threads", "n_workers", "engine", "ignore_memory_check",
     "max_time", "max_updates", "resume_interval", "save_freq", "keep_checkpoints", "save_replay_buffer", "compiled_env",
+    "final_episodes", "trust",
 )  # fmt: skip
 
 
@@ -28,6 +31,7 @@ def find_same_request(config: RunConfig) -> RunDir | None:
         for run in find_runs(Path(config.log_folder) / config.algo)
         if run.path.name.startswith(config.env_name) and run.record().get("request") == config.identity()
     ]
+    runs = [run for run in runs if edition_of(run) <= config.edition]
     if not runs:
         return None
     now = sources.current(config)
@@ -46,7 +50,9 @@ def _refuse_other_settings(run: RunDir, saved: RunConfig, request: Request) -> N
     asked = dataclasses.replace(asked, algo=algorithm_name(asked.algo))
     if request.conf or "env" in request.options or "trained_agent" in request.options:
         options = {"algo": saved.algo_class or saved.algo, "env": saved.env, **request.options}
-        again = resolve(Request(options, request.overrides, request.conf), lambda _: None)
+        again = resolve(
+            Request(options, request.overrides, request.conf, edition=saved.edition).without_defaults(), lambda _: None
+        )
         settings = {**saved.hyperparams, **again.hyperparams} if request.conf else saved.hyperparams
         asked = dataclasses.replace(
             asked, env=again.env, trained_agent=again.trained_agent or saved.trained_agent, hyperparams=settings
@@ -77,6 +83,9 @@ def config_to_resume(run: RunDir, request: Request) -> RunConfig | None:
         raise ZooError(
             f"{run.path} learnt from a dataset, so it has no resume points. Fine-tune it: -i {run.final_model}"
         )
+    # A resume point is a pickle too, so resuming is an act of trust.
+    objects.find_in(run.path, trust=True)
+    objects.use_stored()
     saved = relocate(saved, run.path, note)
     import_user_modules(saved)
     _refuse_other_settings(run, saved, request)

@@ -17,6 +17,7 @@ from rl_zoo.experiment.building.addons import check_addons
 from rl_zoo.experiment.building.models import policy_class
 from rl_zoo.experiment.building.replay import BUFFER_KEYS
 from rl_zoo.experiment.resolution.population import check_population
+from rl_zoo.experiment.resolution.scoring import check_scoring
 
 # Keys of older releases, and what took their place.
 _RETIRED = {
@@ -152,4 +153,5 @@ def check_settings(config: RunConfig) -> None:
     _check_replay_options(config)
     check_population(config)
     _check_imports(config)
+    check_scoring(config)
     check_addons(config)

@@ -10,8 +10,17 @@ from matplotlib.figure import Figure
 
 from rl_zoo.report import statistics
 from rl_zoo.report.comparison import Comparison
-from rl_zoo.report.groups import METRICS, TRAINING_WINDOW, Group
-from rl_zoo.report.plots.style import colour, dashes, font_scale, label_axes, literal, make_room, new_figure
+from rl_zoo.report.groups import TRAINING_WINDOW, Group
+from rl_zoo.report.plots.style import (
+    colour,
+    dashes,
+    draw_levels,
+    font_scale,
+    label_axes,
+    literal,
+    make_room,
+    new_figure,
+)
 from rl_zoo.report.tables import Estimate, Table
 
 _GRID_POINTS = 100
@@ -60,10 +69,19 @@ def _legend(figure: Figure, n_entries: int) -> None:
     make_room(figure, 0.25 * -(-n_entries // columns))
 
 
+def _baseline_levels(groups: list[Group], quantity: str) -> dict[str, float]:
+    """The baselines' means, in the env of the evaluation curves."""
+    return {
+        name: level for group in groups for part in group.scores[:1] for name, level in part.levels(quantity).items()
+    }
+
+
 def _curves(comparison: Comparison, env: str, axis: str) -> Figure:
     groups = comparison.by_env[env]
-    shown = [metric for metric in METRICS if not metric.endswith("length") or comparison.quantity == "length"]
-    metrics = [metric for metric in shown if any(group.has(metric) for group in groups)]
+    logged = dict.fromkeys(name.partition("/")[2] for group in groups for name in group.runs[0].curves)
+    shown = [name for name in dict.fromkeys(["return", *logged]) if name != "length" or comparison.quantity == name]
+    metrics = [f"{source}/{name}" for name in shown for source in ("eval", "train")]
+    metrics = [metric for metric in metrics if any(group.has(metric) for group in groups)]
     n_rows = -(-len(metrics) // 2)
     figure = new_figure(9, 3.2 * n_rows)
     for position, metric in enumerate(metrics, 1):
@@ -72,11 +90,13 @@ def _curves(comparison: Comparison, env: str, axis: str) -> Figure:
             if group.has(metric):
                 label = f"{_label(group.method)} (n={len(group.runs)})"
                 _draw_band(axes, *curve_band(group, metric, axis), comparison.methods.index(group.method), label)
-        source, quantity = metric.split("/")
-        label_axes(axes, f"{env}, {_NAMES[source]}", axis, _NAMES[quantity])
+        source, quantity = metric.split("/", 1)
+        if source == "eval":
+            draw_levels(axes, _baseline_levels(groups, quantity))
+        label_axes(axes, f"{env}, {_NAMES[source]}", axis, _NAMES.get(quantity, quantity))
         if quantity == "success":
             axes.set_ylim(-0.03, 1.03)
-    _legend(figure, len(groups))
+    _legend(figure, len(groups) + len(_baseline_levels(groups, "return")))
     return figure
 
 
@@ -112,14 +132,16 @@ def _profiles(comparison: Comparison) -> Figure:
 
 def charts(comparison: Comparison, tables: dict[str, Table]) -> Iterator[Chart]:
     """One at a time, so that each can be freed once it is saved."""
-    caption = f"Means over n runs; training curves average {TRAINING_WINDOW} episodes. Shaded: {statistics.T_INTERVAL}."
+    caption = (
+        f"Means over n runs; training curves average {TRAINING_WINDOW} episodes. Shaded: {statistics.MEAN_INTERVAL}."
+    )
     for axis, name in (("steps", "steps"), ("seconds", "time")):
         for env in comparison.by_env:
             yield Chart(f"curves_{env}_{name}", f"Learning curves by {name}", caption, _curves(comparison, env, axis))
     index = comparison.methods.index
     rows = [(_label(method), estimate, index(method)) for method, estimate in comparison.iqm.items()]
     yield Chart("iqm", tables["iqm"].title, "", _intervals(rows, "interquartile mean"))
-    caption = f"{comparison.scale}. Shaded: {statistics.BOOTSTRAP_INTERVAL}."
+    caption = f"{comparison.scale}. Shaded: {statistics.SHARE_INTERVAL}."
     yield Chart("profiles", "Performance profiles", caption, _profiles(comparison))
     if table := tables.get("improvement"):
         rows = [(f"{_label(x)} > {_label(y)}", estimate, index(x)) for x, y, *_, estimate in table.rows]

@@ -2,6 +2,7 @@
 
 import io
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -11,6 +12,7 @@ from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError
 from rl_zoo.report.run_logs import Series, evaluations, training_episodes
 from rl_zoo.runs.run_dir import RunDir
+from rl_zoo.runs.scores import Scores
 
 # Drawn at twice the size and then shrunk, which smooths the lines.
 _SIZE = (1400, 800)
@@ -34,10 +36,10 @@ def _short(value: float) -> str:
 
 
 class _Chart:
-    def __init__(self, series: list[Series]) -> None:
+    def __init__(self, series: list[Series], levels: Iterable[float]) -> None:
         self.image = Image.new("RGB", _SIZE, "white")
         self.draw, self.font = ImageDraw.Draw(self.image), ImageFont.load_default(26)
-        values = np.concatenate([part.values for part in series] or [np.zeros(1)])
+        values = np.array([*(end for part in series for end in (part.values.min(), part.values.max())), *levels] or [0])
         self.x = _ticks(0, max((part.steps[-1] for part in series), default=1))
         self.y = _ticks(values.min(), values.max())
         for tick, x in zip(self.x, np.linspace(_LEFT, _RIGHT, len(self.x)), strict=True):
@@ -60,15 +62,22 @@ class _Chart:
         for x, y in points if radius else ():
             self.draw.ellipse((x - radius, y - radius, x + radius, y + radius), colour)
 
+    def level(self, name: str, value: float) -> None:
+        y = float(np.interp(value, self.y[[0, -1]], (_BOTTOM, _TOP)))
+        for x in range(_LEFT, _RIGHT, 24):
+            self.draw.line([(x, y), (x + 12, y)], _INK, 2)
+        self.write(_RIGHT - 6, y - 18, name, "rm")
+
 
 def draw_learning_curve(run: RunDir, title: str) -> None:
     try:
         training, evaluated = training_episodes(run).get("train/return"), evaluations(run).get("eval/return")
+        levels = scores.levels("return") if (scores := Scores.read(run)) else {}
     except ZooError as error:
         # The run itself is sound.
         return note(f"The learning curve is not drawn: {error}")
     window = min(max(len(training or ()) // 10, 1), 100)
-    if not title.isascii():
+    if not "".join([title, *levels]).isascii():
         # Pillow's font has few other characters, and matplotlib can borrow them from the system's fonts.
         from rl_zoo.report.plots.metric import plot_learning_curve
 
@@ -76,8 +85,9 @@ def draw_learning_curve(run: RunDir, title: str) -> None:
             f"training (mean of {window} episodes)": training and training.smoothed(window),
             "evaluation": evaluated,
         }
-        return plot_learning_curve(run.learning_curve, title, {name: line for name, line in lines.items() if line})
-    chart = _Chart([series for series in (training, evaluated) if series])
+        drawn = {name: line for name, line in lines.items() if line}
+        return plot_learning_curve(run.learning_curve, title, drawn, levels)
+    chart = _Chart([series for series in (training, evaluated) if series], levels.values())
     chart.write(_SIZE[0] / 2, 30, title)
     chart.write((_LEFT + _RIGHT) / 2, _BOTTOM + 76, "steps")
     chart.write(_LEFT - 14, _TOP - 38, "return", "rm")
@@ -88,6 +98,8 @@ def draw_learning_curve(run: RunDir, title: str) -> None:
     if evaluated:
         chart.plot(evaluated, _ORANGE, width=4, radius=7)
         chart.write(_RIGHT, _TOP - 38, "evaluation", "rm", _ORANGE)
+    for name, value in levels.items():
+        chart.level(name, value)
     if not training and not evaluated:
         chart.write(_SIZE[0] / 2, _SIZE[1] / 2, "No episode ended")
     content = io.BytesIO()

@@ -6,9 +6,19 @@ import numpy as np
 
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError, did_you_mean
-from rl_zoo.report.plots.style import colour, dashes, font_scale, label_axes, literal, new_figure, save_figure
+from rl_zoo.report.plots.style import (
+    colour,
+    dashes,
+    draw_levels,
+    font_scale,
+    label_axes,
+    literal,
+    new_figure,
+    save_figure,
+)
 from rl_zoo.report.run_logs import Selection, Series, evaluations, logged_metrics, training_episodes
 from rl_zoo.runs.run_dir import RunDir
+from rl_zoo.runs.scores import Scores
 
 _ALIASES = {"reward": "train/return", "return": "train/return", "length": "train/length", "success": "train/success"}
 _MAX_LEGEND = 14
@@ -31,11 +41,12 @@ def _metrics(runs: list[RunDir], selection: Selection) -> dict[RunDir, tuple[dic
     return logs
 
 
-def plot_learning_curve(path: Path, title: str, lines: dict[str, Series]) -> None:
+def plot_learning_curve(path: Path, title: str, lines: dict[str, Series], levels: dict[str, float]) -> None:
     figure = new_figure(7, 4)
     axes = figure.subplots()
     for index, (label, series) in enumerate(lines.items()):
         axes.plot(series.steps, series.values, "-" + "o" * (len(series) < 30), color=colour(index), ms=3, label=label)
+    draw_levels(axes, levels)
     label_axes(axes, title, "steps", "return")
     if lines:
         axes.legend()
@@ -48,7 +59,8 @@ def plot_runs(
     """A panel for each metric that some run has. By default that is the training return, or else the evaluations'."""
     logs = _metrics(runs, selection)
     known = sorted({name for pair in logs.values() for part in pair for name in part})
-    wanted = [_ALIASES.get(name, name) for name in metrics or ["return" if "train/return" in known else "eval/return"]]
+    aliases = _ALIASES | {name.removeprefix("train/"): name for episodes, _ in logs.values() for name in episodes}
+    wanted = [aliases.get(name, name) for name in metrics or ["return" if "train/return" in known else "eval/return"]]
     listing = f"These runs have: {', '.join(known) or 'no metrics yet'}."
     missing = [f"No run has '{name}'.{did_you_mean(name, known)}" for name in wanted if name not in known]
     if len(missing) == len(wanted):
@@ -73,6 +85,10 @@ def plot_runs(
             label += " (short)" * (not run.is_ours and run.status() == "short")
             style = dashes(index) + "o" * (len(series) < 30)
             axes.plot(x, series.values, style, color=colour(index), ms=3, label=literal(label))
+        source, _, quantity = metric.partition("/")
+        # Runs on one env share their baselines, which were scored in the evaluation env.
+        if source == "eval" and len({run.env_name for run in logs}) == 1 and (scores := Scores.read(next(iter(logs)))):
+            draw_levels(axes, scores.levels(quantity))
         label_axes(axes, title, "seconds" if axis == "time" else axis)
         if len(logs) <= _MAX_LEGEND:
             axes.legend(fontsize=8 * font_scale())

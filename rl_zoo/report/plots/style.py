@@ -80,6 +80,12 @@ def label_axes(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
         axes.xaxis.set_major_formatter("{x:,.0f}" if _style.get().full_steps else EngFormatter(sep=""))
 
 
+def draw_levels(axes: Axes, levels: dict[str, float]) -> None:
+    """A grey line for each baseline."""
+    for index, (name, level) in enumerate(levels.items()):
+        axes.axhline(level, color="#555555", linestyle=_DASHES[1 + index % 3], linewidth=1.2, label=literal(name))
+
+
 def save_figure(figure: Figure, path: Path) -> None:
     content = io.BytesIO()
     choose_fonts(figure)

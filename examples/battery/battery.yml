@@ -1,0 +1,16 @@
+# The task of docs/tutorial.md.
+battery.py:Battery:
+  algo: ppo
+  n_timesteps: 200k
+  env_kwargs: {prices: train.csv}
+
+  normalize: true
+  rescale_actions: true
+
+  baselines: [battery.py:rule]
+  metrics: {cycles: sum, charge: mean}
+  eval_sets:
+    validation: {prices: validation.csv}
+    summer: {prices: summer.csv}
+    test: {prices: test.csv}
+  final_episodes: 50

@@ -1,0 +1,34 @@
+# The sections of edition 1 that have since been retuned. Work that began with them goes on with them.
+# The values are those of RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT).
+
+MountainCarContinuous-v0:
+  n_timesteps: 20_000
+  n_envs: 1
+  normalize: true
+  policy: MlpPolicy
+  policy_kwargs: {log_std_init: -3.29, ortho_init: false}
+  batch_size: 256
+  clip_range: 0.1
+  ent_coef: 4.29e-3
+  gae_lambda: 0.9
+  gamma: 0.9999
+  learning_rate: 7.77e-5
+  max_grad_norm: 5.0
+  n_epochs: 10
+  n_steps: 8
+  use_sde: true
+  vf_coef: 0.19
+
+Pendulum-v1:
+  n_timesteps: 100_000
+  n_envs: 4
+  policy: MlpPolicy
+  clip_range: 0.2
+  ent_coef: 0.0
+  gae_lambda: 0.95
+  gamma: 0.9
+  learning_rate: 1e-3
+  n_epochs: 10
+  n_steps: 1024
+  sde_sample_freq: 4
+  use_sde: true

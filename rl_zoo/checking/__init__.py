@@ -1,0 +1,1 @@
+"""`rl-zoo check`: looking for mistakes in an env before anything is trained on it."""

@@ -1,0 +1,48 @@
+"""Uniformly random actions for a vector env."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rl_zoo.core.spaces import choices_of
+from rl_zoo.envs.vector.rescaling import UNBOUNDED
+
+# A space's own `sample` takes longer than most envs' steps, so the numbers of this many steps are drawn at once.
+_BLOCK = 256
+
+
+def _choice_counts(space: Any) -> np.ndarray:
+    if isinstance(space, spaces.MultiBinary):
+        return np.full(space.shape, 2)
+    return np.asarray(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+
+
+def _draw(space: Any, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
+    shape = (*size, *space.shape)
+    if not isinstance(space, spaces.Box):
+        return rng.integers(_choice_counts(space), size=shape)
+    low, high = space.low.astype(float), space.high.astype(float)
+    is_whole = np.full(space.shape, space.dtype.kind != "f")
+    is_whole.flat[: len(choices_of(space))] = True
+    is_bounded = (low > -UNBOUNDED) & (high < UNBOUNDED)
+    values = rng.uniform(np.where(is_bounded, low, 0), np.where(is_bounded, high + is_whole, 1), shape)
+    values = np.where(is_bounded, values, rng.normal(size=shape))
+    return np.where(is_whole, np.floor(values), values).clip(low, high).astype(space.dtype)
+
+
+def random_actions(space: spaces.Space[Any], n_envs: int, seed: int) -> Callable[[np.ndarray | None], np.ndarray]:
+    """A function from the envs' action masks, if they have any, to their next actions."""
+    rng = np.random.default_rng([seed, 2])
+    unmasked = itertools.chain.from_iterable(_draw(space, rng, (_BLOCK, n_envs)) for _ in itertools.count())
+
+    def choose(masks: np.ndarray | None) -> np.ndarray:
+        if masks is None:
+            return next(unmasked)
+        masks = masks.reshape(n_envs, -1)
+        parts = np.split((1 + rng.random(masks.shape)) * masks, np.cumsum(_choice_counts(space))[:-1], axis=1)
+        return np.stack([part.argmax(axis=1) for part in parts], axis=1).reshape(n_envs, *space.shape or ())
+
+    return choose

@@ -1,0 +1,64 @@
+"""The user's own metrics: values from each step's info, reduced to one number for each episode."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from rl_zoo.core.errors import brief, did_you_mean
+from rl_zoo.envs.vector.mistakes import EnvFault
+
+# The key in `info["episode"]` under which an episode's metrics are reported.
+METRICS = "metrics"
+_FOLDS: dict[str, Callable[[float, float], float]] = {
+    "sum": float.__add__, "mean": float.__add__, "last": lambda _, new: new, "min": min, "max": max,
+}  # fmt: skip
+
+
+def _lookup(info: Any, name: str) -> Any:
+    """`costs.fuel` is a key of that name or, failing that, an entry of a nested dict."""
+    head, dot, rest = name.partition(".")
+    if name in info or not dot:
+        return info.get(name)
+    return _lookup(info[head], rest) if isinstance(info.get(head), Mapping) else None
+
+
+class EpisodeMetrics:
+    """:param reductions: for each key of the info, one of sum, mean, last, min and max"""
+
+    def __init__(self, reductions: Mapping[str, str], n_envs: int) -> None:
+        self.reductions = reductions
+        # For each env and metric: the value so far, and the number of steps that gave one.
+        self.totals: list[dict[str, tuple[float, int]]] = [{} for _ in range(n_envs)]
+
+    def clear(self, index: int) -> None:
+        self.totals[index] = {}
+
+    def add(self, index: int, info: Mapping[str, Any]) -> None:
+        totals = self.totals[index]
+        for name, reduction in self.reductions.items():
+            if (given := _lookup(info, name)) is None:
+                continue
+            try:
+                value = float(given.item() if hasattr(given, "item") else given)
+            except (TypeError, ValueError, RuntimeError):
+                value = math.nan
+            if not math.isfinite(value):
+                advice = "`metrics` names it, so it must be one finite number. Leave it out of a step that has none."
+                raise EnvFault(f"info['{name}'] = {brief(given)}", advice, index)
+            total, count = totals.get(name, (value, 0))
+            totals[name] = (_FOLDS[reduction](total, value) if count else value, count + 1)
+
+    def report(self, index: int, info: dict[str, Any]) -> None:
+        """Put the metrics into the last info of an episode. One that was cut short may lack those of its end."""
+        values = dict.fromkeys(self.reductions, math.nan)
+        for name, reduction in self.reductions.items():
+            if name in self.totals[index]:
+                total, count = self.totals[index][name]
+                values[name] = total / count if reduction == "mean" else total
+            elif not info.get("capped"):
+                keys = sorted(str(key) for key in info if key not in ("episode", "TimeLimit.truncated"))
+                advice = "`metrics` names it. Give it at least once in each episode, as 0 if nothing happened."
+                what = f"no '{name}' in any info of an episode, whose last has {keys},"
+                raise EnvFault(what, advice + did_you_mean(name, keys), index)
+        info["episode"] = {**info["episode"], METRICS: values}
+        self.clear(index)
