@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import yaml
 
+from rl_zoo.config.sections import load_config, shipped_config
 from rl_zoo.core import machine
 from rl_zoo.report.run_logs import training_episodes
 from rl_zoo.runs.run_dir import RunDir
@@ -37,6 +38,12 @@ def fresh_folder(name: str) -> Path:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     return folder
+
+
+def before_retuning(algo: str, env: str) -> Path:
+    """The config file that has the peer's values for this env."""
+    earlier = shipped_config(algo).parent / "edition-1" / f"{algo}.yml"
+    return earlier if earlier.exists() and env in load_config(earlier).data else shipped_config(algo)
 
 
 def peer_python() -> str:

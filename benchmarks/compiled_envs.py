@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from common import fresh_folder, print_table, spread
+from common import before_retuning, fresh_folder, print_table, spread
 
 import rl_zoo
 
@@ -33,7 +33,8 @@ def train(name: str, **options: object) -> Path:
 
 
 def score(env: str, is_compiled: bool, seed: int) -> float:
-    run = train(f"{env}-{is_compiled}-{seed}", env=env, n_timesteps=TASKS[env][0], compiled_env=is_compiled, seed=seed)
+    task = {"env": env, "conf": before_retuning("ppo", env), "n_timesteps": TASKS[env][0]}
+    run = train(f"{env}-{is_compiled}-{seed}", compiled_env=is_compiled, seed=seed, **task)
     return rl_zoo.load(run).evaluate(EPISODES, seed=EVALUATION_SEED, n_envs=EPISODES).mean_return
 
 

@@ -9,14 +9,14 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from common import ONE_THREAD, WORK, ZOO, evaluate, fresh_folder, measure, print_table
+from common import ONE_THREAD, WORK, ZOO, before_retuning, evaluate, fresh_folder, measure, print_table
 
 SEEDS = (0, 1, 2)
 PIXELS = Path(__file__).resolve().parent.parent / "examples" / "minigrid-pixels.yml"
 TEACHERS = {
     "cartpole": ["--env", "CartPole-v1"],
     "cartpole-short": ["--env", "CartPole-v1", "-n", "50000", "--save-freq", "2000"],
-    "pendulum": ["--env", "Pendulum-v1", "--save-freq", "20000"],
+    "pendulum": ["--env", "Pendulum-v1", "--save-freq", "20000", "-conf", str(before_retuning("ppo", "Pendulum-v1"))],
     "pixels": ["-conf", str(PIXELS), "--eval-freq", "-1", "--num-threads", "1"],
 }
 PLAY = ("--n-envs", "10", "--deterministic")

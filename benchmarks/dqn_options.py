@@ -7,12 +7,15 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from common import WORK, ZOO, measure, print_table, return_during_training, spread
+from common import WORK, ZOO, before_retuning, measure, print_table, return_during_training, spread
 
 from rl_zoo.runs.run_dir import find_runs
 
-# What differs from the shipped settings, beside what the grid sets.
-ENVS = {"CartPole-v1": [], "Acrobot-v1": ["-n", "30000", "-params", "gradient_steps:2"]}
+# The peer's settings are the base, as our retuned ones have n-step returns already.
+ENVS = {
+    "CartPole-v1": ["-conf", before_retuning("dqn", "CartPole-v1")],
+    "Acrobot-v1": ["-n", "30000", "-params", "gradient_steps:2"],
+}
 
 if __name__ == "__main__":
     folder = WORK / "dqn_options"

@@ -11,12 +11,12 @@ return on CartPole swings widely from one update to the next.
 import sys
 
 import numpy as np
-from common import WORK, ZOO, evaluate, measure, print_table, return_during_training, spread
+from common import WORK, ZOO, before_retuning, evaluate, measure, print_table, return_during_training, spread
 from scipy import stats
 
 from rl_zoo.runs.run_dir import RunDir
 
-# The algorithm, the env, the number of seeds and the margin. Each trains with its shipped settings.
+# The algorithm, the env, the number of seeds and the margin. Each trains with the peer's settings.
 TASKS = (
     ("ppo", "CartPole-v1", 10, 25),
     ("ppo", "Pendulum-v1", 5, 50),
@@ -29,7 +29,9 @@ TASKS = (
 def scores(algo: str, env: str, engine: str, seed: int) -> tuple[float, float]:
     folder = WORK / "parity" / f"{algo}-{env}-{engine}-{seed}"
     flags = f"--algo {algo} --env {env} --engine {engine} --seed {seed} --eval-freq -1 --num-threads 1"
-    measure([*ZOO, "train", *flags.split(), "--resume", "auto"], folder / "output.txt")
+    measure(
+        [*ZOO, "train", *flags.split(), "-conf", before_retuning(algo, env), "--resume", "auto"], folder / "output.txt"
+    )
     run = folder / "logs" / algo / f"{env}_1"
     return evaluate(run, 50, "--n-envs", "25")["mean_return"], return_during_training(RunDir(run))
 

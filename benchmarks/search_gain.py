@@ -2,7 +2,8 @@
 
 Usage: python benchmarks/search_gain.py
 
-The default space is searched. Then the winner and the defaults train on ten seeds that the search never used.
+The default space is searched.
+Then the winner, our defaults and SB3's train on ten seeds that the search never used.
 """
 
 import csv
@@ -10,11 +11,12 @@ import csv
 from common import ZOO, fresh_folder, measure, print_table
 
 TASK = ["--algo", "ppo", "--env", "FrozenLake-v1", "-n", 30_000, "--eval-episodes", 100, "--n-jobs", 2]
+SIDES = {"sb3": ["--sb3-defaults"], "defaults": [], "winner": ["-conf", "logs/studies/gain/best.yml"]}
 
 if __name__ == "__main__":
     folder = fresh_folder("search-gain")
     measure([*ZOO, "tune", *TASK, "--seed", 0, "--n-trials", 40, "--study-name", "gain"], folder / "tune.txt")
-    for label, settings in (("defaults", []), ("winner", ["-conf", "logs/studies/gain/best.yml"])):
+    for label, settings in SIDES.items():
         flags = [*settings, "--label", label, "--seeds", "1000-1009", "--eval-freq", 0]
         measure([*ZOO, "sweep", *TASK, *flags], folder / f"{label}.txt")
     measure([*ZOO, "report", "logs"], folder / "report.txt")
