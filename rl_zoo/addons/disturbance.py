@@ -12,11 +12,8 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 
 from rl_zoo.addons.base import Refusal
 from rl_zoo.core.errors import ConfigError, did_you_mean
-from rl_zoo.core.spaces import Parts, choices_of, parts_of
+from rl_zoo.core.spaces import UNBOUNDED, Parts, choices_of, parts_of
 from rl_zoo.core.state.listed import ListedState
-
-# Envs write a missing bound as infinity, or as the largest float.
-_UNBOUNDED = 1e30
 
 
 def _boxes(space: Space[Any]) -> Parts:
@@ -49,7 +46,7 @@ def perturb(
         result[replaced] = choices[replaced]
         return result
     reach = (space.high.astype(float) - space.low) / 2
-    shifted = values + strength * np.where(reach < _UNBOUNDED, reach, 1) * choices.reshape(values.shape)
+    shifted = values + strength * np.where(reach < UNBOUNDED, reach, 1) * choices.reshape(values.shape)
     shifted = np.clip(shifted, space.low, space.high)
     return (shifted if values.dtype.kind == "f" else shifted.round()).astype(values.dtype)
 

@@ -20,6 +20,7 @@ from rl_zoo.core.errors import ConfigError, ZooError, describe
 from rl_zoo.core.libraries import is_library
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.core.state.snapshot import pickled
+from rl_zoo.envs.random_play import random_steps
 from rl_zoo.envs.registry import family_of, stdout_to_stderr
 from rl_zoo.envs.vector.local import LocalVecEnv
 from rl_zoo.envs.vector.stack import base_of, load_vec_env, save_vec_env
@@ -57,7 +58,7 @@ def _resume_problems(subject: Subject, n_steps: int) -> list[str]:
     """Save the env in mid-play, restore it into a new one, and see whether the two go on alike."""
 
     def play(env: VecEnv, seed: int) -> list[bytes | None]:
-        return [pickled(step[:3]) for step in itertools.islice(subject.steps(env, seed), n_steps)]
+        return [pickled(step[:3]) for step in itertools.islice(random_steps(env, subject.masks, seed), n_steps)]
 
     with subject.opened() as env:
         env.reset()

@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.spaces import parts_of
 from rl_zoo.envs.builder import build_env
-from rl_zoo.envs.random_play import random_actions
+from rl_zoo.envs.random_play import random_steps
 from rl_zoo.envs.vector.stack import base_of
 
 SECONDS, MAX_STEPS, MAX_VALUES = 2.0, 20_000, 20_000_000
@@ -43,12 +43,6 @@ class Subject:
             is_offered = env.has_attr("action_masks") or "action_mask" in base_of(env).reset_infos[0]
             return Subject(self.config, is_offered and not isinstance(env.action_space, spaces.Box))
 
-    def steps(self, env: VecEnv, seed: int) -> Iterator[tuple[Any, np.ndarray, np.ndarray, list[dict[str, Any]]]]:
-        """Endless random steps, from where the env stands."""
-        actions = random_actions(env.action_space, env.num_envs, seed)
-        while True:
-            yield env.step(actions(np.stack(env.env_method("action_masks")) if self.masks else None))
-
 
 @dataclass
 class Sample:
@@ -72,7 +66,7 @@ def take_sample(subject: Subject) -> Sample:
         size = env.num_envs * sum(np.prod(part.shape or (), dtype=int) for part in parts.values())
         seen: list[Any] = [env.reset()]
         start, deadline = 0, time.monotonic() + SECONDS
-        steps = itertools.islice(subject.steps(env, 0), min(MAX_STEPS, MAX_VALUES // size + 1))
+        steps = itertools.islice(random_steps(env, subject.masks, 0), min(MAX_STEPS, MAX_VALUES // size + 1))
         for count, (observations, rewards, dones, infos) in enumerate(steps, 1):
             seen.append(observations)
             sample.rewards.append(float(rewards[0]))

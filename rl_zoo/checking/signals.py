@@ -10,9 +10,8 @@ from stable_baselines3.common.preprocessing import is_image_space
 from rl_zoo.checking.findings import Finding
 from rl_zoo.checking.sample import Sample
 from rl_zoo.config.run_config import RunConfig
-from rl_zoo.core.spaces import choices_of, parts_of
+from rl_zoo.core.spaces import bounded_values, choices_of, parts_of
 from rl_zoo.envs.registry import find_spec
-from rl_zoo.envs.vector.rescaling import UNBOUNDED
 
 # From fewer steps than this, nothing follows about what never happened.
 ENOUGH_STEPS = 1000
@@ -107,8 +106,7 @@ def observations(sample: Sample, config: RunConfig) -> Iterator[Finding]:
 def actions(sample: Sample, config: RunConfig) -> Iterator[Finding]:
     if not isinstance(space := sample.action_space, spaces.Box):
         return
-    low, high = (end.astype(float).ravel()[len(choices_of(space)) :] for end in (space.low, space.high))
-    if (low <= -UNBOUNDED).any() or (high >= UNBOUNDED).any():
+    if not bounded_values(space).all():
         yield Finding(
             "error",
             "action scale",
@@ -116,6 +114,7 @@ def actions(sample: Sample, config: RunConfig) -> Iterator[Finding]:
             "Declare finite ones, as in Box(-1, 1, shape).",
         )
         return
+    low, high = (end.astype(float).ravel()[len(choices_of(space)) :] for end in (space.low, space.high))
     width = high - low
     is_odd = (width > WIDE_ACTIONS) | (width < NARROW_ACTIONS) | (np.abs(low + high) > 2)
     if (is_odd := is_odd & (width > 0)).any() and not config.hyperparams.get("rescale_actions"):

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from rl_zoo.config.expressions import parse_assignments
 from rl_zoo.config.run_config import OPTIONS, RunConfig, read_option
+from rl_zoo.config.scoring import baselines
 from rl_zoo.config.values import Reader, boolean, integer, words
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean, errors_at
 
@@ -98,7 +99,7 @@ def add_options(group: Any, names: Iterable[str]) -> None:
         text = metadata["help"] + (f" (default: {default})" if default and default != -1 else "")
         if metadata["read"] is boolean and not default:
             add_switch(group, flags, text, default=None)
-        elif metadata["read"] is words or name == "baselines":
+        elif metadata["read"] in (words, baselines):
             add_list(group, flags, "NAME", text)
         elif isinstance(default, dict):
             add_assignments(group, flags, text)

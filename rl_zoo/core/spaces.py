@@ -13,6 +13,8 @@ from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
 Parts = dict[str | None, Any]
 # The keys and indices that lead to a part of a nested space.
 Path = tuple[Any, ...]
+# Envs write a missing bound as infinity, or as the largest float.
+UNBOUNDED = 1e30
 
 
 def parts_of(observation: Any) -> Parts:
@@ -92,6 +94,18 @@ def mixed_box(n_choices: Sequence[int], low: np.ndarray, high: np.ndarray) -> sp
 def choices_of(space: Any) -> tuple[int, ...]:
     """The `n_choices` of a `mixed_box`. Any other space has none."""
     return tuple(getattr(space, "n_choices", ()))
+
+
+def bounded_values(space: spaces.Box) -> np.ndarray:
+    """A mask of the values that have both bounds."""
+    return np.asarray((space.low.astype(float) > -UNBOUNDED) & (space.high.astype(float) < UNBOUNDED))
+
+
+def scalable_values(space: spaces.Box) -> np.ndarray:
+    """A mask of the values that range between two bounds, and are not choices."""
+    mask = np.asarray(bounded_values(space) & (space.low < space.high))
+    mask.flat[: len(choices_of(space))] = False
+    return mask
 
 
 def describe_spaces(env: Any) -> dict[str, str]:

@@ -11,7 +11,7 @@ from rl_zoo.addons.adversary import FILE, Adversary
 from rl_zoo.core.errors import ZooError, errors_at
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.physics import scale_parameter
-from rl_zoo.experiment.agent import Agent, make_evaluation_env, note_evaluation_env
+from rl_zoo.experiment.agent import Agent, evaluation_config, make_scoring_env, note_evaluation_env
 from rl_zoo.experiment.building.addons import as_addon_error
 from rl_zoo.experiment.evaluation import Evaluation, evaluate, is_deterministic
 
@@ -48,10 +48,10 @@ def evaluate_grid(
 ) -> list[Cell]:
     """Each cell has a new env and the same seed."""
     note_evaluation_env(agent)
-    cells = []
+    config, cells = evaluation_config(agent), []
     for factors in itertools.product(*grid.values()):
         point = dict(zip(grid, factors, strict=True))
-        with random_state_kept(), contextlib.closing(make_evaluation_env(agent, n_envs, seed)) as env:
+        with random_state_kept(), contextlib.closing(make_scoring_env(agent, config, n_envs, seed)) as env:
             _scale(point, env)
             env.seed(seed)
             cells.append((point, evaluate(agent.play(env, seed, deterministic), episodes)))

@@ -50,6 +50,8 @@ class Scorer:
 
     def score(self, agent: Agent) -> tuple[dict[str, Evaluation], Scores]:
         """The agent's result in each set, and the scores of all the players."""
+        if self.save and not agent.run.exists():
+            raise ConfigError(f"--save writes into a run folder, and {agent.path} is in none. Leave it out.")
         config, results, sets = agent.config, {}, {}
         rivals = [*config.baselines, RANDOM] if self.has_baselines and not family_of(config.env).is_shared else []
         # Arguments from the command line may leave nothing of what sets the scenarios apart.
@@ -62,8 +64,6 @@ class Scorer:
                 players = {AGENT: results[name], **{rival: self._baseline(agent, env, rival) for rival in rivals}}
                 sets[name] = {player: result.by_quantity() for player, result in players.items()}
         scores = Scores(agent.path.name, self.seed, sets, config.held_out_set)
-        if self.save and not agent.run.exists():
-            raise ConfigError(f"--save writes into a run folder, and {agent.path} is in none. Leave it out.")
         if self.save:
             scores.write(agent.run)
         return results, scores
@@ -71,10 +71,9 @@ class Scorer:
 
 def _records(table: Table, skip: int = 0) -> list[dict[str, Any]]:
     """The rows for JSON, less the first `skip` columns."""
-    header = [name.replace("its mean", "baseline_mean") for name in (*table.header, "low", "high", "caution")]
-    rows = (
-        [None if isinstance(x, float) and math.isnan(x) else x for x in (*row[:-1], *row[-1])] for row in table.rows
-    )
+    names, cells = table.flat()
+    header = [name.replace("its mean", "baseline_mean") for name in names]
+    rows = ([None if isinstance(x, float) and math.isnan(x) else x for x in row] for row in cells)
     return [dict(zip(header[skip:], row[skip:], strict=True)) for row in rows]
 
 

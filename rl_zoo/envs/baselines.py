@@ -10,13 +10,19 @@ from gymnasium import spaces
 
 from rl_zoo.config.arguments import arguments_for, check_arguments
 from rl_zoo.config.imports import import_object
-from rl_zoo.config.settings import Settings
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.settings import Settings, components
 from rl_zoo.core.errors import BadValue, ZooError, brief
 from rl_zoo.core.spaces import children_of, is_nested
 from rl_zoo.envs.wrappers.general import Env, Reset, Step, Wrapper
 
 # The dotted path of a function or a class, and its further arguments.
 RuleSpec = tuple[str, Settings]
+
+
+def rule_of(config: RunConfig, name: str) -> RuleSpec:
+    (rule,) = components({name: [config.baselines[name]]}, name)
+    return rule
 
 
 def build_rule(spec: RuleSpec) -> Callable[[Any], Any]:

@@ -113,7 +113,7 @@ def _make_single(config: RunConfig, spec: EnvSpec, arguments: dict[str, Any]) ->
     return env
 
 
-def make_single_env(config: RunConfig, spec: EnvSpec, render_mode: str | None, rule: RuleSpec | None = None) -> Env:
+def _make_env(config: RunConfig, spec: EnvSpec, render_mode: str | None, rule: RuleSpec | None = None) -> Env:
     """One env, with no Monitor and none of the config's wrappers."""
     import_user_modules(config)
     with as_config_error(config, "env_kwargs", config.env), stdout_to_stderr(), warnings.catch_warnings():
@@ -231,7 +231,7 @@ def build_env(
     singles: VecEnv | None = None
     with contextlib.suppress(IsBatch):
         singles = make_vec_env(
-            partial(make_single_env, config, spec, render_mode, rule),
+            partial(_make_env, config, spec, render_mode, rule),
             n_envs=n_envs,
             seed=seed,
             monitor_dir=None if monitor_dir is None else str(monitor_dir),

@@ -1,14 +1,14 @@
 """Uniformly random actions for a vector env."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvStepReturn
 
-from rl_zoo.core.spaces import choices_of
-from rl_zoo.envs.vector.rescaling import UNBOUNDED
+from rl_zoo.core.spaces import bounded_values, choices_of
 
 # A space's own `sample` takes longer than most envs' steps, so the numbers of this many steps are drawn at once.
 _BLOCK = 256
@@ -27,7 +27,7 @@ def _draw(space: Any, rng: np.random.Generator, size: tuple[int, ...]) -> np.nda
     low, high = space.low.astype(float), space.high.astype(float)
     is_whole = np.full(space.shape, space.dtype.kind != "f")
     is_whole.flat[: len(choices_of(space))] = True
-    is_bounded = (low > -UNBOUNDED) & (high < UNBOUNDED)
+    is_bounded = bounded_values(space)
     values = rng.uniform(np.where(is_bounded, low, 0), np.where(is_bounded, high + is_whole, 1), shape)
     values = np.where(is_bounded, values, rng.normal(size=shape))
     return np.where(is_whole, np.floor(values), values).clip(low, high).astype(space.dtype)
@@ -46,3 +46,11 @@ def random_actions(space: spaces.Space[Any], n_envs: int, seed: int) -> Callable
         return np.stack([part.argmax(axis=1) for part in parts], axis=1).reshape(n_envs, *space.shape or ())
 
     return choose
+
+
+def random_steps(env: VecEnv, masks: bool, seed: int) -> Iterator[VecEnvStepReturn]:
+    """Endless random steps, from where the env stands."""
+    actions = random_actions(env.action_space, env.num_envs, seed)
+    is_masked = masks and not isinstance(env.action_space, spaces.Box)
+    while True:
+        yield env.step(actions(np.stack(env.env_method("action_masks")) if is_masked else None))

@@ -242,8 +242,9 @@ def note_evaluation_env(agent: Agent, *, is_used: bool = True) -> None:
         )
 
 
-def make_evaluation_env(agent: Agent, n_envs: int, seed: int) -> VecEnv:
-    return agent._make_env(agent._evaluation_config(), n_envs, seed, seeds_episodes=True)
+def make_scoring_env(agent: Agent, config: RunConfig, n_envs: int, seed: int) -> VecEnv:
+    """The env of `config`, with each episode seeded as `evaluate` seeds it."""
+    return agent._make_env(config, n_envs, seed, seeds_episodes=True)
 
 
 def make_addons(config: RunConfig, source: Path | None, is_resumed: bool = False) -> list[Addon]:
@@ -254,8 +255,3 @@ def make_addons(config: RunConfig, source: Path | None, is_resumed: bool = False
     for addon in addons:
         addon.context = context
     return addons
-
-
-def make_training_env(agent: Agent, n_envs: int, seed: int) -> VecEnv:
-    """The env that it trained in, with each episode seeded as `evaluate` seeds it."""
-    return agent._make_env(agent.config, n_envs, seed, seeds_episodes=True)

@@ -79,8 +79,8 @@ def frame_of(folder: Path, table: str, ignore_changes: bool) -> pandas.DataFrame
         found = next((part for part in comparison.tables() if part.name == table), None)
         if found is None:
             raise ZooError(f"The runs in {folder} have nothing for the table '{table}'.")
-        cells = [[*row[:-1], *row[-1]] for row in found.rows]
-        frame = pandas.DataFrame(cells, columns=[*found.header, "low", "high", "caution"])
+        header, cells = found.flat()
+        frame = pandas.DataFrame(cells, columns=header)
     for message in notes:
         note(message)
     return frame

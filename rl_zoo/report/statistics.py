@@ -125,12 +125,12 @@ def interquartile_mean(strata: Strata) -> Estimate:
     value = float(middle.mean())
     if min(map(len, strata)) < 2:
         return Estimate(value)
+    # Yuen's correction, as the winsorised scores vary as few as the middle ones do.
+    few = len(middle) * (len(pooled) - 1) / (len(pooled) * (len(middle) - 1))
     parts: list[tuple[float, float, float]] = []
     for scores in strata:
         variance, cumulant = _moments(scores.clip(middle[0], middle[-1]))
         weight, kept = len(scores) / len(middle), int(np.sum((scores >= middle[0]) & (scores <= middle[-1])))
-        # Yuen's correction, as the winsorised scores vary as few as the middle ones do.
-        few = len(middle) * (len(pooled) - 1) / (len(pooled) * (len(middle) - 1))
         parts.append((float(variance * weight**2 * few), float(cumulant * weight**3), max(kept - 1, 1)))
     below, above = _joint_margins(parts)
     return Estimate(value, value - below, value + above, caution(*strata))

@@ -22,10 +22,6 @@ def number_text(value: float) -> str:
     return f"{value:.{_digits(abs(value))}f}"
 
 
-def cell_text(cell: object) -> str:
-    return number_text(cell) if isinstance(cell, float) else str(cell)
-
-
 class Estimate(NamedTuple):
     """A value with its interval, which is NaN where there are too few runs for one."""
 
@@ -88,21 +84,23 @@ class Table:
 
     @property
     def cells(self) -> list[list[str]]:
-        return [list(map(cell_text, row)) for row in self.rows]
+        return [[number_text(cell) if isinstance(cell, float) else str(cell) for cell in row] for row in self.rows]
+
+    def flat(self) -> tuple[list[str], list[list[Any]]]:
+        """The header and the rows, with a column for each part of the estimate."""
+        return [*self.header, "low", "high", "caution"], [[*row[:-1], *row[-1]] for row in self.rows]
 
     def as_csv(self) -> str:
         rows = [[*row[:-1], *map(float, row[-1][:3]), self.interval, row[-1].caution] for row in self.rows]
         return csv_text([*self.header, "low", "high", "interval", "caution"], rows)
 
     def as_markdown(self) -> str:
-        lines = [[_markdown(cell_text(cell)) for cell in row] for row in (self.header, *self.rows)]
+        lines = [list(map(_markdown, row)) for row in (self.header, *self.cells)]
         lines.insert(1, ["---"] * len(self.header))
         return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\n{_markdown(self.note)}\n"
 
     def as_latex(self) -> str:
-        head, *body = (
-            " & ".join(_latex(cell_text(cell)) for cell in row) + r" \\" for row in (self.header, *self.rows)
-        )
+        head, *body = (" & ".join(map(_latex, row)) + r" \\" for row in (self.header, *self.cells))
         columns = "".join("l" if isinstance(cell, str) else "r" for cell in self.rows[0])
         tabular = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
         caption = rf"\caption{{{_latex(f'{self.title}. {self.note}')}}}"

@@ -39,6 +39,11 @@ class Scores:
         """The one whose score stands for the run."""
         return self.validation_set if self.test_set is None else self.test_set
 
+    @property
+    def validation_return(self) -> float:
+        """The agent's mean return in the set by which models are chosen."""
+        return float(self.values(self.validation_set, "return").mean())
+
     def values(self, eval_set: str, quantity: str, player: str = AGENT) -> np.ndarray:
         """Empty if it was not measured."""
         return np.array(self.sets.get(eval_set, {}).get(player, {}).get(quantity, ()), float)

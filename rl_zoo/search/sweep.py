@@ -60,7 +60,7 @@ def _result(outcome: Outcome, run: RunDir) -> str:
         return f"failed: {outcome.error}"
     scores = Scores.read(run)
     # Not the test set's, which is for the report.
-    score = scores.values(scores.validation_set, "return").mean() if scores else recorded_score(outcome.value)
+    score = scores.validation_return if scores else recorded_score(outcome.value)
     name = f"{scores.validation_set} return".strip() if scores else "return"
     return f"{name} {'unknown' if score is None else f'{score:.1f}'} in {outcome.value['seconds']:.0f} s ({run.path})"
 

@@ -24,7 +24,7 @@ from rl_zoo.deploy.hub.client import Repo
 from rl_zoo.deploy.hub.vetting import unknown_code
 from rl_zoo.deploy.play import Playback
 from rl_zoo.deploy.video import record
-from rl_zoo.experiment.agent import Agent, make_training_env, note_evaluation_env
+from rl_zoo.experiment.agent import Agent, make_scoring_env, note_evaluation_env
 from rl_zoo.experiment.evaluation import Evaluation, evaluate, is_deterministic
 from rl_zoo.experiment.loading.archive import Archive
 from rl_zoo.runs import peer
@@ -59,7 +59,7 @@ def _write_metrics(agent: Agent, folder: Path) -> None:
 
 def _score(agent: Agent, playback: Playback, folder: Path) -> Evaluation:
     """Play in the env that the repo describes, and keep the statistics with which that was done."""
-    with contextlib.closing(make_training_env(agent, playback.n_envs, playback.seed)) as env:
+    with contextlib.closing(make_scoring_env(agent, agent.config, playback.n_envs, playback.seed)) as env:
         if (normalizer := unwrap_vec_normalize(env)) is not None:
             files.write_bytes(folder / layout.STATISTICS, pickle.dumps(normalizer))
         return evaluate(agent.play(env, playback.seed, playback.deterministic), EPISODES)

@@ -6,10 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rl_zoo.core.spaces import choices_of, mixed_box
-
-# Gymnasium's own envs write the largest float32 where they mean no bound.
-UNBOUNDED = 1e30
+from rl_zoo.core.spaces import choices_of, mixed_box, scalable_values
 
 
 class Rescaling:
@@ -18,8 +15,7 @@ class Rescaling:
     def __init__(self, space: spaces.Box) -> None:
         self.low, self.high, choices = space.low, space.high, choices_of(space)
         low, high = space.low.astype(float), space.high.astype(float)
-        scaled = np.asarray((low > -UNBOUNDED) & (high < UNBOUNDED) & (low < high))
-        scaled.flat[: len(choices)] = False
+        scaled = scalable_values(space)
         start, end = np.where(scaled, low, -1), np.where(scaled, high, 1)
         self.centre, self.radius = (start + end) / 2, (end - start) / 2
         low, high = np.where(scaled, -1, low).astype(np.float32), np.where(scaled, 1, high).astype(np.float32)

@@ -205,8 +205,8 @@ def _starting_point(request: Request, parent: RunConfig | None, implied: dict[st
         # These describe the parent's env.
         own = {key: getattr(RunConfig(), key) for key in _SCORING if key not in request.options}
         config = dataclasses.replace(config, **own)
-    if "env" in request.options and config.env != parent.env and hyperparams.pop("env_kwargs", None):
-        say(f"The parent's env_kwargs were for {parent.env}, and are not passed to {config.env}.")
+        if hyperparams.pop("env_kwargs", None):
+            say(f"The parent's env_kwargs were for {parent.env}, and are not passed to {config.env}.")
     return dataclasses.replace(config, hyperparams=hyperparams)
 
 

@@ -5,10 +5,9 @@ from typing import Any
 
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.scoring import QUANTITIES, Objective
-from rl_zoo.config.settings import components
 from rl_zoo.core.errors import BadValue, did_you_mean
 from rl_zoo.core.renames import map_strings
-from rl_zoo.envs.baselines import build_rule
+from rl_zoo.envs.baselines import build_rule, rule_of
 from rl_zoo.envs.builder import as_config_error
 from rl_zoo.envs.registry import family_of
 
@@ -50,7 +49,7 @@ def check_scoring(config: RunConfig) -> None:
         if getattr(config, key) and (family_of(config.env).is_shared or config.final_episodes == 0):
             cause = "final_episodes is 0" if config.final_episodes == 0 else "a running game can't be seeded"
             raise config.error(key, f"{key} are scored on common episodes, but {cause}. Remove them.")
-    for name, entry in config.baselines.items():
+    for name in config.baselines:
         with as_config_error(config, "baselines", f"baselines: {name}"):
-            build_rule(*components({name: [entry]}, name))
+            build_rule(rule_of(config, name))
     _check_test_set(config)

@@ -12,9 +12,8 @@ from rl_zoo.algos.table import algorithm_of
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.scoring import RANDOM
 from rl_zoo.core.console import command
-from rl_zoo.core.spaces import choices_of
+from rl_zoo.core.spaces import UNBOUNDED, scalable_values
 from rl_zoo.envs.registry import find_spec
-from rl_zoo.envs.vector.rescaling import UNBOUNDED
 from rl_zoo.report.run_logs import Series, logged_metrics, training_episodes
 from rl_zoo.report.standings import Standing, standings
 from rl_zoo.report.tables import number_text
@@ -34,8 +33,7 @@ class Actions(NamedTuple):
     def positions(self) -> np.ndarray:
         """For each bounded value, where it lay: 0 at its lower bound, and 1 at its upper one."""
         low, high = (end.astype(float).ravel() for end in (self.space.low, self.space.high))
-        kept = (low > -UNBOUNDED) & (high < UNBOUNDED) & (low < high)
-        kept[: len(choices_of(self.space))] = False
+        kept = scalable_values(self.space).ravel()
         return (self.taken.reshape(len(self.taken), -1)[:, kept] - low[kept]) / (high - low)[kept]
 
 
@@ -66,7 +64,7 @@ class Evidence:
         threshold = find_spec(self.config.for_evaluation().env).reward_threshold
         if threshold is None or self.scores is None:
             return False
-        return bool(self.scores.values(self.scores.validation_set, "return").mean() >= threshold)
+        return self.scores.validation_return >= threshold
 
     @property
     def is_like_random(self) -> bool:
@@ -203,7 +201,7 @@ def _still_improving(run: Evidence) -> str | None:
     if gain < max(0.12 * (last.mean() - worst), 3 * error) or gain <= 0:
         return None
     # Where exploration is fading, training only catches up with what the final model already scores.
-    final = run.scores.values(run.scores.validation_set, "return").mean() if run.scores else last.mean()
+    final = run.scores.validation_return if run.scores else last.mean()
     if final - last.mean() > 3 * gain and final - last.mean() > last.mean() - first.mean():
         return None
     return (

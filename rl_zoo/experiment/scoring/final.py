@@ -80,15 +80,20 @@ def diagnose_live_run(live: LiveRun, scores: Scores | None) -> list[str]:
         return []
 
 
-def say_results(config: RunConfig, run: RunDir, scores: Scores | None) -> None:
-    for name in scores.sets if scores else ():
-        assert scores is not None
+def _say_scores(config: RunConfig, scores: Scores, steps: int) -> None:
+    for name in scores.sets:
         means = [f"{key} {number_text(np.nanmean(scores.values(name, key)))}" for key in quantities_of(scores)]
         title = f"{set_title(name, scores)}: " if name else ""
         config.say(f"  Score:     {title}{', '.join(means)} over {len(scores.values(name, 'return'))} common episodes")
-    if scores and (expected := expected_range(config, run.record()["steps"])):
+    if expected := expected_range(config, steps):
         config.say(f"  Expected:  {expected}")
-    for sentence, _ in answer(f"the {AGENT}", [scores], Objective("return")) if scores else ():
-        config.say(f"  Baseline:  {f'in {scores.main_set}, ' if scores and scores.main_set else ''}{sentence}")
-    for line in run.record().get("diagnosis", ()):
+    for sentence, _ in answer(f"the {AGENT}", [scores], Objective("return")):
+        config.say(f"  Baseline:  {f'in {scores.main_set}, ' if scores.main_set else ''}{sentence}")
+
+
+def say_results(config: RunConfig, run: RunDir, scores: Scores | None) -> None:
+    record = run.record()
+    if scores:
+        _say_scores(config, scores, record["steps"])
+    for line in record.get("diagnosis", ()):
         config.say(f"  Diagnosis: {line}")

@@ -8,18 +8,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 from stable_baselines3.common.utils import set_random_seed
-from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.addons import Addon
 from rl_zoo.algos.table import algorithm_of, uses_masks
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.scoring import AGENT, RANDOM
-from rl_zoo.config.settings import components
 from rl_zoo.core.state.generators import random_state_kept
-from rl_zoo.envs.baselines import RuleSpec
-from rl_zoo.envs.random_play import random_actions
+from rl_zoo.envs.baselines import rule_of
+from rl_zoo.envs.random_play import random_steps
 from rl_zoo.envs.registry import find_spec
 from rl_zoo.experiment.building.envs import make_env
 from rl_zoo.experiment.evaluation import EpisodeEnds, Evaluation, score_episodes
@@ -37,22 +34,9 @@ STEP_SHARE, REPLAY_STEP_SHARE = 0.1, 1.0
 IsEnough = Callable[[Evaluation], bool]
 
 
-def rule_of(config: RunConfig, name: str) -> RuleSpec:
-    (rule,) = components({name: [config.baselines[name]]}, name)
-    return rule
-
-
 def set_names(config: RunConfig) -> list[str]:
     """With the one by which models are chosen first."""
     return list(dict.fromkeys([config.validation_set or UNNAMED, *config.eval_sets]))
-
-
-def _random_steps(env: VecEnv, masks: bool, seed: int) -> Iterator[EpisodeEnds]:
-    actions = random_actions(env.action_space, env.num_envs, seed)
-    is_masked = masks and not isinstance(env.action_space, spaces.Box)
-    env.reset()
-    while True:
-        yield enumerate(env.step(actions(np.stack(env.env_method("action_masks")) if is_masked else None))[3])
 
 
 @dataclass(frozen=True)
@@ -72,7 +56,9 @@ class Baselines:
         with random_state_kept():
             set_random_seed(self.seed)
             with contextlib.closing(make_env(bare, "evaluate", self.n_envs, self.seed, self.addons, **options)) as env:
-                yield _random_steps(env, uses_masks(config), self.seed), env.num_envs
+                env.reset()
+                steps = random_steps(env, uses_masks(config), self.seed)
+                yield (enumerate(infos) for *_, infos in steps), env.num_envs
 
     def play(self, config: RunConfig, name: str, episodes: int, is_enough: IsEnough | None = None) -> Evaluation:
         with self.steps(config, name) as (steps, n_envs):
