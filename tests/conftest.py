@@ -1,7 +1,6 @@
 import gc
 import multiprocessing
 import os
-import sys
 
 import pytest
 import torch
@@ -9,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.desktop import desktop  # noqa: F401
 from tests.helpers import Zoo
+from tests.isolation import import_everything, isolated
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -19,6 +19,7 @@ torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ.pop("DISPLAY", None)
 os.environ.pop("WAYLAND_DISPLAY", None)
+MODULES = import_everything()
 
 # As in the `rl-zoo` command, the collector runs seldom, and never walks the million objects that imports make.
 gc.freeze()
@@ -34,11 +35,16 @@ def pytest_runtest_logfinish():
     gc.freeze()
 
 
+@pytest.fixture(autouse=True)
+def _isolated():
+    with isolated(MODULES):
+        yield
+
+
 @pytest.fixture
 def zoo(tmp_path, monkeypatch, capfd):
     """The command line, run in this process, in an empty folder."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
     zoo = Zoo(capfd)
     yield zoo
     zoo.end_processes()
