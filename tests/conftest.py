@@ -1,6 +1,8 @@
 import gc
 import multiprocessing
 import os
+import sysconfig
+import tempfile
 
 import pytest
 import torch
@@ -17,6 +19,12 @@ settings.load_profile("seeded")
 # Tests run side by side, one to a core.
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
+# Printed commands start with the bare `rl-zoo`, as in an activated environment.
+os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+os.environ.pop("RL_ZOO_PROGRAM", None)
+# The key that signs runs, and the list of what was trusted, stay out of the real user's home.
+_HOME = tempfile.TemporaryDirectory(prefix="rl_zoo-home-")
+os.environ["RL_ZOO_HOME"] = _HOME.name
 os.environ.pop("DISPLAY", None)
 os.environ.pop("WAYLAND_DISPLAY", None)
 MODULES = import_everything()
@@ -37,7 +45,8 @@ def pytest_runtest_logfinish():
 
 @pytest.fixture(autouse=True)
 def _isolated():
-    with isolated(MODULES):
+    with isolated(MODULES), tempfile.TemporaryDirectory(dir=_HOME.name) as home:
+        os.environ["RL_ZOO_HOME"] = home
         yield
 
 

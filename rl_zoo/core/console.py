@@ -4,7 +4,10 @@ import io
 import os
 import re
 import shlex
+import shutil
+import subprocess
 import sys
+import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -32,18 +35,37 @@ def use_utf8() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
 
 
+def flags(*arguments: object) -> str:
+    """Words of a command line, quoted for this system's shell. Advice that holds a value is spelt by this."""
+    # A parser would take a path that starts with a dash for a flag.
+    words = [f"./{word}" if isinstance(word, Path) and str(word)[0] == "-" else str(word) for word in arguments]
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+
+
+def _by_name(program: str | Path) -> str:
+    """A program's bare name if the shell would find it by that, and else its path."""
+    found = shutil.which(Path(program).name)
+    return Path(program).name if found and Path(found).parent.samefile(Path(program).parent) else str(program)
+
+
+def _program(name: str) -> list[str]:
+    """The words that start one of our commands, where possible in the way that this process was started."""
+    if launcher := os.environ.get("RL_ZOO_PROGRAM"):  # Set by scripts/zoo
+        return [launcher, name]
+    started, package = Path(sys.argv[0]), Path(__file__).resolve().parents[1]
+    script = started.parent / f"{name.replace('-', '_')}.py"
+    # A user's own train.py may call rl_zoo too, and takes none of our flags.
+    if started.suffix == ".py" and script.resolve().parent == package.parent and script.exists():
+        return [_by_name(sys.executable), str(script)]
+    installed = shutil.which("rl-zoo", path=sysconfig.get_path("scripts"))
+    if installed is None or started.resolve() == package / "__main__.py":
+        return [_by_name(sys.executable), "-m", "rl_zoo", name]
+    return [_by_name(installed), name]
+
+
 def command(name: str, *arguments: object) -> str:
-    """A command line to paste, spelt the way this process was started."""
-    program = Path(sys.argv[0])
-    script = program.parent / f"{name.replace('-', '_')}.py"
-    if program.name in ("train.py", "enjoy.py", "record_video.py") and script.exists():
-        start = ["python", str(script)]
-    elif program.name == "__main__.py":
-        start = ["python", "-m", "rl_zoo", name]
-    else:
-        # scripts/zoo names itself here, since the rl-zoo that it runs is not on the PATH.
-        start = [os.environ.get("RL_ZOO_PROGRAM", "rl-zoo"), name]
-    return shlex.join([*start, *map(str, arguments)])
+    """A command line to paste. It ends its line, so that no full stop is copied with it."""
+    return flags(*_program(name), *arguments)
 
 
 def without_password(text: str) -> str:
