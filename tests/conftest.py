@@ -1,6 +1,7 @@
 import gc
 import multiprocessing
 import os
+import shutil
 import sysconfig
 import tempfile
 
@@ -45,9 +46,11 @@ def pytest_runtest_logfinish():
 
 @pytest.fixture(autouse=True)
 def _isolated():
-    with isolated(MODULES), tempfile.TemporaryDirectory(dir=_HOME.name) as home:
-        os.environ["RL_ZOO_HOME"] = home
+    with isolated(MODULES):
         yield
+    # The path stays, as the server that jobs fork from keeps the environment that it started with.
+    shutil.rmtree(_HOME.name, ignore_errors=True)
+    os.makedirs(_HOME.name, exist_ok=True)
 
 
 @pytest.fixture
