@@ -28,7 +28,7 @@ _SETTINGS: dict[str, tuple[Reader, str, str]] = {
 _ONLY_FOR = {"patience": "bc", "penalty": "cql"}
 _RUN_OPTIONS = (
     "log_folder", "label", "seed", "gym_packages", "device", "num_threads", "eval_episodes", "max_episode_steps",
-    "max_updates", "max_time", "tensorboard_log",
+    "max_updates", "max_time", "tensorboard_log", "trust",
 )  # fmt: skip
 
 

@@ -1,7 +1,7 @@
 """Objects that no import gives, such as a class from a notebook's cell, or an array.
 
 A config names one as `rl_zoo_object_<digest>:Name`, and a run keeps it in its folder `objects`: an array as `.npy`, and
-anything else as a line of JSON followed by a pickle, which is opened only under trust.
+anything else as a line of JSON followed by a pickle, which is opened only if it is the user's own, or trusted.
 """
 
 import contextlib
@@ -15,8 +15,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from rl_zoo.core import files
-from rl_zoo.core.errors import BadValue, ZooError, brief, describe
+from rl_zoo.core import files, signing
+from rl_zoo.core.errors import BadValue, brief, describe
+from rl_zoo.core.signing import NeedsTrust
 
 OBJECT_FORMAT = 1
 FOLDER = "objects"
@@ -62,8 +63,10 @@ def _freeze(value: Any) -> tuple[str, Stored]:
     for kind in fingerprint.classes:
         _renamed.setdefault(kind, _class_ids().get(kind))
         _class_ids()[kind] = Fingerprint(kind).digest
+    content = cloudpickle.dumps(value)
     header = {"format": OBJECT_FORMAT, "python": _python(), "modules": sorted(fingerprint.modules)}
-    return fingerprint.digest, Stored(".pkl", json.dumps(header).encode() + b"\n" + cloudpickle.dumps(value))
+    header["signature"] = signing.sign(content)
+    return fingerprint.digest, Stored(".pkl", json.dumps(header).encode() + b"\n" + content)
 
 
 def keep(value: Any) -> str:
@@ -104,7 +107,12 @@ def find_in(folder: Path, trust: bool) -> None:
     """Take note of the objects that a run or a study keeps. None is opened yet."""
     for path in (folder / FOLDER).glob("[!.]*"):
         if path.stem not in _stored or _stored[path.stem].untrusted:
-            _stored[path.stem] = Stored(path.suffix, path.read_bytes(), None if trust else path)
+            content = path.read_bytes()
+            header, pickled = signing.split_header(content)
+            is_safe = path.suffix == ".npy" or signing.is_trusted(pickled, header.get("signature"))
+            if trust and not is_safe:
+                signing.remember(pickled)
+            _stored[path.stem] = Stored(path.suffix, content, None if trust or is_safe else path)
 
 
 def named_in(value: object) -> dict[str, Stored]:
@@ -138,11 +146,8 @@ def _open(digest: str, name: str) -> Any:
 
     if (stored := _stored.get(digest)) is None:
         raise BadValue(f"{name} came from Python, and its file {FOLDER}/{digest}.* is missing. Copy the whole folder.")
-    if stored.untrusted and stored.suffix != ".npy":
-        raise ZooError(
-            f"{name} was defined in a notebook or a script, and opening {stored.untrusted} runs its code. "
-            "If you trust its source, add --trust, or trust=True in Python."
-        )
+    if stored.untrusted:
+        raise NeedsTrust(stored.untrusted.parents[1], [f"{name}, pickled in {stored.untrusted}"])
     try:
         if stored.suffix == ".npy":
             return np.load(io.BytesIO(stored.content), allow_pickle=False)

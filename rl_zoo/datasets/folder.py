@@ -16,7 +16,7 @@ import numpy as np
 
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.values import boolean, integer, number, optional
-from rl_zoo.core import files
+from rl_zoo.core import files, signing
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, ZooError, describe
 from rl_zoo.core.spaces import parts_of
@@ -41,14 +41,18 @@ def _whole_lines(index: Path) -> bytes:
     return content[: content.rfind(b"\n") + 1]
 
 
+def _stored_config(header: dict[str, Any]) -> dict[str, Any]:
+    return {**{key: header[key] for key in _CONFIG_KEYS}, "hyperparams": header["settings"]}
+
+
 class FolderDataset(Dataset):
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
             header = json.loads((path / HEADER).read_bytes())
             check_format(path, header["format"], FORMAT_VERSION)
-            described = {key: header[key] for key in _CONFIG_KEYS}
-            self.config = RunConfig.from_dict({**described, "hyperparams": header["settings"]})
+            self.stored, self.signature = _stored_config(header), header.get("signature")
+            self.config = RunConfig.from_dict(_stored_config(header))
             self.spaces = {kind: str(header["spaces"][kind]) for kind in ("observations", "actions")}
             self.has_masks = boolean(header["action_masks"])
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError, ConfigError) as error:
@@ -128,7 +132,7 @@ class DatasetWriter:
 
 def _header(config: RunConfig, spaces: dict[str, str], masks: bool) -> dict[str, Any]:
     saved = config.to_dict()
-    return {
+    header = {
         "format": FORMAT_VERSION,
         "created": now(),
         **{key: saved[key] for key in _CONFIG_KEYS},
@@ -136,6 +140,7 @@ def _header(config: RunConfig, spaces: dict[str, str], masks: bool) -> dict[str,
         "spaces": spaces,
         "action_masks": masks,
     }
+    return {**header, "signature": signing.sign(signing.canonical(_stored_config(header)))}
 
 
 def _env_differences(recorded: RunConfig, config: RunConfig) -> list[str]:

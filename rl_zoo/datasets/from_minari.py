@@ -1,5 +1,6 @@
 """Minari's datasets, read where they lie."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -27,11 +28,28 @@ def _env_settings(spec: Any) -> dict[str, Any]:
     return {key: read_setting(key, value) for key, value in settings.items() if value}
 
 
+def _refuse_to_make_env(path: Path, metadata: dict[str, Any]) -> None:
+    """Where a dataset lacks its spaces, Minari makes its env, from whichever code the dataset names."""
+    if {"observation_space", "action_space"} <= metadata.keys():
+        return
+    spec = json.loads(metadata["env_spec"])
+    usual = gym.registry.get(spec["id"])
+    has_own_arguments = any(isinstance(value, str) and key != "render_mode" for key, value in spec["kwargs"].items())
+    if usual is None or spec["entry_point"] != usual.entry_point or spec["additional_wrappers"] or has_own_arguments:
+        raise ZooError(
+            f"{path / METADATA} lacks observation_space and action_space, so Minari would run the code that it names. "
+            "Save the dataset again with today's Minari, which records them."
+        )
+
+
 class MinariDataset(Dataset):
     def __init__(self, path: Path) -> None:
         self.path = path
         minari = require("minari", "minari", f"{path}, a Minari dataset,")
         try:
+            metadata = json.loads((path / METADATA).read_bytes())
+            _refuse_to_make_env(path, metadata)
+            self.stored = metadata.get("env_spec")
             self._data = minari.MinariDataset(path / METADATA.parent)
             self.episodes = [
                 self._describe(index, metadata)

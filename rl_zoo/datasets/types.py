@@ -45,6 +45,9 @@ class Dataset(ABC):
     path: Path
     # The env and its settings.
     config: RunConfig
+    # The same as its file holds them, and their signature. To build the env, get the config from `admit_dataset`.
+    stored: object
+    signature: object = None
     spaces: dict[str, str]
     has_masks: bool = False
     episodes: list[Episode]

@@ -26,8 +26,8 @@ from rl_zoo.experiment.building.envs import completed, make_env
 from rl_zoo.experiment.building.models import make_model, make_player
 from rl_zoo.experiment.evaluation import Evaluation, PlayedStep, evaluate, start_playing
 from rl_zoo.experiment.loading.archive import Archive
+from rl_zoo.experiment.loading.trust import admit_run, admit_zip
 from rl_zoo.experiment.resolution.resolve import Request, resolve_lone_zip, with_env_resolved
-from rl_zoo.runs.relocation import relocate
 from rl_zoo.runs.run_dir import RunDir
 
 
@@ -51,14 +51,6 @@ def choose_model(run: RunDir, which: str | int | None) -> Path:
             f"{run.path} has no {wanted}. " + (f"It has: {names}." if names else "Resume the run to get one.")
         )
     return path
-
-
-def _saved_for_play(run: RunDir) -> RunConfig:
-    """The run's config, less its callbacks and the settings that could not be read, which only training needs."""
-    saved = run.config()
-    unused = {"callback", *saved.places}
-    hyperparams = {key: value for key, value in saved.hyperparams.items() if key not in unused}
-    return relocate(dataclasses.replace(saved, hyperparams=hyperparams), run.path, note)
 
 
 def _describe_env(config: RunConfig) -> str:
@@ -90,17 +82,17 @@ class Agent:
             raise ZooError(f"{path} is already one model. Give its run folder to choose another.")
         self.path = path if is_zip else choose_model(self.run, which)
         self._archive = Archive(self.path)
-        objects.find_in(self.run.path, trust)
+        options = {"gym_packages": tuple(gym_packages), "trust": trust, **({"env": env} if env else {})}
+        overrides = [(key, value, "-params") for key, value in (hyperparams or {}).items()]
+        request = Request(options, overrides + ([("env_kwargs", env_kwargs, "--env-kwargs")] if env_kwargs else []))
         if not self.run.exists():
-            options = {"gym_packages": tuple(gym_packages), "trust": trust, **({"env": env} if env else {})}
-            overrides = [(key, value, "-params") for key, value in (hyperparams or {}).items()]
-            overrides += [("env_kwargs", env_kwargs, "--env-kwargs")] if env_kwargs else []
+            objects.find_in(self.run.path, trust)
             # The env's name is settled, and its module among the packages.
-            saved, env, gym_packages = resolve_lone_zip(self._archive, Request(options, overrides)), None, ()
+            saved, env, gym_packages = resolve_lone_zip(self._archive, request), None, ()
         elif hyperparams:
             raise ConfigError(f"-params is for a zip outside a run, and {self.run.path} has its own settings.")
         else:
-            saved = _saved_for_play(self.run)
+            saved = admit_run(self.run, request, note, to_play=True)
         hyperparams = dict(saved.hyperparams)
         override(hyperparams, "env_kwargs", env_kwargs or {}, "--env-kwargs")
         config = RunConfig(
@@ -126,8 +118,9 @@ class Agent:
         # RL Baselines3 Zoo's evaluation arguments replace the training env's, as those of another env do.
         self._inherits_env_kwargs = not config.eval_env_kwargs or (self.run.is_ours and not has_own_eval_env)
         self._env_kwargs = {key: hyperparams["env_kwargs"][key] for key in env_kwargs or {}}
-        is_peers = self.run.exists() and not self.run.is_ours
-        self.config = self._archive.describe_policy(config, to_train=False) if is_peers else config
+        if self.run.exists() and not self.run.is_ours:
+            config = admit_zip(self._archive, self._archive.describe_policy(config, to_train=False), config)
+        self.config = config
         self.addons = make_addons(self.config, self.path)
         self._model: BaseAlgorithm | None = None
 

@@ -10,6 +10,7 @@ from rl_zoo.core.errors import ConfigError, did_you_mean
 from rl_zoo.datasets.folder import warn_of_other_env
 from rl_zoo.datasets.settings import OfflineSettings
 from rl_zoo.datasets.types import ENV_KEYS, VIEW_KEYS, Dataset
+from rl_zoo.experiment.loading.trust import admit_dataset
 from rl_zoo.experiment.resolution.resolve import Request, resolve
 from rl_zoo.offline.cql import ContinuousCQL, DiscreteCQL
 from rl_zoo.offline.learner import Cloner, OfflineLearner
@@ -63,7 +64,7 @@ def _label(dataset: Dataset, settings: OfflineSettings) -> str:
 
 def offline_config(dataset: Dataset, request: Request, settings: OfflineSettings) -> RunConfig:
     """The dataset's env, with the tuned settings of the algorithm, which are also where fine-tuning will start."""
-    recorded = dataset.config
+    recorded = dataset.config = admit_dataset(dataset, request, note)
     _refuse_unused(request, settings.method)
     if not recorded.env and "env" not in request.options:
         raise ConfigError(f"{dataset.path} does not say which env it was recorded in. Add --env.")

@@ -16,7 +16,7 @@ import filelock
 from rl_zoo.config import objects
 from rl_zoo.config.run_config import OPTIONS, RunConfig, env_folder_name
 from rl_zoo.config.yaml_io import dump_yaml
-from rl_zoo.core import files
+from rl_zoo.core import files, signing
 from rl_zoo.core.console import own_command
 from rl_zoo.core.errors import ZooError
 from rl_zoo.runs import peer
@@ -127,9 +127,10 @@ class RunDir:
     def write_config(self, config: RunConfig, **record: Any) -> None:
         """Write the record, and the files from which RL Baselines3 Zoo reads a run."""
         objects.write(config, self.path)
-        self.update(config=config.to_dict(), **record)
+        saved = config.to_dict()
+        self.update(config=saved, signature=signing.sign(signing.canonical(saved)), **record)
         folder = self.path / config.env_name
-        arguments = {key: value for key, value in config.to_dict().items() if key in OPTIONS}
+        arguments = {key: value for key, value in saved.items() if key in OPTIONS}
         arguments["env_kwargs"] = config.hyperparams.get("env_kwargs")
         files.write_text(folder / "config.yml", dump_yaml(config.section()))
         files.write_text(folder / "args.yml", dump_yaml(arguments))
@@ -137,8 +138,10 @@ class RunDir:
             files.write_text(folder / "command.txt", own_command() + "\n")
 
     def config(self) -> RunConfig:
+        """The settings, to be read. To build anything from them, get them from `admit_run`."""
         if self.is_ours:
-            return RunConfig.from_dict(self.record()["config"])
+            # Trust is for each command to give, and not for a file to claim.
+            return RunConfig.from_dict({**self.record()["config"], "trust": False})
         if (path := peer.find_config(self.path)) is None:
             raise ZooError(f"{self.path} has no run.json or <Env>/config.yml.")
         return peer.read_config(path)

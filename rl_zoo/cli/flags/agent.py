@@ -39,7 +39,7 @@ def add_agent_flags(parser: Parser) -> None:
     add_constant(which, "--load-last-checkpoint", "which", "last-checkpoint", "the last checkpoint")
     add_assignments(group, "--env-kwargs", "arguments of the env, merged into the run's own")
     add_assignments(group, "-params --hyperparams", "with no run folder: such as env_wrapper:NAME or frame_stack:4")
-    add_switch(group, "--trust", "allow the code that a zip holds or names to run, where it is needed")
+    add_switch(group, "--trust", "let the code and pickles of someone else's run or zip run; needed once")
     add_switch(group, "--custom-objects", "accepted for old scripts: pickled schedules are never loaded")
     add_options(group, ["gym_packages", "device", "num_threads", "max_episode_steps"])
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from rl_zoo.config.run_config import env_folder_name
 from rl_zoo.core import files
-from rl_zoo.core.console import note
+from rl_zoo.core.console import flags, note
 from rl_zoo.core.errors import ConfigError, ZooError, brief, describe
 from rl_zoo.deploy.hub import layout
 from rl_zoo.deploy.hub.client import Repo
-from rl_zoo.deploy.hub.vetting import unknown_code
 from rl_zoo.experiment.loading.archive import Archive
+from rl_zoo.experiment.loading.trust import remember_run, unknown_code
 from rl_zoo.runs.run_dir import RunDir, find_runs
 
 _MAX_METRIC_BYTES = 2**30
@@ -62,7 +62,7 @@ def _fetch(repo: Repo, algo: str, env: str, scratch: Path, trust: bool) -> RunDi
     if missing := [file for file in (layout.CONFIG, layout.ARGUMENTS) if file not in present]:
         raise ZooError(
             f"{repo.id} has no {' or '.join(missing)}. Fetch its files with `hf download {repo.id}`, "
-            f"and play the zip alone, with --env {env}."
+            f"and play the zip alone, with {flags('--env', env)}"
         )
     for file in places.keys() & present:
         content = (downloads / file).read_bytes()
@@ -104,6 +104,8 @@ def pull(repo: Repo, algo: str, env: str, folder: Path, *, number: int, force: b
     with tempfile.TemporaryDirectory() as scratch:
         run = _fetch(repo, algo, env, Path(scratch), trust)
         _check(run, repo, trust)
+        if trust:
+            remember_run(run)
         if not number:
             target = files.claim_numbered_folder(parent, name)
         elif target.exists():

@@ -21,12 +21,12 @@ from rl_zoo.core.renames import map_strings
 from rl_zoo.deploy.hub import layout
 from rl_zoo.deploy.hub.card import model_card
 from rl_zoo.deploy.hub.client import Repo
-from rl_zoo.deploy.hub.vetting import unknown_code
 from rl_zoo.deploy.play import Playback
 from rl_zoo.deploy.video import record
 from rl_zoo.experiment.agent import Agent, make_scoring_env, note_evaluation_env
 from rl_zoo.experiment.evaluation import Evaluation, evaluate, is_deterministic
 from rl_zoo.experiment.loading.archive import Archive
+from rl_zoo.experiment.loading.trust import unknown_code
 from rl_zoo.runs import peer
 from rl_zoo.runs.run_dir import now
 

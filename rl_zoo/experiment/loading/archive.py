@@ -1,6 +1,8 @@
 """Model zips: written so that plain SB3 loads them, and read without running pickled code."""
 
 import ast
+import contextlib
+import hashlib
 import io
 import json
 import pickle
@@ -17,9 +19,9 @@ from stable_baselines3.common.save_util import json_to_data, recursive_getattr
 from rl_zoo.algos.policies import adapt
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import plain, read_setting
-from rl_zoo.core import files
-from rl_zoo.core.console import note
+from rl_zoo.core import files, signing
 from rl_zoo.core.errors import BadValue, NotFinite, ZooError, describe
+from rl_zoo.core.signing import NeedsTrust
 from rl_zoo.envs.vector.normalization import Statistics, get_statistics, read_statistics
 from rl_zoo.runs.run_dir import RunDir
 
@@ -64,6 +66,11 @@ def divergence(model: BaseAlgorithm, error: BaseException) -> str | None:
     return None
 
 
+def _digest(members: dict[str, bytes]) -> bytes:
+    """What a zip's signature covers. The signature is the zip's comment, which SB3 ignores."""
+    return signing.canonical({name: hashlib.sha256(content).hexdigest() for name, content in members.items()})
+
+
 def save_model(model: BaseAlgorithm, run: RunDir, path: Path) -> None:
     """Write the zip, and beside it the pickle that `VecNormalize.load` reads."""
     check_weights(model)
@@ -76,14 +83,9 @@ def save_model(model: BaseAlgorithm, run: RunDir, path: Path) -> None:
             settings = {key: getattr(normalizer, key) for key in _NORMALIZER_KEYS}
             archive.writestr(_NORMALIZER, json.dumps(settings, default=float))
         files.write_bytes(run.statistics(path), pickle.dumps(normalizer))
+    with zipfile.ZipFile(content, "a") as archive:
+        archive.comment = signing.sign(_digest({name: archive.read(name) for name in archive.namelist()})).encode()
     files.write_bytes(path, content.getvalue())
-
-
-class NeedsTrust(ZooError):
-    def __init__(self, path: Path, reason: str) -> None:
-        super().__init__(
-            f"{path} can't be opened without running its pickled code: {reason}. If you trust its source, add --trust."
-        )
 
 
 def _readable(text: Any) -> Any:
@@ -103,6 +105,7 @@ class Archive:
         try:
             with zipfile.ZipFile(path) as archive:
                 self.members = {name: archive.read(name) for name in archive.namelist()}
+                self._signature = archive.comment.decode(errors="replace")
             self.data: dict[str, Any] = json.loads(self.members["data"])
             if "policy.pth" not in self.members:
                 raise KeyError("policy.pth")
@@ -111,11 +114,24 @@ class Archive:
                 f"{path} is not a whole SB3 model ({describe(error)}). Try another of the run's models."
             ) from None
 
+    def is_trusted(self, trust: bool) -> bool:
+        """Whether the zip's code may run: the user made it, has trusted it before, or does so now."""
+        content = _digest(self.members)
+        if signing.is_trusted(content, self._signature):
+            return True
+        if trust:
+            signing.remember(content)
+        return trust
+
     def tensors(self, name: str, trust: bool) -> Any:
-        try:
-            return torch.load(io.BytesIO(self.members[f"{name}.pth"]), map_location="cpu", weights_only=not trust)
-        except pickle.UnpicklingError:
-            raise NeedsTrust(self.path, f"{name}.pth holds more than tensors") from None
+        def load(weights_only: bool) -> Any:
+            return torch.load(io.BytesIO(self.members[f"{name}.pth"]), map_location="cpu", weights_only=weights_only)
+
+        with contextlib.suppress(pickle.UnpicklingError):
+            return load(weights_only=True)
+        if not self.is_trusted(trust):
+            raise NeedsTrust(self.path, [f"pickled code in {name}.pth, which holds more than tensors"])
+        return load(weights_only=False)
 
     def _policy_kwargs(self, to_train: bool) -> dict[str, Any] | None:
         saved = self.data.get("policy_kwargs", {})
@@ -131,7 +147,7 @@ class Archive:
     def describe_policy(self, config: RunConfig, *, to_train: bool = True) -> RunConfig:
         """`config` with the policy settings found in the zip, which for a foreign model are the ones to believe."""
         arguments = self._policy_kwargs(to_train)
-        if arguments is None and config.trust:
+        if arguments is None and self.is_trusted(config.trust):
             try:
                 arguments = plain(json_to_data(json.dumps({"arguments": self.data["policy_kwargs"]}))["arguments"])
             except (BadValue, KeyError, ImportError) as error:
@@ -139,7 +155,7 @@ class Archive:
         if arguments is None:
             if isinstance(config.hyperparams.get("policy_kwargs"), dict):
                 return config
-            raise NeedsTrust(self.path, "its policy_kwargs hold objects, and no config describes them")
+            raise NeedsTrust(self.path, ["pickled objects in its policy_kwargs, which no config describes"])
         # SB3 adds these itself: the first from `use_sde`, the optimiser's for A2C and QR-DQN.
         arguments = {key: value for key, value in arguments.items() if key not in ("use_sde", "device")}
         if arguments.get("sde_net_arch", ()) is None:
@@ -248,13 +264,10 @@ class Archive:
                 continue
             if f"{name}.pth" in self.members:
                 part.load_state_dict(self.tensors(name, trust))
-            elif name in self.data and trust:
-                part.load_state_dict(json_to_data(json.dumps({name: self.data[name]}))[name].state_dict())
             elif name in self.data:
-                note(
-                    f"{name} is pickled in {self.path}, so it starts untrained. "
-                    "List it in _get_torch_save_params, or add --trust."
-                )
+                if not self.is_trusted(trust):
+                    raise NeedsTrust(self.path, [f"the pickled network {name}"])
+                part.load_state_dict(json_to_data(json.dumps({name: self.data[name]}))[name].state_dict())
 
     def load_training_state(self, model: BaseAlgorithm, trust: bool) -> None:
         """Other networks, the optimisers' moments and the learned entropy coefficient. The new run's rates stay."""
