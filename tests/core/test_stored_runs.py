@@ -70,9 +70,7 @@ def enter(zoo, archive, tmp_path, monkeypatch):
             path.write_text(path.read_text().replace(MADE_IN, str(tmp_path)))
         monkeypatch.chdir(tmp_path / case)
 
-    yield enter
-    for path in archive.glob("*.py"):
-        sys.modules.pop(path.stem, None)
+    return enter
 
 
 @pytest.fixture
@@ -84,6 +82,11 @@ def shared_generators(monkeypatch):
 def run_in(folder):
     (run,) = Path(folder).glob("*/*_1")
     return run
+
+
+def opened(run):
+    """A run as a command names it. No release of that time signed its runs, so one with a user's code needs --trust."""
+    return f"{run} --trust" if re.search("format_1_user|python_config", (run / "run.json").read_text()) else str(run)
 
 
 def stored_numbers(path):
@@ -142,7 +145,7 @@ def inexact(run):
 def test_a_stopped_run_ends_like_its_twin(zoo, enter, case):
     enter(case)
     run = run_in("stopped")
-    assert "from step 64 of 128" in zoo(f"train --resume {run}").err
+    assert "from step 64 of 128" in zoo(f"train --resume {opened(run)}").err
     assert inexact(run) == []
     assert_same_results(run, run_in("whole"))
 
@@ -156,7 +159,7 @@ def test_a_run_that_began_on_other_kernels_says_so(zoo, enter):
 def test_a_run_with_overrides_ends_like_its_twin(zoo, enter, desktop):
     enter("override")
     run = run_in("stopped")
-    assert "from step 64 of 128" in zoo(f"train --resume {run}").err
+    assert "from step 64 of 128" in zoo(f"train --resume {opened(run)}").err
     assert inexact(run) == ["Override depends on timing"]
     assert_same_results(run, run_in("whole"))
     assert pickle.loads((run / "replay_buffer.pkl").read_bytes()).overrides.sum() == 7
@@ -165,7 +168,7 @@ def test_a_run_with_overrides_ends_like_its_twin(zoo, enter, desktop):
 def test_a_stopped_population_ends_like_its_twin(zoo, enter, shared_generators):
     enter("pbt")
     run, twin = run_in("stopped"), run_in("whole")
-    assert "in round 2" in zoo(f"evolve --resume {run}").err
+    assert "in round 2" in zoo(f"evolve --resume {opened(run)}").err
     assert_same_results(run, twin)
     assert (run / "lineage.csv").read_text().count("\n") == 5
     for member in ("members/0", "members/1"):
@@ -211,7 +214,7 @@ def test_a_run_that_cannot_be_exact_resumes_and_says_why(zoo, enter, case, flags
         game = Path("toy.yml")
         if game.exists():
             game.write_text(re.sub(r"port: \d+", f"port: {emulator.port}", game.read_text()))
-        assert f"from step {step} of" in zoo(f"train --resume {run} {flags}").err
+        assert f"from step {step} of" in zoo(f"train --resume {opened(run)} {flags}").err
     assert any(reason in given for given in inexact(run))
     assert record(run)["status"] == "finished"
     assert record(run)["steps"] >= 128
@@ -221,7 +224,7 @@ def test_a_run_that_cannot_be_exact_resumes_and_says_why(zoo, enter, case, flags
 def test_a_finished_run_goes_on_to_a_larger_budget(zoo, enter, case):
     enter(case)
     run = run_in("whole")
-    assert "from step 128 of 160" in zoo(f"train --resume {run} -n 160").err
+    assert "from step 128 of 160" in zoo(f"train --resume {opened(run)} -n 160").err
     assert (record(run)["steps"], inexact(run)) == (160, [])
 
 
@@ -231,7 +234,7 @@ def test_a_finished_run_goes_on_to_a_larger_budget(zoo, enter, case):
 def test_fine_tuning_starts_from_the_stored_weights_buffer_and_networks(zoo, enter, shared_generators, case):
     enter(case)
     early = "-params learning_starts:0" if case in BUFFERS else ""
-    said = zoo(f"train -i {run_in('whole')} -n 32 --seed 4 --eval-freq -1 {early}").err
+    said = zoo(f"train -i {opened(run_in('whole'))} -n 32 --seed 4 --eval-freq -1 {early}").err
     assert ("transitions from" in said) == (case in BUFFERS)
     assert_same_results(run_in("logs"), run_in("tuned"))
 
