@@ -9,6 +9,8 @@ from rl_zoo.core.errors import BadValue, brief, did_you_mean
 
 MAX_DEPTH = 32
 MAX_VALUES = 50_000
+# More episodes than this, or more frames of a video, are a slip of the hand: they would never end, or fill the disk.
+MAX_COUNT = 1_000_000
 
 # Marks a string that stands for an object to import, where any other string is just text.
 IMPORT = "import:"
