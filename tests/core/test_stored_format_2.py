@@ -57,7 +57,7 @@ def resume_by_its_command(zoo):
     assert record(run)["status"] == "finished" and record(run)["steps"] >= 128
     assert settings.items() <= record(run)["config"]["hyperparams"].items()
     for path, before in logs.items():
-        assert columns(path).get("r", [])[:1] == before.get("r", [])[:1]
+        assert not before or columns(path)["r"][0] == before["r"][0]
     with np.load(run / "evaluations.npz") as found, np.load(run_in("whole") / "evaluations.npz") as expected:
         assert len(found["timesteps"]) == len(expected["timesteps"])
         np.testing.assert_array_equal(found["results"][0], expected["results"][0])
