@@ -26,6 +26,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 from rl_zoo.config.arguments import arguments_for, check_arguments
 from rl_zoo.config.imports import extend_import_path, import_module, import_object
 from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.scenarios import in_first_scenario
 from rl_zoo.config.settings import components
 from rl_zoo.core.errors import BadValue, describe
 from rl_zoo.core.libraries import raised_in_user_code
@@ -205,6 +206,7 @@ def build_env(
     :param rule: a baseline that acts in the agent's place
     :param wrap_env: the add-ons' wrappers of each env, and `wrap_vec` those of the vector env
     """
+    config = in_first_scenario(config)
     import_user_modules(config)
     spec, family = find_spec(config.env), family_of(config.env)
     family.check_vector(config, n_envs)
