@@ -5,9 +5,9 @@ from typing import Any
 
 from rl_zoo.core.errors import ZooError
 
-# Of a pickled buffer of ours. Format 1 named the buffer's class by its module.
-BUFFER_FORMAT = 2
-_MODULES = {"ExtendedReplayBuffer": "extended", "FrameReplayBuffer": "frames"}
+# Of a pickled buffer of ours. Format 1 named the buffer's class by its module, and format 2 had no idle rows.
+BUFFER_FORMAT = 3
+_MODULES = {"ExtendedReplayBuffer": "extended", "FrameReplayBuffer": "frames", "HerBufferWithIdleRows": "idle"}
 
 
 def new_buffer(kind: str, version: int) -> Any:

@@ -13,6 +13,7 @@ from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.her import HerReplayBuffer
 
 from rl_zoo.core.errors import ZooError
+from rl_zoo.core.info_keys import IDLE
 from rl_zoo.core.spaces import map_parts, parts_of
 from rl_zoo.core.state.safe_pickle import read_attributes
 from rl_zoo.replay.extended import ExtendedReplayBuffer
@@ -97,12 +98,19 @@ def _add_one_by_one(buffer: ReplayBuffer, saved: dict[str, Any], path: Path) -> 
         infos = [
             {key: saved[name][row, env] for key, name in columns.items() if saved.get(name) is not None} for env in envs
         ]
+        for env in () if source.idle is None else np.flatnonzero(source.idle[row]):
+            infos[env][IDLE] = True
         buffer.add(seen[0], seen[1], source.actions[row], source.rewards[row], source.dones[row], infos)
 
 
 def fill_from_pickle(buffer: ReplayBuffer, path: Path) -> None:
     """Copy the newest transitions of a `replay_buffer.pkl` that fit, without running the pickle."""
     saved = read_attributes(path)
+    if np.any(saved.get("idle")) and getattr(buffer, "idle", None) is None:
+        raise ZooError(
+            f"{path} was filled by envs or agents that sat out steps, and this run's buffer can't leave those out. "
+            "Keep the env, or move the file away to start with an empty buffer."
+        )
     if isinstance(buffer, ExtendedReplayBuffer) or "frames" in saved:
         return _add_one_by_one(buffer, saved, path)
     sources, targets = row_arrays(saved), row_arrays(vars(buffer))

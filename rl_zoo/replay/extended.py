@@ -10,6 +10,7 @@ from stable_baselines3.common.buffers import BaseBuffer, ReplayBuffer
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 
 from rl_zoo import replay
+from rl_zoo.core.info_keys import IDLE
 from rl_zoo.core.spaces import map_parts
 from rl_zoo.core.state.listed import ListedState
 from rl_zoo.replay.sum_tree import SumTree
@@ -45,6 +46,9 @@ class ExtendedReplayBuffer(
 ):
     """Without priorities, it draws the very samples that SB3's buffers would."""
 
+    # By row and env, whether the env took no step. None if all always do, as in any buffer saved before format 3.
+    idle: np.ndarray | None = None
+
     def __init__(
         self,
         buffer_size: int,
@@ -59,6 +63,7 @@ class ExtendedReplayBuffer(
         prioritized: Mapping[str, float] | None = None,
         masks: bool = False,
         clip_reward: float | None = None,
+        may_idle: bool = False,
     ) -> None:
         BaseBuffer.__init__(self, max(buffer_size // n_envs, 1), observation_space, action_space, device, n_envs)
         self.optimize_memory_usage, self.handle_timeout_termination = False, handle_timeout_termination
@@ -66,6 +71,8 @@ class ExtendedReplayBuffer(
         self.actions = self._rows((self.action_dim,), self._maybe_cast_dtype(action_space.dtype))
         self.rewards, self.dones, self.timeouts = (self._rows((), np.float32) for _ in range(3))
         self.next_masks = self._rows((int(action_space.n),), bool) if masks else None  # type: ignore[attr-defined]
+        if may_idle:
+            self.idle = self._rows((), bool)
         self._make_room_for_observations()
 
         self.prioritized = None if prioritized is None else {**PRIORITY_DEFAULTS, **prioritized}
@@ -103,8 +110,10 @@ class ExtendedReplayBuffer(
             self.timeouts[row, env] = self.handle_timeout_termination and info.get("TimeLimit.truncated", False)
             if self.next_masks is not None:
                 self.next_masks[row, env] = info.get("action_mask", True)
+            if self.idle is not None:
+                self.idle[row, env] = IDLE in info
         if self.priorities is not None:
-            self.priorities[row] = self.top_priority
+            self.priorities[row] = self.top_priority if self.idle is None else self.top_priority * ~self.idle[row]
             self._rows_not_in_tree += [] if self._tree is None else [row]
         self.pos = (row + 1) % self.buffer_size
         self.full = self.full or self.pos == 0
@@ -122,6 +131,13 @@ class ExtendedReplayBuffer(
     def importance_weights(self) -> np.ndarray:
         """Those of the last sample, as a column whose largest is 1."""
         return self._weights[:, None]
+
+    def _draw_uniformly(self, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
+        """Rows and envs. Every row has an env that was not idle, so drawing again soon ends."""
+        rows, envs = (np.random.randint(0, count, size=batch_size) for count in (self.size(), self.n_envs))
+        while self.idle is not None and len(again := np.flatnonzero(self.idle[rows, envs])):
+            rows[again], envs[again] = (np.random.randint(0, count, len(again)) for count in (self.size(), self.n_envs))
+        return rows, envs
 
     def _draw_by_priority(self, batch_size: int) -> None:
         """Draw one from each of `batch_size` equal slices of the total priority."""
@@ -169,8 +185,7 @@ class ExtendedReplayBuffer(
 
     def sample(self, batch_size: int, env: Any = None) -> Any:
         if self.priorities is None:
-            weights, rows = None, np.random.randint(0, self.size(), size=batch_size)
-            envs = np.random.randint(0, self.n_envs, size=batch_size)
+            weights, (rows, envs) = None, self._draw_uniformly(batch_size)
         else:
             self._draw_by_priority(batch_size)
             weights, (rows, envs) = self.importance_weights(), np.divmod(self._drawn, self.n_envs)

@@ -20,11 +20,12 @@ from rl_zoo.core.errors import ZooError
 from rl_zoo.core.state.snapshot import Snapshot, capture, restore
 from rl_zoo.replay.extended import ExtendedReplayBuffer
 from rl_zoo.replay.frames import FrameReplayBuffer
+from rl_zoo.replay.idle import HerBufferWithIdleRows
 
 CHUNK_BYTES = 4 * 2**20
 
 _SB3_BUFFERS = (ReplayBuffer, DictReplayBuffer, NStepReplayBuffer, HerReplayBuffer)
-_KNOWN_BUFFERS = (*_SB3_BUFFERS, ExtendedReplayBuffer, FrameReplayBuffer)
+_KNOWN_BUFFERS = (*_SB3_BUFFERS, ExtendedReplayBuffer, FrameReplayBuffer, HerBufferWithIdleRows)
 # They write these only at their cursor, so chunks far from it need not even be hashed.
 _SB3_AT_CURSOR = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts", "ep_start", "infos")
 _WRITTEN_AT_CURSOR = (*_SB3_AT_CURSOR, "next_masks", "frames", "ages", "whole_before", "whole_after")
@@ -105,14 +106,17 @@ class ReplayStore:
         is_at_cursor = is_familiar and name.partition("/")[0] in _WRITTEN_AT_CURSOR
         known = self._last["chunks"][name] if self._last and is_at_cursor else []
         # One row either side: the last transition may have been marked as cut, and the next holds its observation.
-        changed = min(rows_added - self._last["rows_added"] + 2, len(array)) if self._last else 0
-        touched = set(np.unique((buffer.pos - np.arange(changed)) % len(array) // size))
+        changed = rows_added - self._last["rows_added"] + 2 if self._last else 0
+        if isinstance(buffer, HerBufferWithIdleRows) or getattr(buffer, "idle", None) is not None:
+            # A row may have added as little as one step to the count.
+            changed *= buffer.n_envs
+        touched = set(np.unique((buffer.pos - np.arange(min(changed, len(array)))) % len(array) // size))
         for index, start in enumerate(range(0, used, size)):
             is_known = index < len(known) and index not in touched
             yield known[index] if is_known else self._write(array[start : min(start + size, used)])
 
     def save(self, buffer: ReplayBuffer, rows_added: int) -> Manifest:
-        """:param rows_added: a count that has grown by at least the number of `add` calls since the last save"""
+        """:param rows_added: the steps so far, divided by the number of envs"""
         arrays = row_arrays(vars(buffer))
         skip = (*_NOT_STATE, *(name.partition("/")[0] for name in arrays))
         if not getattr(buffer, "copy_info_dict", True):

@@ -173,7 +173,7 @@ def test_a_subclass_of_our_buffer_is_pickled_as_itself():
 
 def test_a_buffer_of_a_later_format_is_refused(monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr("rl_zoo.replay.BUFFER_FORMAT", 3)
+        later.setattr("rl_zoo.replay.BUFFER_FORMAT", 4)
         content = pickle.dumps(ExtendedReplayBuffer(8, gym.spaces.Discrete(3), gym.spaces.Discrete(2), "cpu"))
-    with pytest.raises(ZooError, match="format 3"):
+    with pytest.raises(ZooError, match="format 4"):
         pickle.loads(content)

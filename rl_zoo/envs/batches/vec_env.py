@@ -52,6 +52,8 @@ class BatchVecEnv(WatchedVecEnv):
         # The observation and the info of each slot that is in an episode, and the slot that each slot shows.
         self.playing: dict[int, Start] = {}
         self.sources = list(range(self.num_envs))
+        # The slots that were not idle in the last step.
+        self.stepped: list[int] = []
         # After an episode is cut at the cap: the slots that only wait for the others, and then for a reset of all.
         self.uncounted: set[int] = set()
         self._generators, self._last_seeds = OwnGenerators(), self._seeds

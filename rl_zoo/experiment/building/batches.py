@@ -1,5 +1,6 @@
 """What a run needs where its env is a vector already, or has many agents."""
 
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -8,6 +9,10 @@ from rl_zoo.config.settings import components
 from rl_zoo.envs.batches.stand_ins import StoreStandInActions
 from rl_zoo.envs.batches.vec_env import BatchVecEnv
 from rl_zoo.envs.vector.stack import base_of
+
+
+def skip_idle_rows(config: RunConfig, model: BaseAlgorithm) -> None:
+    """Make the buffer of a new model leave out the steps that an env did not take. Stand-ins fill them all so far."""
 
 
 def stand_in_callbacks(config: RunConfig, env: VecEnv) -> list[BaseCallback]:
