@@ -7,8 +7,6 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
-from rl_zoo.core.process.deferred import defer_torch_compiler
-
 _WHILE_IMPORTING = 1_000_000
 _is_our_process = False
 
@@ -19,7 +17,6 @@ def lighten_imports() -> None:
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     # Importing torch makes a million objects that are never garbage, and the collector would walk them many times.
     gc.set_threshold(_WHILE_IMPORTING, 20, 100)
-    defer_torch_compiler()
 
 
 def is_our_process() -> bool:
