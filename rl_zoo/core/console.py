@@ -68,6 +68,10 @@ def command(name: str, *arguments: object) -> str:
     return flags(*_program(name), *arguments)
 
 
+def python_command(*arguments: object) -> str:
+    return flags(_by_name(sys.executable), *arguments)
+
+
 def without_password(text: str) -> str:
     return re.sub(r"(://[^:/@\s]*:)\S*@|(password=)[^&\s]*", lambda m: f"{m[1]}***@" if m[1] else f"{m[2]}***", text)
 

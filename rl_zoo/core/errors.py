@@ -3,8 +3,15 @@
 import contextlib
 import difflib
 import importlib
+import re
 from collections.abc import Iterable, Iterator
+from importlib import metadata
+from pathlib import Path
 from types import ModuleType
+
+from rl_zoo.core.console import python_command
+
+_CLONE = Path(__file__).parents[2]
 
 
 class ZooError(Exception):
@@ -60,7 +67,14 @@ def describe(error: BaseException) -> str:
 
 
 def install_hint(extra: str) -> str:
-    return f'In your clone of rl_zoo, run: pip install ".[{extra}]"'
+    """The command that installs an extra's packages for this Python. It needs no clone, and leaves rl_zoo as it is."""
+    try:
+        needs = [line.partition(";") for line in metadata.requires("rl_zoo") or ()]
+    except metadata.PackageNotFoundError:
+        needs = []
+    packages = [name.strip() for name, _, marker in needs if re.search(rf"extra == .{extra}.$", marker)]
+    # A clone that is run in place has no metadata.
+    return f"Install it: {python_command('-m', 'pip', 'install', *packages or [f'{_CLONE}[{extra}]'])}"
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

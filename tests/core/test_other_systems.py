@@ -21,7 +21,7 @@ def test_a_bullet_env_without_pybullet_gives_the_install_command(zoo, monkeypatc
     for name in [name for name in gym.registry if "Bullet" in name]:
         monkeypatch.delitem(gym.registry, name)
     monkeypatch.setitem(sys.modules, "pybullet_envs_gymnasium", None)
-    zoo.refuses("train --env HopperBulletEnv-v0", 'pip install ".[bullet]"')
+    zoo.refuses("train --env HopperBulletEnv-v0", "pip install", "pybullet>=")
 
 
 @pytest.mark.parametrize(("refusals", "content"), [(2, "new"), (1000, "old")])
