@@ -19,6 +19,7 @@ from stable_baselines3.common.vec_env import (
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from rl_zoo.addons.base import Addon, Refusal, setting
+from rl_zoo.addons.curriculum import Curriculum
 from rl_zoo.addons.disturbance import Disturbed
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import HARNESS_KEYS
@@ -144,6 +145,9 @@ class Adversary(Addon):
         if owed < self.turn * agent.n_steps * agent.n_envs:
             return
         set_statistics(self.agent_env, get_statistics(agent.env))
+        for addon in self.context.addons:
+            if isinstance(addon, Curriculum):
+                addon.keep_up(self.agent_env)
         # Its schedules follow the run's budget, and not the length of a turn.
         self.model.control = dataclasses.replace(agent.control, between_updates=lambda: None)
         self.model.learn(owed, log_interval=None, reset_num_timesteps=False)

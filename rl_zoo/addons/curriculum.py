@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 import numbers
 import statistics
 from collections.abc import Callable, Mapping
@@ -18,7 +19,7 @@ from rl_zoo.config import scoring
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import Settings, read_fields
 from rl_zoo.config.values import integer, number
-from rl_zoo.core.errors import BadValue, brief, did_you_mean, errors_at
+from rl_zoo.core.errors import BadValue, ConfigError, brief, did_you_mean, errors_at
 from rl_zoo.core.state.listed import ListedState
 from rl_zoo.envs.builder import Role
 from rl_zoo.envs.registry import family_of
@@ -166,14 +167,9 @@ class Progression(VecEnvWrapper, ListedState, state="steps values levels scores 
             return
         changed = {name: value for name, value in values.items() if self.values.get(name, self) != value}
         is_first, self.values = not self.values, values
-        if self.venv.has_attr("stage_values"):
-            self.venv.env_method("stage_values", {} if is_first else changed)
-            return
-        # An env that is a vector already resets its own parts, so it gets each value at once.
-        for name, value in changed.items():
-            present = self.venv.get_attr(name)[0]
-            give = self.venv.env_method if callable(present) else self.venv.set_attr
-            give(name, _fitted(value, present, name in self.addon.whole))
+        # `Staged` begins with the first values.
+        if not (is_first and self.venv.has_attr("stage_values")):
+            self.addon.give(self.venv, changed)
 
     def reset(self) -> VecEnvObs:
         self._hand_over()
@@ -182,10 +178,15 @@ class Progression(VecEnvWrapper, ListedState, state="steps values levels scores 
 
     def _count(self, name: str, course: Levels, info: dict[str, Any]) -> None:
         episode, level, metric = info["episode"], self.levels[name], course.metric
-        known = {"return": episode["r"], "length": episode["l"], "success": info.get("is_success", False)}
+        known = {"return": episode["r"], "length": episode["l"], "success": info.get("is_success", math.nan)}
         score = float({**known, **episode.get(METRICS, {})}[metric.name])
         scores = self.scores[name] = [*self.scores[name], score][-course.window :]
-        mean = statistics.fmean(scores)
+        if level == 0 and sum(map(math.isnan, scores)) == course.window:
+            raise ConfigError(
+                f"addons: curriculum: {name} steps up by {metric.name}, which none of {course.window} episodes has "
+                "reported. Put is_success in the info of each episode's last step, or choose another metric."
+            )
+        mean = statistics.fmean(0 if math.isnan(score) else score for score in scores)
         if len(scores) == course.window and metric.sign * mean >= metric.sign * course.thresholds[level]:
             self.levels[name], self.scores[name] = level + 1, []
             self.addon.context.config.say(
@@ -229,6 +230,20 @@ class Curriculum(Addon, ListedState, rebuilt="courses whole progression"):
             name: course.at(step) if isinstance(course, Schedule) else course.levels[levels.get(name, 0)]
             for name, course in self.courses.items()
         }
+
+    def give(self, env: VecEnv, values: Settings) -> None:
+        if env.has_attr("stage_values"):
+            env.env_method("stage_values", values)
+            return
+        # An env that is a vector already resets its own parts, so it gets each value at once.
+        for name, value in values.items():
+            present = env.get_attr(name)[0]
+            (env.env_method if callable(present) else env.set_attr)(name, _fitted(value, present, name in self.whole))
+
+    def keep_up(self, env: VecEnv) -> None:
+        """Give the run's present values to the envs of another learner."""
+        assert self.progression is not None
+        self.give(env, self.progression.values)
 
     def check(self, config: RunConfig, algorithm: type[BaseAlgorithm]) -> None:
         if family_of(config.env).is_shared:

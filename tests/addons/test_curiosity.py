@@ -116,6 +116,8 @@ def test_a_reachability_network_goes_from_run_to_run(zoo):
         assert torch.equal(network(run / name), trained)
         assert column(run, "reward/intrinsic_episodic_curiosity")[0] != 0
     zoo.refuses(f"train --env Acrobot-v1 {frozen}{earlier}", "does not fit")
+    shutil.copy(earlier / name, "alone.pt")
+    zoo.refuses(f"train {frozen}alone.pt normalize:true", "learnt from raw observations")
     zoo.refuses(f"train {frozen}{earlier / 'run.json'}", "not a whole network")
     zoo.refuses(f"train {frozen}{zoo.train(QUICK)}", "there is no file")
 

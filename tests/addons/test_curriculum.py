@@ -77,6 +77,32 @@ def test_levels_step_up_by_the_episodes_of_the_present_level(zoo, rule):
     assert "height is 2 from step 20" in result.err and "height got no further than 3" in result.err
 
 
+@pytest.mark.parametrize("env", ["Stairs", "vector"])
+def test_an_adversary_trains_at_the_present_level(zoo, env):
+    line = flags("{height: {levels: [1, 2], threshold: 5, window: 2}}\n    - adversary", env, "--log-interval 1")
+    rows = csv.DictReader((zoo.train(line) / "progress.csv").read_text().splitlines())
+    returns = [-float(row["adversary/ep_rew_mean"]) for row in rows if row["adversary/ep_rew_mean"]]
+    # A mean over all its episodes, of which those that were open at the step up paid 5.
+    assert 9 < returns[-1] <= 10
+
+
+class Summit(Stairs):
+    """It reports a success, in every other episode, and nothing of a failure."""
+
+    episodes = 0
+
+    def step(self, action):
+        *step, _ = super().step(action)
+        self.episodes += self.t == 5
+        return *step, {"is_success": True} if self.t == 5 and self.episodes % 2 == 0 else {}
+
+
+def test_levels_by_success_need_an_env_that_reports_it(zoo):
+    course = "{height: {levels: [1, 2, 3], threshold: [0.5, 0.6], window: 4, metric: success}}"
+    zoo.refuses(f"train {flags(course)}", "none of 4 episodes", "is_success")
+    assert "height got no further than 2" in zoo(f"train {flags(course, 'Summit')}").err
+
+
 def test_an_env_that_is_a_vector_gets_its_values(zoo):
     returns = column(zoo.train(flags("{height: {levels: [1, 2], threshold: 5, window: 2}}", "vector")))
     assert (returns[0], returns[-1]) == (5, 10)

@@ -260,8 +260,9 @@ def test_a_saved_reachability_network_is_loaded_by_a_new_run(zoo, enter):
     enter("episodic_curiosity")
     saved = run_in("whole") / "CartPole-v1.episodic_curiosity.pt"
     addon = json.dumps([{"episodic_curiosity": {"hidden": 4, "features": 2, "load": str(saved), "train": False}}])
-    run = zoo.train(f"-n 32 --eval-freq -1 -params n_envs:1 n_steps:32 batch_size:32 n_epochs:1 addons:'{addon}'")
-    torch.testing.assert_close(stored_numbers(run / saved.name), stored_numbers(saved))
+    flags = f"-n 32 --eval-freq -1 -params n_envs:1 n_steps:32 batch_size:32 n_epochs:1 addons:'{addon}'"
+    torch.testing.assert_close(stored_numbers(zoo.train(flags) / saved.name), stored_numbers(saved))
+    zoo.refuses(f"train {flags} normalize:true", "learnt from raw observations")
 
 
 def test_a_saved_adversary_plays(zoo, enter):

@@ -25,9 +25,9 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.values import boolean, integer, number
 from rl_zoo.core.errors import NotFinite
 from rl_zoo.core.state.generators import random_state_kept
-from rl_zoo.runs.run_dir import check_format
+from rl_zoo.runs.run_dir import RunDir, check_format
 
-NETWORK_FORMAT = 1
+NETWORK_FORMAT = 2
 
 # The loss to descend, and its terms by the names under which they are logged.
 Losses = tuple[Tensor, dict[str, Tensor]]
@@ -153,7 +153,8 @@ class Curiosity(Addon, ABC):
 
     def files(self) -> dict[str, bytes]:
         content = io.BytesIO()
-        torch.save({"format": NETWORK_FORMAT, "addon": self.name, **self._learned()}, content)
+        normalized = self.context.config.normalizes_observations
+        torch.save({"format": NETWORK_FORMAT, "addon": self.name, "normalized": normalized, **self._learned()}, content)
         return {self.file_name: content.getvalue()}
 
     def _load_network(self, path: Path) -> None:
@@ -170,6 +171,15 @@ class Curiosity(Addon, ABC):
             raise Refusal(
                 f"the network in {path} does not fit. Keep the observations, `hidden` and `features` of its run."
             ) from None
+        # Format 1 left it to the run's config.
+        if saved["format"] == 1 and (run := RunDir(path.parent)).is_ours:
+            saved["normalized"] = run.config().normalizes_observations
+        was_normalized = saved.get("normalized")
+        if was_normalized == (not self.context.config.normalizes_observations) and not self.context.is_resumed:
+            raise Refusal(
+                f"the network in {path} learnt from {'normalised' if was_normalized else 'raw'} observations, "
+                "and this run's are not. Keep the `normalize` of its run."
+            )
 
     def state_dict(self) -> dict[str, Any]:
         tensors = io.BytesIO()

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import re
 from collections.abc import Sequence
 
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -63,6 +64,15 @@ def build_addons(config: RunConfig) -> list[Addon]:
         with as_config_error(config, "addons", f"addons: {name}"):
             addons.append(_build(name, arguments))
     return sorted(addons, key=lambda addon: addon.goes_last)
+
+
+def is_real_setting(config: RunConfig, key: str) -> bool:
+    """Whether a dotted key, such as `addons.icm.scale`, names an add-on's setting that holds a float."""
+    named = components(config.hyperparams, "addons") if key.startswith("addons.") else []
+    for path, arguments in named:
+        if setting := re.fullmatch(rf"addons\.{re.split('[.:]', path)[-1]}\.(\w+)", key):
+            return isinstance(getattr(_build(path, arguments), setting[1], None), float)
+    return False
 
 
 def check_addons(config: RunConfig) -> None:
