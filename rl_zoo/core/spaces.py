@@ -15,6 +15,13 @@ Parts = dict[str | None, Any]
 Path = tuple[Any, ...]
 # Envs write a missing bound as infinity, or as the largest float.
 UNBOUNDED = 1e30
+AS_CONTINUOUS = (
+    "To have them chosen as continuous values and rounded, add: env_wrapper: rl_zoo.wrappers.ContinuousActions"
+)
+BOUND_ACTIONS = (
+    "SB3's algorithms need finite bounds. Declare them in the env's action_space, or add a wrapper with the limits "
+    "that suit the env: env_wrapper: {rl_zoo.wrappers.ContinuousActions: {low: -10, high: 10}}"
+)
 
 
 def parts_of(observation: Any) -> Parts:
@@ -32,6 +39,10 @@ def map_parts(function: Callable[..., Any], *observations: Any) -> Any:
 
 def is_nested(space: Any) -> bool:
     return isinstance(space, spaces.Dict | spaces.Tuple)
+
+
+def is_integer_box(space: object) -> bool:
+    return isinstance(space, spaces.Box) and space.dtype.kind != "f"
 
 
 def children_of(space: Any) -> dict[Any, Any]:
@@ -125,7 +136,10 @@ def check_same_spaces(expected: dict[str, str], env: Any, subject: str, env_name
     for kind, found in describe_spaces(env).items():
         # Format 1 recorded a space's `start`, which now stays on the env's side.
         if re.sub(r", start=(\[.*?\]|-?\d+)", "", expected.get(kind, found)) != found:
+            is_discrete_now = kind == "actions" and expected[kind].startswith("Box") and "Discrete" in found
             raise ConfigError(
                 f"The spaces don't match: {subject} has {kind} {expected[kind]}, but {env_name} has {found}. "
                 "Use an env and wrappers that give the same spaces."
+                + f" Actions in a Box of integers are discrete. {AS_CONTINUOUS}"
+                * is_discrete_now
             )

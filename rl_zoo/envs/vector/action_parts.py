@@ -1,4 +1,4 @@
-"""A Dict or Tuple action as one row of numbers: all its choices, counted from 0, and then its continuous values."""
+"""A Dict, a Tuple or a Box of integers as one row: all its choices, counted from 0, then its continuous values."""
 
 import math
 from typing import Any, NamedTuple
@@ -7,7 +7,17 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_zoo.core.errors import ConfigError, ZooError
-from rl_zoo.core.spaces import Path, children_of, is_nested, leaves_of, mixed_box, name_of, paths_of
+from rl_zoo.core.spaces import (
+    AS_CONTINUOUS,
+    Parts,
+    Path,
+    children_of,
+    is_nested,
+    leaves_of,
+    mixed_box,
+    name_of,
+    paths_of,
+)
 
 # Each value of a Box of integers costs the policy an output.
 _MAX_WHOLE_VALUES = 1024
@@ -20,7 +30,7 @@ class Part(NamedTuple):
     start: np.ndarray | None
 
 
-def _choices(name: str, space: Any) -> tuple[np.ndarray, np.ndarray] | None:
+def _choices(name: str | None, space: Any) -> tuple[np.ndarray, np.ndarray] | None:
     """The first value and the number of values of each entry of a discrete part. None for a continuous one."""
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return np.array(space.start, np.int64), np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
@@ -35,13 +45,19 @@ def _choices(name: str, space: Any) -> tuple[np.ndarray, np.ndarray] | None:
     elif (counts := space.high.astype(float) - space.low + 1).max() <= _MAX_WHOLE_VALUES:
         return space.low.astype(np.int64), np.ravel(counts).astype(np.int64)
     else:
-        fix = f"Give it at most {_MAX_WHOLE_VALUES:,} values, or a float dtype."
-    raise ConfigError(f"An agent can't choose the part '{name}' of the env's action, which is {space}. {fix}")
+        fix = f"Integers are discrete actions. Give it at most {_MAX_WHOLE_VALUES:,} values, or a float dtype."
+        fix += "" if name else f" {AS_CONTINUOUS}"
+    subject = f"the part '{name}' of the env's action" if name else "the env's action"
+    raise ConfigError(f"An agent can't choose {subject}, which is {space}. {fix}")
 
 
-def _assembled(space: Any, values: dict[str, Any], path: Path = ()) -> Any:
+def _key(path: Path) -> str | None:
+    return name_of(path) if path else None
+
+
+def _assembled(space: Any, values: Parts, path: Path = ()) -> Any:
     if not is_nested(space):
-        return values[name_of(path)]
+        return values[_key(path)]
     parts = {key: _assembled(part, values, (*path, key)) for key, part in children_of(space).items()}
     return parts if isinstance(space, spaces.Dict) else tuple(parts.values())
 
@@ -55,10 +71,10 @@ class ActionParts:
         paths = sorted(
             paths_of(declared), key=lambda path: [(0, key) if type(key) is int else (1, str(key)) for key in path]
         )
-        choices = {name: _choices(name, leaves[name]) for name in map(name_of, paths)}
+        choices = {name: _choices(name, leaves[name]) for name in map(_key, paths)}
         self.is_in_declared_order = list(choices) == list(leaves)
         self.n_choices = [int(count) for found in choices.values() if found for count in found[1]]
-        self.parts: dict[str, Part] = {}
+        self.parts: dict[str | None, Part] = {}
         column = 0
         for name, found in sorted(choices.items(), key=lambda item: item[1] is None):
             size = math.prod(leaves[name].shape)
@@ -74,7 +90,7 @@ class ActionParts:
         high = np.concatenate([box.high.ravel() for box in boxes]).astype(np.float32)
         return mixed_box(self.n_choices, low, high) if self.n_choices else spaces.Box(low, high)
 
-    def split(self, action: Any) -> dict[str, Any]:
+    def split(self, action: Any) -> Parts:
         """The value of each part, in the part's own shape, type and range."""
         row, values = np.ravel(action), {}
         for name, (space, columns, start) in self.parts.items():
@@ -84,8 +100,9 @@ class ActionParts:
                 values[name] = np.asarray(np.minimum(np.maximum(value, space.low), space.high), space.dtype)
                 continue
             if row.dtype.kind == "f" and (value != np.rint(value)).any():
+                subject = f"The discrete part '{name}' of an action" if name else "A discrete action"
                 raise ZooError(
-                    f"The discrete part '{name}' of an action is {value}. A vec wrapper or an add-on has changed it "
+                    f"{subject} is {value}. A vec wrapper or an add-on has changed it "
                     "as if it were continuous. Remove that, or let it change only the continuous parts."
                 )
             value = np.asarray(value.astype(np.int64) + start, space.dtype)

@@ -9,15 +9,18 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from rl_zoo.core.errors import NotFinite, ZooError, brief
 from rl_zoo.core.spaces import map_parts
 from rl_zoo.envs.baselines import RuleSpec
+from rl_zoo.envs.vector.masks import MaskCheck
 from rl_zoo.envs.vector.mistakes import EnvFault
 from rl_zoo.envs.vector.rescaling import Rescaling, rescaling_of
 from rl_zoo.envs.vector.standard_spaces import standard_action_space
@@ -36,6 +39,8 @@ class VecOptions:
     key_order: tuple[str, ...] = ()
     # Whether the agent's continuous actions run from -1 to 1.
     rescale_actions: bool = False
+    # Whether actions in a Box of integers are choices. Only an agent of env format 1 takes them for continuous.
+    discrete_integers: bool = False
     # How each of the user's metrics is reduced over an episode.
     metrics: Mapping[str, str] = field(default_factory=dict)
     # If not 0, every episode is seeded: with this much more than the last one in the same env.
@@ -87,7 +92,16 @@ class WatchedVecEnv(VecEnv):
         """Between the agent's actions and the env's, if they differ in scale."""
         if not self.options.rescale_actions:
             return None
-        return rescaling_of(standard_action_space(self.describe_env()["action_space"]))
+        return rescaling_of(standard_action_space(self.describe_env()["action_space"], discrete_integers=False))
+
+    def check_mask(self, mask: object, index: int, *, is_last: bool = False) -> None:
+        """Raise EnvFault if the agent needs masks, and can't act by this one."""
+        if self.options.masks and not isinstance(self.action_space, spaces.Box):
+            self._mask_check(mask, index, is_last=is_last)
+
+    @cached_property
+    def _mask_check(self) -> MaskCheck:
+        return MaskCheck(self.action_space)
 
     def _message(self, fault: EnvFault) -> str:
         return (

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
 
 from rl_zoo.core.errors import ConfigError, brief
-from rl_zoo.core.spaces import Path, children_of, is_nested, leaves_of, name_of
+from rl_zoo.core.spaces import Path, children_of, is_integer_box, is_nested, leaves_of, name_of
 from rl_zoo.envs.vector.action_parts import ActionParts
 from rl_zoo.envs.vector.mistakes import EnvFault
 from rl_zoo.envs.vector.rescaling import rescaling_of
@@ -45,9 +45,12 @@ def _standard_part(space: Space) -> Space:
     return space
 
 
-def standard_action_space(space: Space) -> Space:
-    """Always a new object: the agent explores with its generator, which the env must not be able to seed."""
-    if is_nested(space):
+def standard_action_space(space: Space, discrete_integers: bool = True) -> Space:
+    """Always a new object: the agent explores with its generator, which the env must not be able to seed.
+
+    :param discrete_integers: False leaves a Box of integers as it is, for an agent that was trained on it so
+    """
+    if is_nested(space) or (discrete_integers and is_integer_box(space)):
         return ActionParts(space).agent_space()
     if isinstance(space, spaces.MultiBinary) and not isinstance(space.n, int):
         return spaces.MultiBinary(math.prod(space.shape))
@@ -56,19 +59,21 @@ def standard_action_space(space: Space) -> Space:
     return own
 
 
-def action_converter(space: Space) -> Callable[[Any], Any] | None:
+def action_converter(space: Space, discrete_integers: bool = True) -> Callable[[Any], Any] | None:
     """From the agent's action to the env's. None if they are the same."""
-    if is_nested(space):
+    if is_nested(space) or (discrete_integers and is_integer_box(space)):
         return ActionParts(space)
-    if _standard_part(space) is space and standard_action_space(space) == space:
+    if _standard_part(space) is space and standard_action_space(space, discrete_integers) == space:
         return None
     start = getattr(space, "start", 0)
     return lambda action: (np.reshape(action, space.shape or ()) + start).astype(space.dtype)[()]
 
 
-def agent_actions(space: Space, rescale: bool) -> tuple[Space, Callable[[Any], Any] | None]:
+def agent_actions(
+    space: Space, rescale: bool, discrete_integers: bool = False
+) -> tuple[Space, Callable[[Any], Any] | None]:
     """The agent's action space, and the converter to the env's."""
-    standard, convert = standard_action_space(space), action_converter(space)
+    standard, convert = standard_action_space(space, discrete_integers), action_converter(space, discrete_integers)
     rescaling = rescaling_of(standard) if rescale else None
     return (rescaling.agent_space, rescaling.before(convert)) if rescaling else (standard, convert)
 
