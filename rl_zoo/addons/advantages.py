@@ -13,6 +13,7 @@ from rl_zoo.addons.base import Addon, Refusal, setting
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.values import number
 from rl_zoo.core.state.listed import ListedState
+from rl_zoo.replay.idle import real_rows
 
 
 class _Normalizer(BaseCallback, ListedState, state="momentum clip sums"):
@@ -30,7 +31,8 @@ class _Normalizer(BaseCallback, ListedState, state="momentum clip sums"):
         # The value function's targets were taken from the advantages already, and stay as they are.
         advantages = model.rollout_buffer.advantages
         exact = advantages.astype(np.float64)
-        self.sums = self.momentum * self.sums + (1, exact.mean(), np.square(exact).mean())
+        real = exact[real_rows(model.rollout_buffer)]
+        self.sums = self.momentum * self.sums + (1, real.mean(), np.square(real).mean())
         mean, square = self.sums[1:] / self.sums[0]
         deviation = math.sqrt(max(square - mean**2, 0))
         advantages[:] = ((exact - mean) / (deviation + 1e-8)).clip(-self.clip, self.clip)

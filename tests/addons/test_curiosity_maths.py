@@ -201,7 +201,7 @@ def test_advantages_are_scaled_by_their_recent_statistics_and_clipped():
     (callback,) = NormalizeAdvantages(momentum=0.5, clip=1.5).callbacks()
     rollouts = np.random.default_rng(0).normal(3, 2, (4, 5, 2)).astype(np.float32)
     for rollout in rollouts:
-        buffer = SimpleNamespace(advantages=rollout.copy())
+        buffer = SimpleNamespace(advantages=rollout.copy(), buffer_size=5, n_envs=2)
         callback.model = SimpleNamespace(rollout_buffer=buffer, logger=Logger(None, []))
         callback.on_rollout_end()
     weights = np.repeat([1, 2, 4, 8], 10)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from rl_zoo.addons.curiosity.encoders import Parts, ordered_parts, rows
 from rl_zoo.core.state.listed import ListedState
+from rl_zoo.replay.idle import real_rows
 
 
 class Transitions(NamedTuple):
@@ -88,4 +89,10 @@ class RolloutReader(BaseCallback, ListedState, rebuilt="reward on_rewards step e
             return torch.as_tensor(array, device=model.device).flatten(0, 1)
 
         transitions = Transitions([*map(flat, before)], flat(_executed_actions(model)), [*map(flat, after)])
-        add_rewards(buffer, self.reward(transitions, buffer.episode_starts > 0).reshape(buffer.rewards.shape))
+        real = real_rows(buffer)
+        # Taking rows copies them, which a rollout of images would feel.
+        transitions = transitions if real.all() else transitions.rows(real.ravel())
+        found = self.reward(transitions, buffer.episode_starts > 0)
+        bonuses = np.zeros(real.shape, found.dtype)
+        bonuses[real] = found.ravel()
+        add_rewards(buffer, bonuses)
