@@ -1,17 +1,51 @@
-"""VecNormalize's statistics as plain arrays."""
+"""Making a VecNormalize, and its statistics as plain arrays."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 
 from rl_zoo.core.errors import ZooError
+from rl_zoo.core.spaces import parts_of
 from rl_zoo.core.state.safe_pickle import read_attributes
 
 Statistics = dict[str, np.ndarray]
 
 _MOMENTS = ("mean", "var", "count")
+
+
+def make_normalizer(env: VecEnv, arguments: dict[str, Any]) -> VecNormalize:
+    """A VecNormalize with a space of its own. SB3's rewrites the images in the very Dict that the env has declared."""
+    declared = env.observation_space
+    env.observation_space = spaces.Dict(list(declared.items())) if isinstance(declared, spaces.Dict) else declared
+    try:
+        return VecNormalize(env, **arguments)
+    finally:
+        env.observation_space = declared
+
+
+def _scaled_keys(normalizer: VecNormalize) -> list[str | None]:
+    return list(parts_of(normalizer.obs_rms)) if normalizer.norm_obs else []
+
+
+def declare_floats(normalizer: VecNormalize) -> None:
+    """Stacks and buffers take their type from the space, which SB3 leaves as it was: they would cut -1.29 to 255."""
+    parts = parts_of(normalizer.observation_space)
+    for key in _scaled_keys(normalizer):
+        # A replay buffer holds the raw values in this type, so it must be wide enough for those too.
+        if (dtype := np.promote_types(parts[key].dtype, np.float32)) != parts[key].dtype:
+            parts[key] = spaces.Box(-np.inf, np.inf, parts[key].shape, dtype.type)
+    normalizer.observation_space = parts[None] if None in parts else spaces.Dict(list(parts.items()))  # type: ignore[arg-type]
+
+
+def widen_raw_observations(normalizer: VecNormalize) -> None:
+    """Call before SB3 stores a transition: it unscales an episode's last observation within the array of raw ones."""
+    parts = parts_of(normalizer.old_obs)
+    for key in _scaled_keys(normalizer):
+        parts[key] = parts[key].astype(np.promote_types(parts[key].dtype, np.float32), copy=False)
+    normalizer.old_obs = parts.get(None, parts)
 
 
 def _trackers(attributes: dict[str, Any]) -> dict[str, Any]:
