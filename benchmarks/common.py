@@ -42,7 +42,7 @@ def fresh_folder(name: str) -> Path:
 
 def before_retuning(algo: str, env: str) -> Path:
     """The config file that has the peer's values for this env."""
-    earlier = shipped_config(algo).parent / "edition-1" / f"{algo}.yml"
+    earlier = Path(__file__).resolve().with_name("before_retuning") / f"{algo}.yml"
     return earlier if earlier.exists() and env in load_config(earlier).data else shipped_config(algo)
 
 

@@ -1,23 +1,28 @@
-# Settings for an env that has no section, where no config file is given. --sb3-defaults leaves them out.
+# Settings for an env that has no tuned section. --sb3-defaults leaves them out.
 # docs/scores.md says how they were chosen, and what they gain.
 
-ppo:
+all:
   normalize: true
   rescale_actions: true
+
+# It ranks whole episodes by their returns, which a drifting scale would reorder.
+ars:
+  normalize: {norm_reward: false}
+
+ppo: &ppo
   batch_size: 128
   gae_lambda: 0.9
   learning_rate: 1e-3
 
+maskable_ppo: *ppo
+
 sac:
-  normalize: true
-  rescale_actions: true
   batch_size: 128
   ent_coef: auto_0.1
   learning_rate: 1e-3
   tau: 0.02
 
 dqn:
-  normalize: true
   batch_size: 128
   exploration_fraction: 0.2
   learning_rate: lin_1e-3

@@ -19,8 +19,6 @@ from rl_zoo.core.errors import BadValue, ConfigError, errors_at
 from rl_zoo.core.renames import with_public_paths
 
 DEFAULT_EPISODE_CAP = 100_000
-# Of the shipped settings, defaults and search spaces. Raise it with a change to any, and keep the old sections.
-EDITION = 2
 # Runs that differ in one of these options are different experiments.
 _EXPERIMENT_OPTIONS = (
     "algo", "env", "trained_agent", "eval_env", "eval_env_kwargs",
@@ -45,14 +43,27 @@ def _option(default: Any, read: Reader, help: str, *flags: str) -> Any:
 
 
 @dataclass(frozen=True)
+class Shipped:
+    """The settings of a run that came from our files. The user asked for the rest."""
+
+    settings: Settings
+    # Whether the user gave a config file of their own.
+    has_conf: bool = False
+    # A digest of the code that supplied them.
+    release: str = ""
+
+
+@dataclass(frozen=True)
 class RunConfig:
     """A fully resolved run. `hyperparams` is its YAML section; the other fields are its options."""
 
-    algo: str = _option("ppo", text, "an algorithm, such as ppo, sac or dqn, or path/to/file.py:Class")
+    algo: str = _option(
+        "ppo", text, "an algorithm, such as ppo, sac or dqn, or path/to/file.py:Class; action masks pick maskable_ppo"
+    )
     env: str = _option("CartPole-v1", text, "an env id, module:Id-v0, path/to/file.py:Class or game.yml")
     hyperparams: Settings = field(default_factory=dict)
     seed: int = _option(-1, integer(-1, 2**32 - 1), "the random seed; -1 draws one")
-    sb3_defaults: bool = _option(False, boolean, "on an env with no tuned settings, use SB3's defaults and not ours")
+    sb3_defaults: bool = _option(False, boolean, "use SB3's defaults, not ours, on an unknown env or beneath -conf")
     gym_packages: tuple[str, ...] = _option((), words, "modules to import, which register envs")
     trained_agent: str = _option("", text, "fine-tune this model zip in a new run", "-i")
     truncate_last_trajectory: bool = _option(True, boolean, "with -i and HER, end the saved buffer's open episode")
@@ -124,8 +135,7 @@ class RunConfig:
     key_orders: Mapping[str, list[str]] = field(default_factory=dict)
     # Whether it is a trial of a search or a member of a population, which is scored only where it is chosen.
     is_candidate: bool = False
-    # That of the shipped settings with which it began.
-    edition: int = EDITION
+    shipped: Shipped | None = field(default=None, compare=False, repr=False)
     # Where each setting was written, for messages.
     places: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
@@ -240,7 +250,7 @@ class RunConfig:
             name: list(value) if isinstance(value, tuple) else portable(value) for name, value in self.options().items()
         }
         rare = {name: value for name in ("algo_class", "key_orders", "is_candidate") if (value := getattr(self, name))}
-        rare["edition"] = self.edition
+        rare |= {"shipped": dataclasses.asdict(self.shipped)} if self.shipped else {}
         return {**options, "import_paths": list(self.import_paths), **rare, "hyperparams": self.section()}
 
     def to_yaml(self) -> str:
@@ -257,7 +267,7 @@ class RunConfig:
             import_paths=tuple(data.get("import_paths", ())),
             algo_class=data.get("algo_class", ""),
             is_candidate=data.get("is_candidate", False),
-            edition=data.get("edition", 1),
+            shipped=Shipped(**data["shipped"]) if "shipped" in data else None,
             key_orders=data.get("key_orders", {}),
             **{name: read_option(name, value) for name, value in data.items() if name in OPTIONS},
         )

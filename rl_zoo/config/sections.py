@@ -2,11 +2,14 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import xxhash
+
 from rl_zoo.config.imports import import_module
-from rl_zoo.config.run_config import EDITION, OPTIONS, env_folder_name, without_version
+from rl_zoo.config.run_config import OPTIONS, env_folder_name, without_version
 from rl_zoo.config.settings import READERS, plain
 from rl_zoo.config.yaml_io import Document, read_yaml
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean, errors_at
@@ -54,13 +57,16 @@ def load_config(source: str | Path) -> Document:
     return document
 
 
-def in_edition(document: Document, edition: int) -> Document:
-    """A shipped file with the sections that it had in that edition. Any other file stays as it is."""
-    path, data = Path(document.name).resolve(), document.data
-    for number in reversed(range(edition, EDITION)) if path == shipped_config(path.stem).resolve() else ():
-        if (superseded := path.parent / f"edition-{number}" / path.name).exists():
-            data = {**data, **read_yaml(superseded).data}
-    return Document(document.name, data, document.lines)
+def is_shipped(document: Document) -> bool:
+    path = Path(document.name).resolve()
+    return path == shipped_config(path.stem).resolve()
+
+
+@cache
+def release_digest() -> str:
+    """Of the package's code, which changes with each upgrade, also in a clone where the version does not."""
+    paths = sorted(Path(__file__).parent.parent.rglob("*.py"))
+    return xxhash.xxh3_64_hexdigest(b"".join(path.read_bytes() for path in paths))
 
 
 def _is_setting(key: object) -> bool:

@@ -10,10 +10,10 @@ from rl_zoo.config.imports import import_object
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.console import command, note
 from rl_zoo.experiment.manager import ExperimentManager
-from rl_zoo.experiment.resolution.editions import as_begun
+from rl_zoo.experiment.resolution.earlier import resolve_as_begun
 from rl_zoo.experiment.resolution.population import population_of
 from rl_zoo.experiment.resolution.resolve import Request, resolve
-from rl_zoo.experiment.resolution.resume import CHANGEABLE, config_to_resume, find_same_request
+from rl_zoo.experiment.resolution.resume import CHANGEABLE, config_to_resume, find_same_request, records_on_env
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir
 
@@ -50,7 +50,7 @@ def launch(
     user_modules.refresh()
     run: RunDir | None
     if resume is None or resume == "auto":
-        config = resolve(as_begun(request, find_same_request, note) if resume else request)
+        config = resolve_as_begun(request, records_on_env, find_same_request, note) if resume else resolve(request)
         run = find_same_request(config) if resume else None
         if run is None:
             return manager_for(config, None, callbacks, **options).train()

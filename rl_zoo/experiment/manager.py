@@ -11,6 +11,7 @@ from stable_baselines3.common.utils import set_random_seed
 
 from rl_zoo.algos.managed import Managed
 from rl_zoo.config.run_config import RunConfig
+from rl_zoo.core.console import note
 from rl_zoo.core.process.children import handling_stop_signals
 from rl_zoo.core.spaces import check_same_spaces
 from rl_zoo.core.state.generators import random_state_kept
@@ -29,6 +30,7 @@ from rl_zoo.experiment.callbacks.user import make_user_callbacks
 from rl_zoo.experiment.checkpoint.points import ResumePoints, State, has_plain_buffer
 from rl_zoo.experiment.logging import tracking
 from rl_zoo.experiment.record import open_run
+from rl_zoo.experiment.resolution.defaults import unused_masks_warning
 from rl_zoo.experiment.resolution.validation import check_settings
 from rl_zoo.experiment.scoring.players import rehearse
 from rl_zoo.experiment.stopping import Stopper
@@ -119,6 +121,8 @@ class ExperimentManager:
             config.say(f"{config.env_name} says which actions are valid, so action_masks is on.")
             closing.close()
             return self._build(config.with_hyperparams(action_masks=True), None, cleanup)
+        if warning := unused_masks_warning(config, envs.train):
+            note(warning)
         if not parts.callbacks and not addons:
             collect_by_kernels(config, model)
         return parts

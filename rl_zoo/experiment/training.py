@@ -33,6 +33,7 @@ from rl_zoo.experiment.loading.archive import check_weights, divergence
 from rl_zoo.experiment.logging.episodes import EpisodeLog, extra_columns
 from rl_zoo.experiment.logging.metrics import RunLogger
 from rl_zoo.experiment.record import RunRecord, close_quietly
+from rl_zoo.experiment.resolution.defaults import unused_masks_warning
 from rl_zoo.experiment.scoring.final import diagnose_live_run, say_results, score_live_run
 from rl_zoo.experiment.stopping import Stopper, TrainingOver
 
@@ -121,7 +122,12 @@ class Training:
                     live.save_model(run.final_model)
                     self.record.draw_curve()
             step = run.record()["resume_steps"]
-            error.add_note(f"The run can go on from step {step}: {command('train', '--resume', run.path)}")
+            advice = f"The run can go on from step {step}: {command('train', '--resume', run.path)}"
+            # An env that has refused a forbidden action would do so again.
+            if not isinstance(error, ZooError | KeyboardInterrupt | OSError):
+                with contextlib.suppress(Exception):
+                    advice = unused_masks_warning(self.config, live.env) or advice
+            error.add_note(advice)
             if diverged:
                 raise error from None
             raise

@@ -15,8 +15,9 @@ from rl_zoo.config.values import MAX_VALUES, seeds
 from rl_zoo.config.yaml_io import Document
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, errors_at
-from rl_zoo.experiment.resolution.editions import as_begun, edition_of
-from rl_zoo.experiment.resolution.resolve import Request, resolve
+from rl_zoo.experiment.resolution.earlier import resolve_as_begun
+from rl_zoo.experiment.resolution.resolve import Request
+from rl_zoo.experiment.resolution.resume import records_on_env
 from rl_zoo.report.groups import evaluation_warnings
 from rl_zoo.search.space import pinned_keys
 from rl_zoo.search.sweep import runs_by_request
@@ -114,14 +115,13 @@ def plan_sweep(flags: Request, document: Document, given: dict[str, Any]) -> lis
     def has_begun(config: RunConfig) -> bool:
         """On any seed, so that all the seeds of one method have the same settings."""
         runs = runs_in(Path(config.log_folder))
-        found = (runs.get(dataclasses.replace(config, seed=seed).identity(), ()) for seed in chosen_seeds if runs)
-        return any(edition_of(run) <= config.edition for run in itertools.chain.from_iterable(found))
+        return any(dataclasses.replace(config, seed=seed).identity() in runs for seed in chosen_seeds if runs)
 
     for env, algo, variant in itertools.product(axes.get("env", [None]), axes.get("algo", [None]), variants):
         task = {key: value for key, value in (("algo", algo), ("env", env)) if value is not None}
         options = {**task, **variant.options, **flags.options}
         request = Request(options, [*variant.overrides, *flags.overrides], variant.conf or flags.conf)
-        config = resolve(as_begun(request, has_begun, notes.setdefault), notes.setdefault)
+        config = resolve_as_begun(request, records_on_env, has_begun, notes.setdefault)
         configs[config.identity()] = config
     for message in (*notes, *evaluation_warnings(configs.values())):
         note(message)

@@ -16,7 +16,7 @@ from rl_zoo.config.yaml_io import Document, read_yaml
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean, errors_at
 from rl_zoo.envs.registry import family_of
-from rl_zoo.experiment.resolution.defaults import fitting_normalization, probe_spaces
+from rl_zoo.experiment.resolution.defaults import fitting_normalization, probe_env
 from rl_zoo.experiment.resolution.validation import check_settings
 
 _ALIASES = {"min": "low", "max": "high", "values": "choices"}
@@ -184,15 +184,15 @@ def pinned_keys(overrides: list[tuple[str, Any, str]]) -> Settings:
 def _normalization(config: RunConfig) -> Entries:
     """With and without, in the form that the config or else the env asks for."""
     family = family_of(config.env)
-    if config.edition == 1 or family.is_shared or family.is_two_player or config.hyperparams.get("vec_env_wrapper"):
+    if family.is_shared or family.is_two_player or config.hyperparams.get("vec_env_wrapper"):
         return {}
-    scaled = config.hyperparams.get("normalize") or fitting_normalization(probe_spaces(config)[0])
+    scaled = config.hyperparams.get("normalize") or fitting_normalization(probe_env(config).observations)
     return {"normalize": ([False, scaled], "the default search space")} if scaled else {}
 
 
-def read_space(config: RunConfig, file: str | Settings | None, pins: Settings) -> Space:
+def read_space(config: RunConfig, file: str | Settings | None, pins: Settings, *, normalize: bool = True) -> Space:
     entries = default_entries(config)
-    entries |= _normalization(config) if entries else {}
+    entries |= _normalization(config) if entries and normalize else {}
     return build_space(config, entries, None if file is None else read_space_file(file), pins)
 
 

@@ -89,12 +89,12 @@ def definition_of(study: optuna.Study) -> dict[str, Any] | None:
     return definition
 
 
-def editions_of_studies(log_folder: str, address: str | None) -> dict[str, int]:
-    """By name, the edition of the shipped settings with which each study in a storage or a log folder began."""
-    if address is None:
-        paths = study_folder(log_folder, "any").parent.glob(f"*/{STUDY_RECORD}")
-        return {about["name"]: about.get("edition", 1) for about in (json.loads(path.read_bytes()) for path in paths)}
-    with contextlib.suppress(ZooError), open_storage(address, create=False) as storage:
-        definitions = {study.study_name: study.user_attrs.get(DEFINITION) for study in storage.get_all_studies()}
-        return {name: part["config"].get("edition", 1) for name, part in definitions.items() if part}
-    return {}
+def definitions_of_studies(log_folder: str, address: str | None, env: str) -> dict[str, dict[str, Any]]:
+    """By name, the definitions of our studies in a storage or, without one, of those on `env` in the log folder."""
+    records = [] if address else study_folder(log_folder, "any").parent.glob(f"*/{STUDY_RECORD}")
+    embedded = [str(path.with_name(EMBEDDED)) for path in records if json.loads(path.read_bytes())["env"] == env]
+    found = {}
+    for place in [address] if address else embedded:
+        with contextlib.suppress(ZooError), open_storage(place, create=False) as storage:
+            found |= {study.study_name: study.user_attrs.get(DEFINITION) for study in storage.get_all_studies()}
+    return {name: definition for name, definition in found.items() if definition}

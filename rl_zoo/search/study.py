@@ -92,7 +92,6 @@ class Study:
         if not path.exists():
             config = self.definition["config"]
             about = {"name": name, "algo": config["algo"], "env": config["env"], "id": uuid.uuid4().hex}
-            about["edition"] = config.get("edition", 1)
             files.write_json(path, {"format": STUDY_FORMAT, **about})
         record = json.loads(path.read_bytes())
         check_format(path, record["format"], STUDY_FORMAT)

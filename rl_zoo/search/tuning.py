@@ -16,15 +16,15 @@ from optuna import pruners
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from rl_zoo.config import objects, user_modules
-from rl_zoo.config.run_config import EDITION, RunConfig
+from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, ZooError, errors_at
 from rl_zoo.envs.registry import stdout_to_stderr
 from rl_zoo.experiment.agent import make_addons
 from rl_zoo.experiment.launch import manager_for
 from rl_zoo.experiment.record import disk_errors_explained
-from rl_zoo.experiment.resolution.editions import kept_settings
-from rl_zoo.experiment.resolution.resolve import Request, resolve
+from rl_zoo.experiment.resolution.earlier import Stored, describe_kept, earlier_versions, is_of_first_release
+from rl_zoo.experiment.resolution.resolve import Request, resolve, silent
 from rl_zoo.experiment.resolution.scoring import check_objective
 from rl_zoo.experiment.scoring.final import wants_scores
 from rl_zoo.experiment.scoring.players import MAX_EPISODES, SEARCH_SEED, Baselines, affordable_episodes
@@ -38,7 +38,7 @@ from rl_zoo.runs.run_dir import RunDir
 from rl_zoo.search import results
 from rl_zoo.search.options import SearchOptions
 from rl_zoo.search.space import Space, current_value, pinned_keys, read_space, with_settings
-from rl_zoo.search.storage import EMBEDDED, editions_of_studies, open_storage, study_folder
+from rl_zoo.search.storage import EMBEDDED, definitions_of_studies, open_storage, study_folder
 from rl_zoo.search.study import Study, by_search_score
 from rl_zoo.search.trial import Trial, score_run
 
@@ -81,16 +81,23 @@ def _incomparable_scores(config: RunConfig, space: Space) -> list[str]:
 
 
 class Search:
-    def __init__(self, request: Request, options: SearchOptions) -> None:
-        """Check everything, and write nothing."""
+    def __init__(
+        self, request: Request, requested: RunConfig, options: SearchOptions, begun: Stored | None = None
+    ) -> None:
+        """Check everything, and write nothing.
+
+        :param requested: what the request resolves to
+        :param begun: the definition of a study of another release that this may turn out to be
+        """
         self.options, self.pins = options, pinned_keys(request.overrides)
-        requested = resolve(request)
         with errors_at("--objective"):
             check_objective(requested, options.goal)
         self.n_evaluations = _count_evaluations(requested, request, options)
         with stdout_to_stderr():
             self.config, _ = manager_for(requested).dry_run()
-        self.space = read_space(self.config, options.search_space, self.pins)
+        # The first release's default space did not have `normalize`.
+        normalize = begun is None or not is_of_first_release(begun)
+        self.space = read_space(self.config, options.search_space, self.pins, normalize=normalize)
         self.warnings = _incomparable_scores(self.config, self.space)
         for warning in self.warnings:
             note(warning)
@@ -112,7 +119,7 @@ class Search:
             "objective": options.objective,
             "final_episodes": _count_episodes(self.config),
             "seed": requested.seed,
-            "full_budget": resolve(unbudgeted.without_defaults(), lambda _: None).n_timesteps,
+            "full_budget": resolve(unbudgeted.without_defaults(), silent).n_timesteps,
         }
         seed = f"-seed{requested.seed}" if requested.seed >= 0 else ""
         self.name = options.study_name or f"{requested.algo}-{requested.env_name}-{self.definition['search']}{seed}"
@@ -273,12 +280,27 @@ class Search:
 def plan_search(request: Request, options: SearchOptions) -> Search:
     """The search that the same command began under earlier shipped settings, or else one under the present ones."""
     user_modules.refresh()
-    begun = editions_of_studies(resolve(request.without_defaults(), lambda _: None).log_folder, options.storage)
-    for edition in sorted(set(begun.values()) - {EDITION}):
-        with contextlib.suppress(ZooError):
-            with contextlib.redirect_stderr(io.StringIO()):
-                earlier = Search(dataclasses.replace(request, edition=edition), options)
-            if begun.get(earlier.name) == edition:
-                note(kept_settings(f"The study {earlier.name}"))
-                return earlier
-    return Search(request, options)
+    notes: list[str] = []
+    today = resolve(request, notes.append)
+    studies = definitions_of_studies(today.log_folder, options.storage, today.env)
+
+    def found(request: Request, config: RunConfig, begun: Stored | None) -> Search | None:
+        with contextlib.suppress(ZooError), contextlib.redirect_stderr(io.StringIO()):
+            search = Search(request, config, options, begun)
+            return search if studies.get(search.name, {}).get("search") == search.definition["search"] else None
+        return None
+
+    for name, begun in studies.items():
+        # The first release had other default spaces, also where its settings were today's.
+        same = [(request, today)] if is_of_first_release(begun) else []
+        for earlier, config in (*earlier_versions(request, today, [begun]), *same):
+            is_alike = (
+                options.study_name in (None, name)
+                and config.section().items() <= begun["config"]["hyperparams"].items()
+            )
+            if is_alike and (search := found(earlier, config, begun)) and not found(request, today, None):
+                note(describe_kept(f"The study {search.name}", config, today))
+                return search
+    for message in notes:
+        note(message)
+    return Search(request, today, options)

@@ -1,18 +1,18 @@
-"""Our defaults for an unknown env, and work that began before the shipped settings changed."""
+"""Our defaults for an unknown env, and the shipped scores."""
 
 import csv
 import dataclasses
-import functools
 from pathlib import Path
 
 import pytest
 import yaml
+from gymnasium.spaces import Box
 
-from benchmarks.resume_cases import fingerprint
+from rl_zoo.algos.table import ALGORITHMS
 from rl_zoo.config.run_config import RunConfig
-from rl_zoo.experiment.resolution import resolve
+from rl_zoo.experiment.resolution.resolve import Request, resolve
 from rl_zoo.experiment.scoring import expected
-from tests.helpers import ROOT, TOYS, record
+from tests.helpers import QUICK, ROOT, TOYS, record
 
 TASKS = ROOT / "benchmarks" / "unknown_envs.py"
 THERMOSTAT = f"--env {TASKS}:Thermostat"
@@ -26,22 +26,130 @@ def settings(zoo, flags):
 
 @pytest.mark.parametrize(("algo", "env"), [("ppo", "Thermostat"), ("sac", "Thermostat"), ("dqn", "thermostat_steps")])
 def test_an_unknown_env_gets_our_defaults_and_is_told(zoo, algo, env):
-    shipped = yaml.safe_load((ROOT / "hyperparams" / "defaults.yml").read_text())[algo]
+    sections = yaml.safe_load((ROOT / "hyperparams" / "defaults.yml").read_text())
+    shipped = sections[algo] | {"normalize": True}
     ours, said = settings(zoo, f"--algo {algo} --env {TASKS}:{env}")
     assert shipped.keys() <= ours.keys() and "--sb3-defaults" in said
     theirs, said = settings(zoo, f"--algo {algo} --env {TASKS}:{env} --sb3-defaults")
     assert not shipped.keys() & theirs.keys() and "rl_zoo's defaults" not in said
 
 
-def test_a_section_a_config_file_or_another_algorithm_gets_none(zoo):
-    Path("own.yml").write_text("default:\n  gamma: 0.9\n")
-    for flags in (
-        "--env CartPole-v1",
-        f"{THERMOSTAT} -conf own.yml",
-        f"{THERMOSTAT} --algo a2c",
-        f"--env {TOYS}:Camera",
-    ):
+def test_a_tuned_env_a_config_that_tunes_and_images_get_none(zoo):
+    for entry in ("gamma: 0.9", "policy: MlpPolicy", "policy_kwargs.net_arch: [8]", "sb3_defaults: true"):
+        Path("own.yml").write_text(f"default:\n  {entry}\n")
+        section, said = settings(zoo, f"{THERMOSTAT} -conf own.yml")
+        assert "normalize" not in section and ("counts as complete" in said) == ("sb3" not in entry)
+    for flags in ("--env CartPole-v1", f"--env {TOYS}:Camera"):
         assert "normalize" not in settings(zoo, flags)[0]
+
+
+@pytest.mark.parametrize("task", [THERMOSTAT, "--env Pendulum-v1", f"--algo td3 {THERMOSTAT}"])
+def test_our_settings_lie_beneath_a_config_that_tunes_nothing(zoo, task):
+    Path("own.yml").write_text("default:\n  metrics: {cost: sum}\n  eval_episodes: 2\n  n_timesteps: 77\n")
+    with_file, _ = settings(zoo, f"{task} -conf own.yml")
+    assert with_file == settings(zoo, f"{task} -n 77 --metrics cost:sum --eval-episodes 2")[0]
+    assert with_file.keys() & {"normalize", "use_sde"}
+
+
+def test_a_config_names_the_algorithm_whose_settings_lie_beneath_it(zoo):
+    Path("own.yml").write_text("Pendulum-v1:\n  algo: sac\ndefault:\n  n_envs: 2\n")
+    assert settings(zoo, "--env Pendulum-v1 -conf own.yml")[0] == settings(zoo, "--env Pendulum-v1 --algo sac")[0]
+
+
+SUBCLASSES = """
+from stable_baselines3 import DQN, PPO
+
+class Decay(PPO):
+    def __init__(self, *args, decay=0.0, **kwargs):
+        super().__init__(*args, **kwargs)
+
+class Slow(PPO):
+    def __init__(self, *args, learning_rate=1e-5, **kwargs):
+        super().__init__(*args, learning_rate=learning_rate, **kwargs)
+
+class Plain(DQN):
+    pass
+
+class OwnUpdate(DQN):
+    def train(self, *args, **kwargs):
+        super().train(*args, **kwargs)
+"""
+
+
+def test_a_subclass_has_the_defaults_of_its_base(zoo):
+    Path("mine.py").write_text(SUBCLASSES)
+    Path("own.yml").write_text("default:\n  decay: 0.5\n")
+
+    def differences(base, flags, env=THERMOSTAT):
+        ours, theirs = (settings(zoo, f"{env} --algo {algo}")[0] for algo in (base, f"mine.py:{flags}"))
+        return {key for key in {*ours, *theirs} if ours.get(key) != theirs.get(key)} - {"algo"}
+
+    assert differences("ppo", "Decay -conf own.yml") == {"decay"}
+    assert differences("ppo", "Slow") == {"learning_rate"}
+    assert differences("dqn", "Plain", f"--env {TASKS}:thermostat_steps") == set()
+    assert differences("dqn", "OwnUpdate", f"--env {TASKS}:thermostat_steps") == {"n_steps"}
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_every_algorithm_scales_an_unknown_env(zoo, algo):
+    is_continuous = Box in ALGORITHMS[algo].actions
+    env = f"{TASKS}:{'Thermostat' if is_continuous else 'thermostat_steps'}"
+    config = resolve(Request({"algo": algo, "env": env}))
+    assert config.normalizes_observations and config.hyperparams.get("rescale_actions", False) == is_continuous
+
+
+STRICT = """
+import gymnasium as gym
+import numpy as np
+
+class ByInfo(gym.Env):
+    observation_space, action_space = gym.spaces.Box(0, 9, (1,)), gym.spaces.Discrete(3)
+
+    def _look(self):
+        self.mask = np.arange(3) == self.steps % 3
+        return np.float32([self.steps]), {"action_mask": self.mask.astype(np.int8)}
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return self._look()
+
+    def step(self, action):
+        assert self.mask[action], "forbidden action"
+        self.steps += 1
+        observation, info = self._look()
+        return observation, 1.0, self.steps == 5, False, info
+
+class ByMethod(ByInfo):
+    def _look(self):
+        return super()._look()[0], {}
+
+    def action_masks(self):
+        return self.mask
+"""
+
+
+@pytest.mark.parametrize(
+    ("flags", "algo"),
+    [
+        ("strict.py:ByMethod", "maskable_ppo"),
+        ("strict.py:ByInfo -conf own.yml", "maskable_ppo"),
+        ("strict.py:ByMethod --sb3-defaults --algo ppo_lstm", "ppo_lstm"),
+    ],
+)
+def test_an_envs_masks_are_used_unasked(zoo, flags, algo):
+    Path("strict.py").write_text(STRICT)
+    Path("own.yml").write_text("default:\n  gamma: 0.9\n")
+    line = f"--resume auto --final-episodes 1 --env {flags} {QUICK} -n 32"
+    run = zoo.train(line)
+    assert (run.parent.name, record(run)["evaluation"]["mean_return"]) == (algo, 5)
+    assert "already finished" in zoo(f"train {line}").err
+
+
+def test_an_algorithm_that_cannot_use_masks_says_so(zoo):
+    Path("strict.py").write_text(STRICT)
+    said = zoo.attempt(f"train --algo ppo --env strict.py:ByMethod {QUICK}").err
+    assert "forbidden action" in said and "--resume" not in said
+    assert said.count("ppo ignores the action masks of ByMethod") == 2 and "maskable_ppo" in said
 
 
 def test_the_defaults_fit_the_env_and_give_way_to_flags(zoo):
@@ -64,57 +172,6 @@ def test_the_defaults_fit_the_env_and_give_way_to_flags(zoo):
 )
 def test_the_default_space_has_normalisation(zoo, flags, line):
     assert line in zoo(f"tune {flags} --dry-run").out
-
-
-@pytest.fixture
-def earlier_release(monkeypatch):
-    """Runs a command as edition 1 did. The stored samples of that release are resumed in tests/core."""
-
-    def run(command, *arguments, **options):
-        with monkeypatch.context() as patch:
-            patch.setattr(resolve, "Request", functools.partial(resolve.Request, edition=1))
-            return command(*arguments, **options)
-
-    return run
-
-
-@pytest.mark.parametrize(
-    "task",
-    [
-        "--algo dqn --env CartPole-v1 -params learning_starts:32 train_freq:16 gradient_steps:1",
-        f"--algo dqn --env CartPole-v1 -conf {ROOT}/hyperparams/dqn.yml -params learning_starts:32 train_freq:16",
-        f"{THERMOSTAT} -params n_steps:32 batch_size:32 n_epochs:1",
-    ],
-)
-def test_a_stopped_run_resumes_with_the_settings_that_it_began_with(zoo, earlier_release, task):
-    flags = f"-n 128 --seed 0 --save-freq 64 --eval-episodes 1 {task}"
-    whole = earlier_release(zoo.train, f"{flags} -f whole")
-    earlier_release(zoo.crash, f"train {flags}", at_step=100)
-    (run,) = Path("logs").glob("*/*")
-    assert "keeps the earlier ones" in zoo(f"train {flags} --resume auto").err
-    assert fingerprint(run) == fingerprint(whole)
-    assert "already finished" in zoo(f"train {flags} --resume {run}").err
-    # A new run gets the new settings, and is then the one that the command finds.
-    new = zoo.train(flags)
-    assert record(new)["config"]["hyperparams"] != record(run)["config"]["hyperparams"]
-    assert f"{new} has already finished" in zoo(f"train {flags} --resume auto").err
-
-
-def test_a_run_on_sb3s_defaults_is_not_taken_for_an_earlier_one(zoo):
-    flags = f"{THERMOSTAT} -n 32 --seed 0 --eval-freq -1 --resume auto -params n_steps:32 batch_size:32 n_epochs:1"
-    assert zoo.train(f"--sb3-defaults {flags}") != zoo.train(flags)
-
-
-def test_a_sweep_and_a_search_keep_their_settings_as_they_grow(zoo, earlier_release):
-    flags = f"{THERMOSTAT} -n 32 --eval-episodes 1 --final-episodes 1 -params n_steps:32 batch_size:32 n_epochs:1"
-    earlier_release(zoo, f"sweep --seeds 0 {flags}")
-    assert "1 already finished, 0 to resume, 1 to start" in zoo(f"sweep --seeds 0-1 {flags}").err
-    assert "normalize" not in record("logs/ppo/Thermostat_2")["config"]["hyperparams"]
-    for storage in ("", "--storage shared.db --study-name old"):
-        search = f"tune --seed 0 --n-finalists 0 --no-optim-plots {storage} {flags} --n-trials"
-        earlier_release(zoo, f"{search} 1")
-        said = zoo(f"{search} 2").err
-        assert "[2/2] Trial 1" in said and "[1/2]" not in said and "normalize" not in said
 
 
 def test_the_shipped_scores_are_of_the_shipped_settings_and_the_docs_show_them(zoo, monkeypatch):

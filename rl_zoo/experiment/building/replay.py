@@ -7,7 +7,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import components
-from rl_zoo.core.console import size_text
+from rl_zoo.core.console import flags, size_text
 from rl_zoo.core.machine import free_memory
 from rl_zoo.replay.buffers import transition_bytes
 from rl_zoo.replay.extended import ExtendedReplayBuffer
@@ -66,7 +66,8 @@ def buffer_capacity(config: RunConfig, env: VecEnv, wanted: int, n_stack: int) -
             "buffer_size",
             f"buffer_size: this run would fill {size_text(filled * each)} of replay buffer, "
             f"and {size_text(free)} is free. "
-            f"Lower it (-params buffer_size:{int(0.8 * free / each)}), or go on anyway with --ignore-memory-check.",
+            f"Lower it ({flags('-params', f'buffer_size:{int(0.8 * free / each)}')}), "
+            "or go on anyway with --ignore-memory-check.",
         )
     # The system may refuse even to reserve more than it has. A buffer that never wraps behaves the same at any size.
     return wanted if wanted * each <= free else min(wanted, max(free // each, filled + 10_000))

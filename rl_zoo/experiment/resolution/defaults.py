@@ -2,17 +2,20 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, NamedTuple
 
+import numpy as np
 from gymnasium import Space, spaces
 from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.vec_env import VecEnv
 
-from rl_zoo.algos.table import algorithm_of
+from rl_zoo.algos.table import ALGORITHMS, algorithm_of, uses_masks
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.sections import load_config, shipped_config
 from rl_zoo.config.settings import Settings, read_setting
 from rl_zoo.core.errors import ZooError
+from rl_zoo.core.process import watchdog
 from rl_zoo.core.spaces import parts_of
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.builder import build_env
@@ -20,9 +23,57 @@ from rl_zoo.envs.registry import family_of, stdout_to_stderr
 from rl_zoo.envs.vector.rescaling import rescaling_of
 from rl_zoo.experiment.resolution.validation import check_settings
 
+# What trains an env with action masks, unless the user names an algorithm.
+MASKED_ALGO = "maskable_ppo"
 # A shipped setting gives way where the user has set one of these, with which it can't work or would have no effect.
 _RIVALS = {"normalize": ("vec_env_wrapper",), "exploration_fraction": ("exploration",)}
 _NEED_SINGLE_STEPS = {"replay_buffer_class", "optimize_memory_usage", "addons", "population"}
+
+
+class Probe(NamedTuple):
+    """What a look at an env has shown."""
+
+    observations: Space[Any]
+    actions: Space[Any]
+    has_masks: bool
+
+
+def offers_masks(env: VecEnv) -> bool:
+    """Whether an env that was just reset says which of its actions are valid."""
+    if not isinstance(env.action_space, ALGORITHMS[MASKED_ALGO].actions):
+        return False
+    infos = env.unwrapped.reset_infos
+    return env.has_attr("action_masks") or (bool(infos) and np.ndim(infos[0].get("action_mask")) > 0)
+
+
+def unused_masks_warning(config: RunConfig, env: VecEnv) -> str | None:
+    """Where the env has masks, and the run does not use them although the user has not turned them off."""
+    if uses_masks(config) or "action_masks" in config.hyperparams or not offers_masks(env):
+        return None
+    return (
+        f"{config.algo} ignores the action masks of {config.env_name}, so it will choose forbidden actions too. "
+        f"To use them: --algo {MASKED_ALGO}"
+    )
+
+
+def probe_env(config: RunConfig, *, reset: bool = False) -> Probe:
+    """Make the config's env, and close it. A mask in the info shows only with `reset`."""
+    bare = config.with_hyperparams(normalize=False, rescale_actions=False, frame_stack=None)
+    bare = dataclasses.replace(bare, n_workers=min(config.n_workers, 1))
+    bare.hyperparams.pop("n_envs", None)
+    with stdout_to_stderr(), random_state_kept(), contextlib.closing(build_env(bare, "train", n_envs=1, seed=0)) as env:
+        if reset and not isinstance(env.action_space, spaces.Box) and not offers_masks(env):
+            # An env that can't be reset fails again when the run starts, where that is reported.
+            with watchdog.watching(config.title, lambda _: None), contextlib.suppress(Exception):
+                env.reset()
+        return Probe(env.observation_space, env.action_space, offers_masks(env))
+
+
+def tuned_keys(config: RunConfig, keys: Iterable[str]) -> list[str]:
+    """Those of a config file's keys that are arguments of the algorithm. A subclass's own arguments don't count."""
+    spec = algorithm_of(config)
+    arguments = {*spec.defaults(), *spec.extra_keys, "noise_type", "noise_std"} - spec.own_keys() - {"action_masks"}
+    return [key for key in map(str, keys) if key.partition(".")[0] in arguments]
 
 
 def without_clashes(
@@ -30,20 +81,12 @@ def without_clashes(
 ) -> Settings:
     """A section less its n-step returns, where the user's buffer, add-on or own update might misread them."""
     spec = algorithm_of(config)
-    causes = ["your own algorithm"] if spec.subclass else sorted(_NEED_SINGLE_STEPS.intersection(given))
+    has_own_update = spec.subclass and spec.extended and "train" in spec.overridden(spec.extended)
+    causes = ["your own update"] if has_own_update else sorted(_NEED_SINGLE_STEPS.intersection(given))
     if not (spec.replays and causes and "n_steps" in shipped) or "n_steps" in given:
         return shipped
     say(f"With {causes[0]}, the shipped n_steps is left out. For a fair comparison, give other runs -params n_steps:1.")
     return {key: value for key, value in shipped.items() if key != "n_steps"}
-
-
-def probe_spaces(config: RunConfig) -> tuple[Space[Any], Space[Any]]:
-    """The observations and the actions of the config's env, which is made and closed."""
-    bare = config.with_hyperparams(normalize=False, rescale_actions=False, frame_stack=None)
-    bare = dataclasses.replace(bare, n_workers=min(config.n_workers, 1))
-    bare.hyperparams.pop("n_envs", None)
-    with stdout_to_stderr(), random_state_kept(), contextlib.closing(build_env(bare, "train", n_envs=1, seed=0)) as env:
-        return env.observation_space, env.action_space
 
 
 def fitting_normalization(observations: Space[Any]) -> bool | Settings | None:
@@ -54,29 +97,34 @@ def fitting_normalization(observations: Space[Any]) -> bool | Settings | None:
     return any(isinstance(part, spaces.Box) for part in parts) or {"norm_obs": False}
 
 
-def with_defaults(config: RunConfig, say: Callable[[str], None]) -> RunConfig:
-    """Beneath the config's own settings. They were not chosen on images, games or a user's algorithm."""
-    family, shipped = family_of(config.env), load_config(shipped_config("defaults")).data.get(config.algo)
-    if shipped is None or config.algo_class or family.is_shared or family.is_two_player:
-        return config
-    given = config.hyperparams
-    check_settings(config)
-    observations, actions = probe_spaces(config)
-    if (normalize := fitting_normalization(observations)) is None:
-        return config
-    defaults = {key: read_setting(key, value) for key, value in without_clashes(shipped, config, given, say).items()}
-    defaults["normalize"] = normalize
-    if rescaling_of(actions) is None:
-        defaults.pop("rescale_actions", None)
-    defaults = {key: x for key, x in defaults.items() if not given.keys() & {key, *_RIVALS.get(key, ())}}
-    fitted = config.with_hyperparams(**defaults)
+def is_valid(config: RunConfig) -> bool:
     try:
-        check_settings(fitted)
+        check_settings(config)
     except ZooError:
-        return config
+        return False
+    return True
+
+
+def defaults_for(config: RunConfig, probe: Probe, say: Callable[[str], None]) -> Settings:
+    """Those that the config leaves open. They were not chosen on images or board games, which get none."""
+    spec, given = algorithm_of(config), config.hyperparams
+    if (normalize := fitting_normalization(probe.observations)) is None or family_of(config.env).is_two_player:
+        return {}
+    sections = load_config(shipped_config("defaults")).data
+    defaults = without_clashes(sections["all"] | sections.get(spec.base, {}), config, given, say)
+    if isinstance(normalize, dict):
+        defaults["normalize"] = normalize | ({} if defaults["normalize"] is True else defaults["normalize"])
+    if rescaling_of(probe.actions) is None:
+        del defaults["rescale_actions"]
+    # A default that the user's subclass declares for itself is the user's choice.
+    own, stock = spec.defaults(), ALGORITHMS.get(spec.base, spec).defaults()
+    taken = {*given, *(key for key in defaults if own.get(key) != stock.get(key))}
+    defaults = {key: read_setting(key, x) for key, x in defaults.items() if not taken & {key, *_RIVALS.get(key, ())}}
+    if not is_valid(config.with_hyperparams(**defaults)):
+        defaults = {key: x for key, x in defaults.items() if is_valid(config.with_hyperparams(**{key: x}))}
     if defaults:
         listed = ", ".join(f"{key}: {value}" for key, value in defaults.items()).replace("True", "true")
         say(f"Using rl_zoo's defaults for an unknown env ({listed}). --sb3-defaults gives SB3's own.")
     if outside := [key for key in ("normalize", "rescale_actions") if key in defaults and normalize is True]:
         say(f"Outside rl_zoo, the zip needs the same {' and '.join(outside)}. `rl-zoo export` includes that.")
-    return fitted
+    return defaults

@@ -10,9 +10,17 @@ from typing import Any
 from rl_zoo.algos.table import algorithm_name, algorithm_of, with_algorithm_resolved
 from rl_zoo.config import objects
 from rl_zoo.config.imports import extend_import_path
-from rl_zoo.config.run_config import EDITION, OPTIONS, RunConfig, read_option
-from rl_zoo.config.sections import Section, find_section, in_edition, is_flat, load_config, shipped_config
-from rl_zoo.config.settings import PLAY_KEYS, Settings, flatten, is_fixed_by_weights, override, read_setting
+from rl_zoo.config.run_config import OPTIONS, RunConfig, Shipped, read_option
+from rl_zoo.config.sections import (
+    Section,
+    find_section,
+    is_flat,
+    is_shipped,
+    load_config,
+    release_digest,
+    shipped_config,
+)
+from rl_zoo.config.settings import PLAY_KEYS, Settings, flatten, is_fixed_by_weights, override, portable, read_setting
 from rl_zoo.config.yaml_io import Document
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue, ConfigError, ZooError, brief
@@ -23,7 +31,14 @@ from rl_zoo.experiment.loading.archive import Archive
 from rl_zoo.experiment.loading.trust import untrusted
 from rl_zoo.experiment.loading.zip_env import with_env_fitted
 from rl_zoo.experiment.loading.zip_settings import algorithms_of, with_zip_settings
-from rl_zoo.experiment.resolution.defaults import with_defaults, without_clashes
+from rl_zoo.experiment.resolution.defaults import (
+    MASKED_ALGO,
+    defaults_for,
+    is_valid,
+    probe_env,
+    tuned_keys,
+    without_clashes,
+)
 from rl_zoo.experiment.resolution.validation import check_settings
 from rl_zoo.experiment.resolution.versions import refuse_retired
 from rl_zoo.runs.relocation import relocate
@@ -39,6 +54,10 @@ _INHERITED = ("algo", "algo_class", "env", "gym_packages", "eval_env", "eval_env
 _LONE_ZIP_KEYS = (*PLAY_KEYS, "policy_kwargs", "action_masks")
 
 
+def silent(message: str) -> None:
+    """A `Say` that says nothing."""
+
+
 @dataclass
 class Request:
     """What the user asked for, and nothing that they left to a default."""
@@ -49,7 +68,9 @@ class Request:
     conf: str | None = None
     # Settings to start from in place of the tuned ones, as those of a search.
     base: RunConfig | None = None
-    edition: int = EDITION
+    # What earlier work got from our files, to use in place of what they hold today.
+    shipped: Shipped | None = None
+    may_make_env: bool = True
 
     def with_settings(self, settings: Settings, place: str) -> "Request":
         """A copy in which `settings`, which may be options or hyperparameters, come last."""
@@ -59,7 +80,7 @@ class Request:
 
     def without_defaults(self) -> "Request":
         """A copy that takes none of our settings for an unknown env, and so makes no env to fit them to."""
-        return self.with_settings({"sb3_defaults": True}, "")
+        return dataclasses.replace(self, may_make_env=False)
 
 
 def _model_path(model: str) -> Path:
@@ -192,9 +213,7 @@ def _starting_point(request: Request, parent: RunConfig | None, implied: dict[st
     options["import_paths"] = tuple(dict.fromkeys([*options.get("import_paths", ()), *_user_folders(request)]))
     if parent and algorithm_name(options["algo"]) != algorithm_name(parent.algo):
         options["algo_class"] = ""
-    config = _with_names_resolved(
-        RunConfig(**options, edition=request.edition), say, upgrade="env" not in request.options
-    )
+    config = _with_names_resolved(RunConfig(**options), say, upgrade="env" not in request.options)
     if parent is None:
         return config
     if algorithm_of(config).stock != algorithm_of(with_algorithm_resolved(parent)).stock:
@@ -218,10 +237,9 @@ def _section_for(config: RunConfig, document: Document | None) -> Section:
     """The env's section of the user's file or, without one, of the tuned settings."""
     family, tuned = family_of(config.env), shipped_config(algorithm_of(config).base)
     if document is None and not tuned.exists():
-        return Section({})
+        return Section({}, is_default=True)
     heading = family.name if family.has_section else None
-    sections = in_edition(document or load_config(tuned), config.edition)
-    section = find_section(sections, config.env, heading, any_version=document is None)
+    section = find_section(document or load_config(tuned), config.env, heading, any_version=document is None)
     return dataclasses.replace(section, note=section.note.replace(str(tuned), f"hyperparams/{tuned.name}"))
 
 
@@ -264,11 +282,63 @@ def _with_conf_opened(request: Request, say: Say) -> Request:
     return dataclasses.replace(request, conf=None, base=relocate(RunDir(path).config(), path, say))
 
 
-def resolve(request: Request, say: Say = note) -> RunConfig:
-    """Read and check a request. An env is made only to fit a lone zip or our defaults. A seed comes later."""
-    request = _with_conf_opened(request, say)
-    extend_import_path(_user_folders(request))
-    parent, lone_zip = request.base, None
+def _shipped_section(
+    config: RunConfig, request: Request, document: Document | None, own: Section, say: Say
+) -> Section | None:
+    """The tuned settings that lie beneath the user's, or None where the user's config is complete in itself."""
+    if request.shipped is not None:
+        return Section(request.shipped.settings, dict.fromkeys(request.shipped.settings, "the run's settings"))
+    if document is not None and not is_shipped(document):
+        if config.sb3_defaults:
+            return None
+        if tuned := tuned_keys(config, own.entries):
+            say(f"{document.name} sets {tuned[0]}, so it counts as complete: what it leaves out has SB3's default.")
+            return None
+        document = None
+    section = _section_for(config, document)
+    if section.note:
+        say(section.note)
+    given = [*own.entries, *(key for key, _, _ in request.overrides)]
+    return dataclasses.replace(section, entries=without_clashes(section.entries, config, given, say))
+
+
+def _with_lone_zip(config: RunConfig, archive: Archive, section: Section, request: Request, say: Say) -> RunConfig:
+    """The zip's own settings go above the tuned ones, and beneath the user's."""
+    given = {str(key).partition(".")[0] for key in (*section.entries, *(key for key, _, _ in request.overrides))}
+    config = saved = with_zip_settings(config, archive, given, say)
+    if request.conf:
+        config = _keep_network(_apply_section(config, section, request), saved, say)
+    config = _fine_tuning(_with_names_resolved(config.with_overrides(request.overrides), say), saved, say)
+    return with_env_fitted(config, archive, given, say, must_fit=False)
+
+
+def _fine_tuning(config: RunConfig, saved: RunConfig, say: Say) -> RunConfig:
+    # A foreign run's settings that could not be read, and are not given anew, are refused only now.
+    for key in saved.places.keys() & config.hyperparams.keys():
+        read_setting(key, config.hyperparams[key], saved.places[key])
+    _report_changes(saved, config, say)
+    return dataclasses.replace(config, key_orders=saved.key_orders or Archive(Path(config.trained_agent)).key_orders())
+
+
+def _fitted_to_env(config: RunConfig, may_change_algo: bool, wants_defaults: bool, say: Say) -> Settings:
+    """What we add after a look at an env that has no tuned settings: our defaults, and the use of its masks."""
+    spec = algorithm_of(config)
+    # Those that replay turn their masks on as the run starts.
+    may_mask = "action_masks" in set(spec.extra_keys) - config.hyperparams.keys() and not spec.replays
+    if not (may_change_algo or may_mask or wants_defaults):
+        return {}
+    probe = probe_env(config, reset=may_change_algo or may_mask)
+    if probe.has_masks and may_change_algo and is_valid(dataclasses.replace(config, algo=MASKED_ALGO)):
+        return {"algo": MASKED_ALGO}
+    added = defaults_for(config, probe, say) if wants_defaults else {}
+    if probe.has_masks and may_mask:
+        say(f"{config.env_name} says which actions are valid, so action_masks is on.")
+        added["action_masks"] = True
+    return added
+
+
+def _resolve(request: Request, notes: list[str]) -> RunConfig:
+    say, parent, lone_zip = notes.append, request.base, None
     if request.options.get("trained_agent"):
         path = _model_path(request.options["trained_agent"])
         request = request.with_settings({"trained_agent": str(path)}, "-i")
@@ -278,32 +348,25 @@ def resolve(request: Request, say: Say = note) -> RunConfig:
             lone_zip = None if parent else Archive(path)
     document = load_config(request.conf) if request.conf else None
     implied = {"algo": algorithms_of(lone_zip)[0]} if lone_zip else {}
-    config = _starting_point(request, parent, implied | (_implied_by(document) if document else {}), say)
+    implied |= _implied_by(document) if document else {}
+    config = _starting_point(request, parent, implied, say)
 
-    family = family_of(config.env)
-    section = _section_for(config, document) if document is not None or parent is None else Section({})
+    is_new = parent is None and lone_zip is None
+    has_conf = document is not None and not (is_new and is_shipped(document))
+    section, shipped = _section_for(config, document) if has_conf else Section({}), None
     if section.note:
         say(section.note)
-    if document is None:
-        section.entries = without_clashes(section.entries, config, [key for key, _, _ in request.overrides], say)
-    config = _with_names_resolved(_apply_section(config, section, request).with_overrides(request.overrides), say)
-    saved = parent
+    if parent is None and (is_new or document is None):
+        # These decide whose tuned settings apply.
+        first = {key: x for key, x in section.entries.items() if key in ("algo", "gym_packages", "sb3_defaults")}
+        config = _with_names_resolved(_apply_section(config, Section(first, section.places), request), say)
+        shipped = _shipped_section(config, request, document, section, say)
+    config = _apply_section(_apply_section(config, shipped or Section({}), request), section, request)
+    config = _with_names_resolved(config.with_overrides(request.overrides), say)
     if lone_zip is not None:
-        keys = [*(section.entries if request.conf else ()), *(key for key, _, _ in request.overrides)]
-        given = {str(key).partition(".")[0] for key in keys}
-        config = saved = with_zip_settings(config, lone_zip, given, say)
-        if request.conf:
-            config = _keep_network(_apply_section(config, section, request), saved, say)
-        config = _with_names_resolved(config.with_overrides(request.overrides), say)
-    if config.trained_agent and saved is not None:
-        # A foreign run's settings that could not be read, and are not given anew, are refused only now.
-        for key in saved.places.keys() & config.hyperparams.keys():
-            read_setting(key, config.hyperparams[key], saved.places[key])
-        _report_changes(saved, config, say)
-        orders = saved.key_orders or Archive(Path(config.trained_agent)).key_orders()
-        config = dataclasses.replace(config, key_orders=orders)
-    if lone_zip is not None:
-        config = with_env_fitted(config, lone_zip, given, say, must_fit=False)
+        config = _with_lone_zip(config, lone_zip, section, request, say)
+    elif config.trained_agent and parent is not None:
+        config = _fine_tuning(config, parent, say)
 
     if "n_timesteps" not in config.hyperparams:
         say(f"No n_timesteps is set: training for {DEFAULT_BUDGET:,} steps.")
@@ -311,12 +374,36 @@ def resolve(request: Request, say: Say = note) -> RunConfig:
     if algorithm_of(config).single_env and config.n_envs > 1:
         say(f"{config.algo} tries its candidates one after another here, so n_envs is 1. The algorithm is the same.")
         config = config.with_hyperparams(n_envs=1)
+    family, added = family_of(config.env), {}
     if parent is None:
         config = family.fit_config(config, find_spec(config.env), say)
-    is_unknown = section.is_default and document is None and saved is None
-    if is_unknown and config.edition > 1 and not config.sb3_defaults:
-        config = with_defaults(config, say)
     check_settings(config)
+    may_probe = is_new and request.shipped is None and request.may_make_env and not family.is_shared
+    if may_probe and (shipped or _section_for(config, None)).is_default:
+        names_algo = "algo" in {**implied, **request.options, **section.entries}
+        added = _fitted_to_env(config, not names_algo, shipped is not None and not config.sb3_defaults, say)
+    if "algo" in added:
+        notes[:] = [f"{config.env_name} says which actions are valid, so the algorithm is {MASKED_ALGO}."]
+        config = _resolve(request.with_settings(added, ""), notes)
+        assert config.shipped is not None
+        supplied = added | config.shipped.settings
+    else:
+        config = config.with_hyperparams(**added)
+        supplied = {key: portable(value) for key, value in {**(shipped.entries if shipped else {}), **added}.items()}
+    return dataclasses.replace(config, shipped=request.shipped or Shipped(supplied, has_conf, release_digest()))
+
+
+def resolve(request: Request, say: Say = note) -> RunConfig:
+    """Read and check a request. An env is made only to fit a lone zip or an unknown env. A seed comes later."""
+    request = _with_conf_opened(request, say)
+    extend_import_path(_user_folders(request))
+    # They wait, as a look at the env may change the algorithm that they are about.
+    notes: list[str] = []
+    try:
+        config = _resolve(request, notes)
+    finally:
+        for message in dict.fromkeys(notes):
+            say(message)
     unused = [key for key in config.hyperparams if key.startswith("exploration_")]
     if unused and config.hyperparams.get("exploration", "linear") not in ("linear", "exponential"):
         say(f"With this `exploration`, these have no effect: {', '.join(unused)}.")

@@ -1,20 +1,22 @@
 """Deciding which run to go on with, and with what config."""
 
+import contextlib
 import dataclasses
+import glob
 from pathlib import Path
+from typing import Any
 
 from rl_zoo.algos.table import algorithm_name
 from rl_zoo.config import objects
-from rl_zoo.config.run_config import RunConfig
-from rl_zoo.core.console import note
+from rl_zoo.config.run_config import RunConfig, Shipped
+from rl_zoo.core.console import command, note
 from rl_zoo.core.errors import ConfigError, ZooError
 from rl_zoo.core.renames import with_public_paths
 from rl_zoo.envs.builder import import_user_modules
-from rl_zoo.experiment.resolution.editions import edition_of
-from rl_zoo.experiment.resolution.resolve import Request, resolve
+from rl_zoo.experiment.resolution.resolve import Request, resolve, silent
 from rl_zoo.runs import sources
 from rl_zoo.runs.relocation import relocate
-from rl_zoo.runs.run_dir import RunDir, find_runs
+from rl_zoo.runs.run_dir import RECORD, RunDir, find_runs
 
 # Options that a run may change between two of its parts.
 CHANGEABLE = (
@@ -31,7 +33,6 @@ def find_same_request(config: RunConfig) -> RunDir | None:
         for run in find_runs(Path(config.log_folder) / config.algo)
         if run.path.name.startswith(config.env_name) and run.record().get("request") == config.identity()
     ]
-    runs = [run for run in runs if edition_of(run) <= config.edition]
     if not runs:
         return None
     now = sources.current(config)
@@ -45,14 +46,27 @@ def find_same_request(config: RunConfig) -> RunDir | None:
     return None
 
 
+def records_on_env(config: RunConfig) -> list[dict[str, Any]]:
+    """Of the runs on this env in the log folder, with any algorithm."""
+    paths = Path(config.log_folder).glob(f"*/{glob.escape(config.env_name)}_*/{RECORD}")
+    records = []
+    for path in sorted(paths, reverse=True):
+        with contextlib.suppress(ZooError):
+            records.append(RunDir(path.parent).record())
+    return records
+
+
+def _fine_tuning(run: RunDir) -> str:
+    return command("train", "-i", run.final_model)
+
+
 def _refuse_other_settings(run: RunDir, saved: RunConfig, request: Request) -> None:
     asked = dataclasses.replace(saved, **request.options)
     asked = dataclasses.replace(asked, algo=algorithm_name(asked.algo))
     if request.conf or "env" in request.options or "trained_agent" in request.options:
         options = {"algo": saved.algo_class or saved.algo, "env": saved.env, **request.options}
-        again = resolve(
-            Request(options, request.overrides, request.conf, edition=saved.edition).without_defaults(), lambda _: None
-        )
+        # Only what the user wrote is compared. The run has its own copy of what came from our files.
+        again = resolve(Request(options, request.overrides, request.conf, shipped=Shipped({})), silent)
         settings = {**saved.hyperparams, **again.hyperparams} if request.conf else saved.hyperparams
         asked = dataclasses.replace(
             asked, env=again.env, trained_agent=again.trained_agent or saved.trained_agent, hyperparams=settings
@@ -68,7 +82,7 @@ def _refuse_other_settings(run: RunDir, saved: RunConfig, request: Request) -> N
     if differing:
         raise ConfigError(
             f"--resume keeps the settings of {run.path}, so {', '.join(differing)} can't change. "
-            f"Leave that out, or start a new run from its model: -i {run.final_model}"
+            f"Leave that out, or start a new run from its model: {_fine_tuning(run)}"
         )
 
 
@@ -76,12 +90,12 @@ def config_to_resume(run: RunDir, request: Request) -> RunConfig | None:
     """The run's config with what `request` may change, or None if the run has finished and nothing extends it."""
     if not run.is_ours:
         raise ZooError(
-            f"{run.path} was not written by rl_zoo, so it has no resume points. Fine-tune it: -i {run.final_model}"
+            f"{run.path} was not written by rl_zoo, so it has no resume points. Fine-tune it: {_fine_tuning(run)}"
         )
     saved, record = run.config(), run.record()
     if "offline" in record:
         raise ZooError(
-            f"{run.path} learnt from a dataset, so it has no resume points. Fine-tune it: -i {run.final_model}"
+            f"{run.path} learnt from a dataset, so it has no resume points. Fine-tune it: {_fine_tuning(run)}"
         )
     # A resume point is a pickle too, so resuming is an act of trust.
     objects.find_in(run.path, trust=True)

@@ -1,4 +1,4 @@
-# The sections of edition 1 that have since been retuned. Work that began with them goes on with them.
+# The sections that have since been retuned. Some benchmarks were measured with them.
 # The values are those of RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT).
 
 CartPole-v1:
