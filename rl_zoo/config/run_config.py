@@ -12,7 +12,7 @@ from typing import Any
 
 from rl_zoo.config import objects, scoring
 from rl_zoo.config.settings import Settings, mapping, override, portable, read_setting
-from rl_zoo.config.values import Reader, boolean, choice, duration, integer, number, optional, text, words
+from rl_zoo.config.values import MAX_COUNT, Reader, boolean, choice, duration, integer, number, optional, text, words
 from rl_zoo.config.yaml_io import dump_yaml
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue, ConfigError, errors_at
@@ -83,13 +83,13 @@ class RunConfig:
     ignore_memory_check: bool = _option(False, boolean, "start even if the run would outgrow free memory")
 
     eval_freq: int = _option(25_000, integer(), "evaluate every N steps; 0 only at the end; negative never")
-    eval_episodes: int = _option(5, integer(1), "episodes per evaluation")
+    eval_episodes: int = _option(5, integer(1, MAX_COUNT), "episodes per evaluation")
     n_eval_envs: int = _option(1, integer(1, 2**16), "envs used for evaluation")
     eval_env: str = _option("", text, "evaluate on this env instead")
     eval_env_kwargs: Settings = _option({}, mapping, "key:value arguments of the evaluation env")
     max_episode_steps: int = _option(DEFAULT_EPISODE_CAP, integer(1), "cut an evaluation episode after N steps")
     final_episodes: int | None = _option(
-        None, optional(integer(0)), "common episodes for the final score (default: up to 100, by the budget)"
+        None, optional(integer(0, MAX_COUNT)), "common episodes for the final score (default: up to 100, by the budget)"
     )
     metrics: Settings = _option({}, scoring.metrics, "values of the info to log and score, as in profit:sum soc:last")
     baselines: Settings = _option({}, scoring.baselines, "rules to score beside the agent, as in rules.py:cautious")

@@ -5,7 +5,7 @@ from typing import Any
 
 from rl_zoo.config import scoring
 from rl_zoo.config.settings import Settings
-from rl_zoo.config.values import Reader, boolean, choice, integer, text
+from rl_zoo.config.values import MAX_COUNT, Reader, boolean, choice, integer, text
 from rl_zoo.core.errors import BadValue
 from rl_zoo.core.machine import usable_cores
 
@@ -48,7 +48,7 @@ class SearchOptions:
     pruner: str = _option("median", choice("halving", "median", "none"), "NAME", "halving, median or none")
     n_startup_trials: int = _option(10, integer(0), "N", "random, unpruned trials at the start")
     n_evaluations: int | None = _option(
-        None, integer(1), "N", "evaluations per trial (default: one per 100k steps, and at least 4)"
+        None, integer(1, MAX_COUNT), "N", "evaluations per trial (default: one per 100k steps, and at least 4)"
     )
     n_finalists: int = _option(3, integer(0), "N", "best trials to run again on fresh seeds")
     finalist_seeds: int = _option(3, integer(1, 1000), "N", "fresh seeds for each finalist")

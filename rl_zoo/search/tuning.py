@@ -291,13 +291,11 @@ def plan_search(request: Request, options: SearchOptions) -> Search:
         return None
 
     for name, begun in studies.items():
+        settings = begun["config"]["hyperparams"]
         # The first release had other default spaces, also where its settings were today's.
         same = [(request, today)] if is_of_first_release(begun) else []
         for earlier, config in (*earlier_versions(request, today, [begun]), *same):
-            is_alike = (
-                options.study_name in (None, name)
-                and config.section().items() <= begun["config"]["hyperparams"].items()
-            )
+            is_alike = options.study_name in (None, name) and config.section().items() <= settings.items()
             if is_alike and (search := found(earlier, config, begun)) and not found(request, today, None):
                 note(describe_kept(f"The study {search.name}", config, today))
                 return search

@@ -123,7 +123,7 @@ def test_a_python_config_finds_its_run_of_format_1(zoo, enter):  # noqa: F811
 def test_a_request_has_the_digest_that_format_1_gave_it(zoo, wrapper, digest):
     settings = f"{{'CartPole-v1': {{'env_wrapper': [{wrapper}]}}}}"
     Path("config.py").write_text(f"from rl_zoo.wrappers import FrameSkip\nhyperparams = {settings}")
-    line = f"--engine sb3 --env CartPole-v1 -conf config.py {QUICK}"
+    line = f"--engine sb3 --sb3-defaults --env CartPole-v1 -conf config.py {QUICK}"
     run = zoo.train(line)
     assert record(run)["request"] == digest
     assert "rl_zoo.wrappers.FrameSkip" in (run / "CartPole-v1" / "config.yml").read_text()

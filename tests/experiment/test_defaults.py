@@ -147,9 +147,11 @@ def test_an_envs_masks_are_used_unasked(zoo, flags, algo):
 
 def test_an_algorithm_that_cannot_use_masks_says_so(zoo):
     Path("strict.py").write_text(STRICT)
-    said = zoo.attempt(f"train --algo ppo --env strict.py:ByMethod {QUICK}").err
-    assert "forbidden action" in said and "--resume" not in said
-    assert said.count("ppo ignores the action masks of ByMethod") == 2 and "maskable_ppo" in said
+    with pytest.raises(AssertionError, match="forbidden action") as raised:
+        zoo(f"train --algo ppo --env strict.py:ByMethod {QUICK}")
+    (advice,) = raised.value.__notes__
+    assert advice.startswith("ppo ignores the action masks of ByMethod") and advice.endswith("--algo maskable_ppo")
+    assert advice in zoo.capture.readouterr().err
 
 
 def test_the_defaults_fit_the_env_and_give_way_to_flags(zoo):

@@ -17,7 +17,7 @@ SMALL = "--eval-episodes 1 --final-episodes 1 -n 64 -params n_envs:1 n_steps:16 
 def other_files(zoo, tmp_path):
     """Runs a command with other shipped settings, as another release or as this one with its files edited."""
     folder = shutil.copytree(ROOT / "hyperparams", tmp_path / "hyperparams")
-    for name, old, new in (("ppo", "gamma: 0.98\n", "gamma: 0.5\n  vf_coef: 0.1\n"), ("defaults", "0.9\n", "0.5\n")):
+    for name, old, new in (("ppo", "gamma: 0.98\n", "gamma: 0.5\n  stats_window_size: 9\n"), ("defaults", "0.9\n", "0.5\n")):
         path = folder / f"{name}.yml"
         path.write_text(path.read_text().replace(old, new))
 
@@ -47,7 +47,9 @@ def test_a_stopped_run_resumes_with_the_settings_that_it_began_with(zoo, other_f
     assert f"{new} has already finished" in zoo(f"train {flags} --resume auto").err
 
 
-@pytest.mark.parametrize("then", ["-params gamma:0.7", "-conf own.yml", "--sb3-defaults", "-params normalize.clip_obs:3"])
+@pytest.mark.parametrize(
+    "then", ["-params gamma:0.7", "-conf own.yml", "--sb3-defaults", "-params normalize.clip_obs:3"]
+)
 def test_a_run_that_was_asked_for_otherwise_is_not_taken(zoo, other_files, then):
     Path("own.yml").write_text("default:\n  policy: MlpPolicy\n")
     flags = f"--env {TOYS}:Walk --seed 0 --eval-freq -1 --resume auto {SMALL}"
