@@ -5,9 +5,9 @@ from pathlib import Path
 
 from rl_zoo.cli.flags.agent import add_agent_flags, add_play_flags, open_agent
 from rl_zoo.cli.flags.training import read_request
-from rl_zoo.cli.parsing import Parser, add_count, add_switch, add_value
+from rl_zoo.cli.parsing import Parser, add_switch, add_value
 from rl_zoo.config.run_config import RunConfig
-from rl_zoo.config.values import number
+from rl_zoo.config.values import MAX_COUNT, integer, number
 from rl_zoo.core.console import command, note
 from rl_zoo.core.errors import ConfigError, errors_at
 
@@ -16,7 +16,7 @@ _KEYBOARD_FLAGS = {"keys": "--keys", "fps": "--fps", "conf_file": "-conf"}
 
 def add_arguments(parser: Parser) -> None:
     add_value(parser, "-o --output", "DATA", "the dataset's folder; an existing one is added to", required=True)
-    add_count(parser, "--episodes", "episodes to record", default=10)
+    add_value(parser, "--episodes", "N", "episodes to record", integer(1, MAX_COUNT), default=10)
     add_agent_flags(parser)
     add_play_flags(parser)
     group = parser.add_argument_group("playing yourself")

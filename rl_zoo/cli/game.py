@@ -4,8 +4,8 @@ import argparse
 import re
 from pathlib import Path
 
-from rl_zoo.cli.parsing import Parser, add_count, add_list, add_value, checked
-from rl_zoo.config.values import choice
+from rl_zoo.cli.parsing import Parser, add_list, add_value, checked
+from rl_zoo.config.values import MAX_COUNT, choice, integer
 from rl_zoo.core.errors import BadValue, ConfigError, errors_at
 
 
@@ -25,7 +25,7 @@ def add_arguments(parser: Parser) -> None:
     add_value(parser, "-o --output", "FOLDER", "where the pictures go", default="game-check")
     taken = parser.add_mutually_exclusive_group()
     add_value(taken, "--image", "FILE", "read this screenshot in place of the running game")
-    add_count(taken, "--play", "on a socket, first take N random steps", low=0, default=0)
+    add_value(taken, "--play", "N", "on a socket, first take N random steps", integer(0, MAX_COUNT), default=0)
     add_list(parser, "--cut", "NAME", "save the picture of the anchor, a menu or an icon from its region", _name)
     add_list(
         parser, "--digits", "NAME=NUMBER", "save digit templates from a value that shows this number", _shown_number

@@ -150,8 +150,30 @@ class Game:
         self._is_on_hold = not self._is_on_hold
 
     def _wait_while_paused(self) -> bool:
-        """Stop on a signal, and wait while the hotkey says so. Tells whether it waited."""
+        """Stop on a signal, and wait while the hotkey says so or the focus is elsewhere. Tells whether it waited."""
         self.poll()
+        return self._wait_for_hotkey() | self._wait_for_focus()
+
+    def _is_in_view_without_focus(self) -> bool:
+        """A game that can't be seen is not waited for here, as it may have closed."""
+        if not self._has_control or self.source.has_focus():
+            return False
+        return self._locate(self._look()) and not self.source.has_focus()
+
+    def _wait_for_focus(self) -> bool:
+        if not self._is_in_view_without_focus():
+            return False
+        self.source.press(NO_KEYS)
+        note("The game's window does not have the focus, so no keys are pressed. Click on it to go on.")
+        while self._is_in_view_without_focus():
+            self.poll()
+            time.sleep(_POLL_SECONDS)
+        # The game has run on meanwhile.
+        self.scorer.start({})
+        self._was_left = True
+        return True
+
+    def _wait_for_hotkey(self) -> bool:
         if not self._is_on_hold:
             return False
         self.pause()
@@ -166,11 +188,19 @@ class Game:
         self._connect()
         return True
 
+    def _locate(self, sight: Sight) -> bool:
+        """Tell the source where the game is, if it is in sight. A restarted game has a new window."""
+        is_seen = bool(sight.menu) or sight.values is not None
+        if is_seen and (mark := sight.menu or self.file.anchor):
+            self.source.locate(mark)
+        return is_seen
+
     def _look(self) -> Sight:
         sight = self.reader.read(self.source.look())
-        if not self._has_control and (sight.menu or sight.values is not None):
+        if not self._has_control and self._locate(sight):
             self.source.take_control()
             self._has_control = True
+            self._wait_for_focus()
             return self._look()
         return sight
 

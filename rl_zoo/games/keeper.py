@@ -23,7 +23,7 @@ class GameKeeper(BaseCallback):
         self.env.game.pause()
 
     def _stop_if_signalled(self) -> None:
-        # Whoever pressed Ctrl-C has moved the focus to a terminal, which would get the rest of the rollout's keys.
+        # Whoever pressed Ctrl-C has moved the focus to a terminal, so the rest of the rollout would never be played.
         if self.live.stopper.signal_number:
             raise self.live.stopper.interruption()
 

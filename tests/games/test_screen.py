@@ -1,6 +1,8 @@
 """The example game in its own process, on Xvfb, with real key events."""
 
+import contextlib
 import os
+import re
 import shutil
 import signal
 import sys
@@ -10,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from Xlib import X, display
 
 from rl_zoo.games.game_file import Region
 from rl_zoo.games.sources.base import GameError
@@ -96,6 +99,67 @@ def test_the_hotkey_pauses_and_resumes(catch, desktop, make):
             desktop.xdotool("key", "F8")
         assert not any(step.result(60)[2:4])
     assert desktop.keys_down() == {"Right"}
+
+
+class OtherWindow:
+    """Beside the game, as a terminal would be."""
+
+    def __init__(self):
+        self.server = display.Display()
+        root = self.server.screen().root
+        self.game = root.translate_coords(root, 200, 200).child
+        self.window = root.create_window(400, 20, 100, 100, 0, X.CopyFromParent, event_mask=X.KeyPressMask)
+        self.window.map()
+
+    def give_focus_to(self, window):
+        self.server.set_input_focus(window, X.RevertToPointerRoot, X.CurrentTime)
+        self.server.sync()
+
+    def count_new_keys(self):
+        self.server.sync()
+        return sum(self.server.next_event().type == X.KeyPress for _ in range(self.server.pending_events()))
+
+    def close(self):
+        self.server.close()
+
+
+@pytest.mark.parametrize("follows_pointer", [False, True])
+def test_no_key_is_pressed_while_another_window_has_the_focus(catch, desktop, make, capfd, follows_pointer):
+    env = make(catch.file)
+    env.reset()
+    env.step(LEFT)
+    env.step(NONE)
+    with contextlib.closing(OtherWindow()) as other, ThreadPoolExecutor() as pool:
+        desktop.xdotool("mousemove", "450", "50")
+        other.give_focus_to(X.PointerRoot if follows_pointer else other.window)
+        step = pool.submit(env.step, RIGHT)
+        try:
+            wait_for(lambda: step.done() or "does not have the focus" in capfd.readouterr().err, 30)
+            assert not step.done() and desktop.keys_down() == set() and other.count_new_keys() == 0
+            desktop.xdotool("key", "x")
+            wait_for(other.count_new_keys, 30)
+        finally:
+            other.give_focus_to(other.game)
+        assert not any(step.result(60)[2:4])
+        assert desktop.keys_down() == {"Right"}
+
+        # A key that is down is let go of within the step, before it can repeat there.
+        other.give_focus_to(other.window)
+        env.unwrapped.game.source.tick()
+        assert desktop.keys_down() == set()
+
+
+def test_a_game_with_no_click_waits_for_the_focus(catch, desktop, make, capfd):
+    catch.file.write_text(re.sub(r"click: \[.*?\]", "", catch.file.read_text()))
+    wait_for(lambda: catch.shows("title: seen"))
+    with contextlib.closing(OtherWindow()) as other, ThreadPoolExecutor() as pool:
+        other.give_focus_to(other.window)
+        reset = pool.submit(make(catch.file).reset)
+        try:
+            wait_for(lambda: reset.done() or "does not have the focus" in capfd.readouterr().err, 30)
+        finally:
+            other.give_focus_to(other.game)
+        assert reset.result(60)[1] == {"score": 0, "lives": 3} and other.count_new_keys() == 0
 
 
 def test_a_person_can_play_while_the_env_only_watches(catch, desktop, make):

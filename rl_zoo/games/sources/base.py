@@ -1,11 +1,13 @@
 """What a game's screen and an emulator's socket have in common."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from rl_zoo.core.errors import ZooError
+from rl_zoo.games.game_file import Mark
 from rl_zoo.games.keyboard import Keys
 
 NO_KEYS: Keys = frozenset()
@@ -35,8 +37,15 @@ class Source:
     def open(self) -> None:
         """Make `look` possible."""
 
+    def locate(self, mark: Mark) -> None:
+        """Take whatever shows this mark, which has just been seen, to be the game."""
+
     def take_control(self) -> None:
-        """Make `press` reach the game, which is known to be there."""
+        """Make `press` reach the game, which has been located."""
+
+    def has_focus(self) -> bool:
+        """Whether keys would reach the game. If not, `press` holds none."""
+        return True
 
     def restart(self, seed: int | None) -> None:
         """Start a new game, if the source has a way of its own."""
@@ -65,8 +74,8 @@ class Metronome:
         self.period = 1 / rate
         self._last = 0.0
 
-    def wait(self) -> None:
+    def wait(self, sleep: Callable[[float], None] = time.sleep) -> None:
         now = time.monotonic()
         # A caller who is late gets a whole period: the keys that it has just pressed must still have their effect.
         self._last = (self._last if now - self._last < self.period / 2 else now) + self.period
-        time.sleep(self._last - now)
+        sleep(self._last - now)

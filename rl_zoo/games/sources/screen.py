@@ -9,15 +9,15 @@ from typing import Any
 import cv2
 import numpy as np
 
-from rl_zoo.core.console import note
 from rl_zoo.core.errors import describe, require
-from rl_zoo.games.game_file import GameFile, Region, Screen
+from rl_zoo.games.game_file import GameFile, Mark, Region, Screen
 from rl_zoo.games.keyboard import KeyPresser, Keys, need_desktop
-from rl_zoo.games.sources.base import Frame, GameError, Metronome, Source, Unavailable
+from rl_zoo.games.sources.base import NO_KEYS, Frame, GameError, Metronome, Source, Unavailable
+from rl_zoo.games.sources.focus import Windows, open_windows
 from rl_zoo.games.sources.key_guard import KeyGuard
 
-SECONDS_TO_FOCUS = 3
-
+# A held key repeats into whichever window has the focus, some 30 times a second.
+_FOCUS_POLL_SECONDS = 0.01
 _PURPOSE = "A game on the screen"
 
 
@@ -41,6 +41,8 @@ class ScreenSource(Source):
         self._camera: Any = None
         self._presser: KeyPresser | None = None
         self._guard: KeyGuard | None = None
+        self._windows: Windows | None = None
+        self._window: int | None = None
 
     def open(self) -> None:
         with _desktop_errors("opening the screen"):
@@ -68,12 +70,27 @@ class ScreenSource(Source):
     def look(self) -> Frame:
         return Frame(self.grab(self.screen.region))
 
+    def _window_at(self, x: int, y: int) -> int | None:
+        """The point is counted from the game's corner."""
+        with _desktop_errors("finding the game's window"):
+            self._windows = self._windows or open_windows(_PURPOSE)
+            return self._windows.at(self.screen.region.left + x, self.screen.region.top + y)
+
+    def locate(self, mark: Mark) -> None:
+        left, top, width, height = mark.region
+        self._window = self._window_at(left + width // 2, top + height // 2)
+
+    def has_focus(self) -> bool:
+        if self._windows is None or self._window is None:
+            return False
+        with _desktop_errors("finding the focus"):
+            return self._windows.focused() == self._window
+
     def take_control(self) -> None:
         if self._presser is None:
             self._presser, self._guard = KeyPresser(_PURPOSE), KeyGuard(self.file.all_keys())
-        if self.screen.click is None:
-            note(f"Click on the game now: keys are pressed in {SECONDS_TO_FOCUS} s.")
-            time.sleep(SECONDS_TO_FOCUS)
+        # Another window may cover the point.
+        if self.screen.click is None or self._window_at(*self.screen.click) != self._window:
             return
         mouse = require("pynput.mouse", "games", _PURPOSE)
         with _desktop_errors("clicking on the game"):
@@ -84,19 +101,23 @@ class ScreenSource(Source):
 
     def press(self, keys: Keys) -> None:
         if self._presser is not None:
+            keys = keys if keys and self.has_focus() else NO_KEYS
             with _desktop_errors("pressing keys"):
                 self._presser.hold(keys)
 
     def tick(self) -> None:
-        self._metronome.wait()
+        self._metronome.wait(self.wait)
 
     def wait(self, seconds: float) -> None:
-        time.sleep(seconds)
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            time.sleep(min(left, _FOCUS_POLL_SECONDS))
+            self.press(self._presser.held if self._presser else NO_KEYS)
 
     def close(self) -> None:
-        presser, guard, camera = self._presser, self._guard, self._camera
-        self._presser = self._guard = self._camera = None
-        for finish in (presser and presser.release, guard and guard.dismiss, camera and camera.close):
+        presser, guard, others = self._presser, self._guard, filter(None, (self._camera, self._windows))
+        self._presser = self._guard = self._camera = self._windows = None
+        for finish in (presser and presser.release, guard and guard.dismiss, *(part.close for part in others)):
             with contextlib.suppress(Unavailable), _desktop_errors("closing"):
                 if finish:
                     finish()
