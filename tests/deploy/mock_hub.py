@@ -16,6 +16,7 @@ class MockHub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         # The files of each repo, the large files by their digest, and the commits' messages.
         self.repos, self.blobs, self.messages = {}, {}, []
+        self.private = set()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -41,7 +42,8 @@ class _Handler(BaseHTTPRequestHandler):
         repos = self.server.repos
         match self.parts():
             case ["api", "models", owner, name] if (repo := f"{owner}/{name}") in repos:
-                self.reply({"id": repo, "sha": COMMIT, "siblings": [{"rfilename": file} for file in repos[repo]]})
+                files = [{"rfilename": file} for file in repos[repo]]
+                self.reply({"id": repo, "sha": COMMIT, "siblings": files, "private": repo in self.server.private})
             case [owner, name, "resolve", _, file] if file in (files := repos.get(f"{owner}/{name}", {})):
                 digest = hashlib.sha256(files[file]).hexdigest()
                 self.reply(files[file], headers={"X-Repo-Commit": COMMIT, "ETag": f'"{digest}"'})
@@ -62,6 +64,8 @@ class _Handler(BaseHTTPRequestHandler):
             case ["api", "repos", "create"]:
                 repo = "{organization}/{name}".format(**json.loads(body))
                 status = 409 if repo in hub.repos else 200
+                if status == 200 and json.loads(body).get("visibility") == "private":
+                    hub.private.add(repo)
                 hub.repos.setdefault(repo, {})
                 self.reply({"url": f"{hub.url}/{repo}"}, status)
             case ["api", "validate-yaml"]:

@@ -59,6 +59,7 @@ def server(tmp_path_factory):
 @pytest.fixture
 def hub(server, zoo):
     server.repos.clear()
+    server.private.clear()
     return server
 
 
@@ -122,6 +123,14 @@ def test_push_then_pull_gives_the_same_actions(zoo, hub):
     zoo("pull --algo ppo --env Pendulum-v1 -orga me -f empty")
     again = actions("raw.zip", env="Pendulum-v1", env_kwargs={"max_episode_steps": 5})
     assert np.array_equal(actions("empty/ppo/Pendulum-v1_2"), again)
+
+
+def test_a_new_repo_is_private_unless_asked(zoo, hub):
+    push = f"push {zoo.train(f'{QUICK} -n 32 --engine sb3 --eval-freq -1')} --max-episode-steps 2 -orga me --no-render -name"
+    assert "the private repo" in zoo(f"{push} one").out
+    assert "the public repo" in zoo(f"{push} two --public").out
+    assert "stays private" in zoo(f"{push} one --public").err
+    assert hub.private == {"me/one"} and len(hub.repos) == 2
 
 
 def test_an_agent_with_the_users_code_needs_trust_and_shows_no_folder(zoo, hub):
@@ -230,4 +239,4 @@ def test_faults_are_named(zoo, hub, repo, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", f"http://127.0.0.1:{free_port()}")
     zoo.refuses(PULL, "Check the connection")
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    zoo.refuses(PULL, '".[hub]"')
+    zoo.refuses(PULL, "pip install")

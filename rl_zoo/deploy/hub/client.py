@@ -62,17 +62,19 @@ class Repo:
         if self._hub.get_token() is None:
             raise ZooError(f"Pushing needs a Hugging Face token that may write: {_LOG_IN}.")
 
-    def upload(self, folder: Path, message: str, outdated: Collection[str]) -> None:
-        """Commit a folder's files, to a new repo if need be.
+    def upload(self, folder: Path, message: str, outdated: Collection[str], *, public: bool) -> bool:
+        """Commit a folder's files, to a new repo if need be. Returns whether the repo is private.
 
         :param outdated: the files to remove from the repo, unless the folder has them anew
+        :param public: whether a new repo is public. One that exists stays as it is.
         """
         with self._errors_explained(
             f"The Hub refuses to write to {self.id}. Check -orga, and give a token that may write there: {_LOG_IN}."
         ):
-            self._api.create_repo(self.id, exist_ok=True)
+            self._api.create_repo(self.id, private=not public, exist_ok=True)
             paths = {path.name: path for path in sorted(folder.iterdir())}
             stale = [name for name in self._contents()[1] if name in outdated and name not in paths]
             changes: list[Any] = [self._hub.CommitOperationAdd(name, path) for name, path in paths.items()]
             changes += map(self._hub.CommitOperationDelete, stale)
             self._api.create_commit(self.id, changes, commit_message=message)
+            return bool(self._api.model_info(self.id).private)

@@ -65,8 +65,10 @@ def _score(agent: Agent, playback: Playback, folder: Path) -> Evaluation:
         return evaluate(agent.play(env, playback.seed, playback.deterministic), EPISODES)
 
 
-def push(agent: Agent, repo: Repo, playback: Playback, message: str, *, with_video: bool) -> Evaluation:
-    """Upload the agent in one commit, and return the score on its card."""
+def push(
+    agent: Agent, repo: Repo, playback: Playback, message: str, *, with_video: bool, public: bool
+) -> tuple[Evaluation, bool]:
+    """Upload the agent in one commit. Returns the score on its card, and whether the repo is private."""
     config, deterministic = agent.config, is_deterministic(agent.config, playback.deterministic)
     if objects.MODULE.search(repr([config.env, config.algo_class, config.hyperparams])):
         raise ZooError("This run uses objects from Python, which a repo can't hold. Train it from importable files.")
@@ -92,5 +94,4 @@ def push(agent: Agent, repo: Repo, playback: Playback, message: str, *, with_vid
         settings = (folder / layout.CONFIG).read_text(encoding="utf-8")
         card = model_card(repo, config, settings, result, deterministic=deterministic, needs_trust=bool(names))
         files.write_text(folder / layout.CARD, card)
-        repo.upload(folder, message, outdated=(layout.STATISTICS, layout.VIDEO))
-    return result
+        return result, repo.upload(folder, message, outdated=(layout.STATISTICS, layout.VIDEO), public=public)
