@@ -2,7 +2,9 @@
 
 import contextlib
 import io
+import os
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -44,13 +46,29 @@ class _LastObservation(VecEnvWrapper):
         return self.observation, *rest
 
 
+@contextlib.contextmanager
+def _output_dropped() -> Iterator[None]:
+    """When an export fails, torch's C++ code prints the whole graph."""
+    saved = os.dup(1)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
 def _trace(graph: PolicyGraph) -> onnx.ModelProto:
     inputs, outputs = list(graph.examples), [*graph.actions, *(f"next_{name}" for name in graph.states)]
     content, was_validating = io.BytesIO(), torch.distributions.Distribution._validate_args
     # The checks of a distribution's arguments branch on data, which a graph can't hold.
     torch.distributions.Distribution.set_default_validate_args(False)
+    # The fused kernel that transformer layers use in evaluation is no operation of ONNX.
+    was_fused = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
     try:
-        with warnings.catch_warnings(), torch.no_grad():
+        with _output_dropped(), warnings.catch_warnings(), torch.no_grad():
             warnings.simplefilter("ignore")
             torch.onnx.export(
                 graph.eval(),
@@ -66,6 +84,7 @@ def _trace(graph: PolicyGraph) -> onnx.ModelProto:
         raise ZooError(f"This policy uses something that ONNX can't express: {describe(error)[:300]}") from None
     finally:
         torch.distributions.Distribution.set_default_validate_args(was_validating)
+        torch.backends.mha.set_fastpath_enabled(was_fused)
     return onnx.load_from_string(content.getvalue())
 
 

@@ -4,6 +4,8 @@ import gymnasium as gym
 import numpy as np
 import onnxruntime
 import pytest
+import torch
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
 from rl_zoo.deploy import graph
 from tests.helpers import QUICK, QUICK_REPLAY, TOYS
@@ -32,6 +34,30 @@ def test_each_kind_of_policy_passes_its_own_check(zoo, case):
     assert "Checked against the live agent on 500 steps" in said
     assert ("You must still apply: stable_baselines3.common.atari_wrappers.AtariWrapper" in said) == (case == "atari")
     assert onnxruntime.InferenceSession("policy.onnx").get_modelmeta().description in said
+
+
+class Attention(BaseFeaturesExtractor):
+    def __init__(self, space, kind):
+        super().__init__(space, 8)
+        layer = torch.nn.TransformerEncoderLayer(8, 2, 16, dropout=0.0, batch_first=True)
+        self.embed, self.kind = torch.nn.Linear(1, 8), kind
+        self.encoder = layer
+
+    def forward(self, observations):
+        features = self.encoder(self.embed(observations[..., None])).mean(1)
+        return torch.special.i0e(features) if self.kind == "odd" else features
+
+
+@pytest.mark.parametrize("kind", ["layer", "odd"])
+def test_a_transformer_exports_and_a_failure_is_short(zoo, kind):
+    extractor = "policy_kwargs.features_extractor"
+    network = f"{extractor}_class:{__file__}:Attention {extractor}_kwargs.kind:{kind}"
+    run = zoo.train(f"{QUICK} {network} -n 32 --engine sb3 --eval-freq -1")
+    if kind == "odd":
+        assert zoo.refuses(f"export {run}", "ONNX can't express", "i0e").out == ""
+    else:
+        assert "0 actions differed" in zoo(f"export {run}").out
+    assert torch.backends.mha.get_fastpath_enabled()
 
 
 @pytest.mark.parametrize("case", ["sde-normalized-stacked", "lstm", "sac"])
