@@ -8,13 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from stable_baselines3.common.vec_env import unwrap_vec_normalize
+from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from rl_zoo.algos.policies import PolicyAdapter, adapt
 from rl_zoo.core.console import command, note
 from rl_zoo.core.errors import ZooError
 from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.video import frame_rate, grab_frame
+from rl_zoo.experiment.acting import ActionTap
 from rl_zoo.experiment.agent import Agent, note_evaluation_env
 from rl_zoo.experiment.evaluation import Evaluation, PlayedStep
 from rl_zoo.games.window import NoDisplay, Window
@@ -52,12 +53,27 @@ def _open_window(agent: Agent) -> Window | None:
         return None
 
 
+def _action_text(action: object) -> str:
+    if isinstance(action, dict):
+        return "{" + ", ".join(f"{key}: {_action_text(part)}" for key, part in action.items()) + "}"
+    if isinstance(action, tuple):
+        return f"({', '.join(map(_action_text, action))})"
+    return np.array2string(np.asarray(action), precision=3, max_line_width=10_000)
+
+
+def _value_scale(agent: Agent, env: VecEnv) -> float:
+    """What turns the critic's estimate into the env's own reward, where it learnt from normalised ones."""
+    setting, normalizer = agent.config.hyperparams.get("normalize"), unwrap_vec_normalize(env)
+    if normalizer is None or (isinstance(setting, dict) and not setting.get("norm_reward", True)):
+        return 1.0
+    return float(np.sqrt(normalizer.ret_rms.var + normalizer.epsilon))
+
+
 @torch.no_grad()
-def _print_step(number: int, step: PlayedStep, adapter: PolicyAdapter) -> None:
+def _print_step(number: int, step: PlayedStep, action: object, adapter: PolicyAdapter, scale: float) -> None:
     values = adapter.values(adapter.policy.obs_to_tensor(step.observations)[0], step.actions, step.starts)
-    value = "none" if values is None else f"{float(values[0].mean()):.4g}"
-    action = np.array2string(np.asarray(step.actions[0]), precision=3)
-    print(f"Step {number}: action {action}, reward {step.rewards[0]:.4g}, value {value}")
+    value = "none" if values is None else f"{scale * float(values[0].mean()):.4g}"
+    print(f"Step {number}: action {_action_text(action)}, reward {step.rewards[0]:.4g}, value {value}")
 
 
 def enjoy(agent: Agent, playback: Playback, show: Show, monitor_dir: Path | None) -> None:
@@ -77,7 +93,10 @@ def enjoy(agent: Agent, playback: Playback, show: Show, monitor_dir: Path | None
         normalizer = unwrap_vec_normalize(env) if show.normalized_rewards else None
         if normalizer is not None:
             normalizer.norm_reward = True
-        played: Iterable[PlayedStep] = itertools.islice(agent.play(env, seed, playback.deterministic), steps)
+        tap, scale = ActionTap(env) if show.steps else None, 1.0 if normalizer else _value_scale(agent, env)
+        played: Iterable[PlayedStep] = itertools.islice(
+            agent.play(tap.env if tap else env, seed, playback.deterministic), steps
+        )
         if show.progress:
             from rich.console import Console
             from rich.progress import track
@@ -87,8 +106,8 @@ def enjoy(agent: Agent, playback: Playback, show: Show, monitor_dir: Path | None
         cleanup.enter_context(contextlib.suppress(KeyboardInterrupt))
         for number, step in enumerate(played, 1):
             totals += step.rewards
-            if show.steps:
-                _print_step(number, step, adapter)
+            if tap:
+                _print_step(number, step, tap.action, adapter, scale)
             for index, info in enumerate(step.infos):
                 if "episode" in info and result.episodes != episodes:
                     if normalizer is not None:

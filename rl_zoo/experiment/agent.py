@@ -6,25 +6,29 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.addons import Addon, Context
 from rl_zoo.algos.state import load_model_state, model_state
-from rl_zoo.algos.table import algorithm_name, algorithm_of
+from rl_zoo.algos.table import algorithm_name, algorithm_of, uses_masks
 from rl_zoo.config import objects
 from rl_zoo.config.run_config import RunConfig, env_folder_name
-from rl_zoo.config.settings import Settings, override
+from rl_zoo.config.settings import Settings, components, override
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, ZooError
 from rl_zoo.core.spaces import check_same_spaces
 from rl_zoo.core.state.generators import random_state_kept
+from rl_zoo.envs.vector.local import LocalVecEnv
 from rl_zoo.envs.vector.normalization import set_statistics
+from rl_zoo.envs.vector.stack import base_of
+from rl_zoo.experiment.acting import Actor
 from rl_zoo.experiment.building.addons import build_addons
 from rl_zoo.experiment.building.envs import completed, make_env
 from rl_zoo.experiment.building.models import make_model, make_player
-from rl_zoo.experiment.evaluation import Evaluation, PlayedStep, evaluate, start_playing
+from rl_zoo.experiment.evaluation import Evaluation, PlayedStep, evaluate, is_deterministic, start_playing
 from rl_zoo.experiment.loading.archive import Archive
 from rl_zoo.experiment.loading.trust import admit_run, admit_zip
 from rl_zoo.experiment.resolution.resolve import Request, resolve_lone_zip, with_env_resolved
@@ -123,6 +127,38 @@ class Agent:
         self.config = config
         self.addons = make_addons(self.config, self.path)
         self._model: BaseAlgorithm | None = None
+        self._actor: Actor | None = None
+
+    def predict(self, observation: Any, *, action_mask: Any = None, deterministic: bool | None = None) -> Any:
+        """The action for one observation, both in the env's own units. Call it once a step, and `reset` each episode.
+
+        Normalisation, frame stacking and a recurrent policy's memory happen in here. `env_wrapper` does not: the
+        observation is one of the wrapped env, as `make_gym_env` gives it.
+
+        :param action_mask: the actions that are allowed, for an agent that was trained with masks
+        :param deterministic: by default true, except on Atari and MiniGrid
+        """
+        if self._actor is None:
+            if wrappers := ", ".join(path for path, _ in components(self.config.hyperparams, "env_wrapper")):
+                note(f"predict takes the observations of an env in {wrappers}, as make_gym_env() makes it.")
+            with random_state_kept(), contextlib.closing(self.make_env()) as env:
+                self._actor = Actor(self.model, env, uses_masks(self.config))
+        return self._actor.predict(observation, action_mask, is_deterministic(self.config, deterministic))
+
+    def reset(self) -> None:
+        """Begin an episode: forget the frames and the memory that `predict` has kept."""
+        if self._actor is not None:
+            self._actor.reset()
+
+    def make_gym_env(self, render_mode: str | None = None) -> gym.Env[Any, Any]:
+        """One Gymnasium env for `predict`, with the run's `env_kwargs` and `env_wrapper`. Close it after use."""
+        env = self.make_env(render_mode=render_mode)
+        if not isinstance(base := base_of(env), LocalVecEnv):
+            env.close()
+            raise ZooError(
+                f"{self.config.env_name} steps many envs or agents at once. Make it yourself, or use make_env()."
+            )
+        return base.envs[0]
 
     def _evaluation_config(self, eval_set: str | None = None) -> RunConfig:
         """The env of the run's own evaluations, under the arguments that the agent was opened with."""
@@ -167,7 +203,7 @@ class Agent:
 
     @property
     def model(self) -> BaseAlgorithm:
-        """The SB3 model, for `predict` on observations from `make_env`."""
+        """The bare SB3 model. It takes only the normalised and stacked observations that `make_env` gives."""
         if self._model is None:
             self.make_env().close()
         assert self._model is not None
