@@ -2,6 +2,7 @@
 
 import copy
 import shutil
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -17,6 +18,8 @@ import rl_zoo
 from tests import toys
 from tests.experiment.test_agent import PUBLISHED, Trap, needs_published
 from tests.experiment.test_other_peoples_runs import NETWORK, SMALL, peer_run, resolved
+from tests.experiment.test_predict import HERE as PLANT
+from tests.experiment.test_predict import Plant
 from tests.helpers import QUICK, TOYS
 
 PLAY = "evaluate agent.zip --env Pendulum-v1 --episodes 1"
@@ -98,7 +101,7 @@ def test_an_atari_zip_sees_what_it_saw_in_training(zoo, n_stack):
     assert np.array_equal(ours.step(np.array([2]))[0], model.env.step(np.array([2]))[0])
 
 
-def test_what_an_off_policy_zip_does_not_show_is_said(zoo):
+def test_an_off_policy_zip_gets_its_statistics_or_is_refused(zoo):
     env = VecNormalize(make_vec_env("Pendulum-v1"))
     model = SAC("MlpPolicy", env, buffer_size=50, **copy.deepcopy(NETWORK)).learn(10)
     env.save("vecnormalize.pkl")
@@ -110,8 +113,26 @@ def test_what_an_off_policy_zip_does_not_show_is_said(zoo):
     assert zoo.json(PLAY)["mean_return"] == sb3_score(model, env)
     for path in Path().glob("*.pkl"):
         path.unlink()
-    assert "mean nothing until you add agent_vecnormalize.pkl" in zoo(PLAY).err
+    for line in (PLAY, "export agent.zip --env Pendulum-v1", "train -i agent.zip --env Pendulum-v1"):
+        zoo.refuses(line, "trained with VecNormalize", "agent_vecnormalize.pkl", "-params normalize:false")
     assert "normalised" not in zoo(f"{PLAY} -params normalize:false").err
+
+
+@pytest.mark.parametrize("steps", [7, 200])
+@pytest.mark.parametrize(
+    ("algorithm", "name", "make"),
+    [(SAC, "Pendulum-v1", "Pendulum-v1"), (DQN, "CartPole-v1", "CartPole-v1"), (SAC, f"{PLANT}:Plant", Plant)],
+)
+def test_the_sign_of_normalisation_is_found_only_where_it_is(zoo, algorithm, name, make, steps):
+    """After 200 steps, Pendulum has just been reset."""
+    for wrap, is_refused in [
+        (VecNormalize, True),
+        (lambda env: env, False),
+        (partial(VecNormalize, norm_obs=False), False),
+    ]:
+        options = {"buffer_size": 9, "learning_starts": 999, "train_freq": 1, "policy_kwargs": {"net_arch": [2]}}
+        algorithm("MlpPolicy", wrap(make_vec_env(make)), seed=0, **options).learn(steps).save("agent.zip")
+        assert ("trained with VecNormalize" in zoo.attempt(f"enjoy agent.zip --env {name} -n 1").err) == is_refused
 
 
 def test_a_wrapper_that_keeps_the_shape_is_given(zoo):

@@ -1,6 +1,8 @@
 """Reading the arrays and numbers in a pickle without running any of its code."""
 
 import collections
+import contextlib
+import io
 import pickle
 from pathlib import Path
 from typing import Any
@@ -60,6 +62,13 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         # A new class each time, since a pickle can set attributes on whatever it names.
         return _BUILDERS.get((module.replace("numpy._core", "numpy.core"), name)) or type("Inert", (Inert,), {})
+
+
+def read_value(content: bytes) -> object:
+    """A pickled array or other plain value, or None if it can't be read."""
+    with contextlib.suppress(Exception):
+        return _Unpickler(io.BytesIO(content)).load()
+    return None
 
 
 def read_attributes(path: Path) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Model zips: written so that plain SB3 loads them, and read without running pickled code."""
 
 import ast
+import base64
 import contextlib
 import hashlib
 import io
@@ -22,6 +23,8 @@ from rl_zoo.config.settings import plain, read_setting
 from rl_zoo.core import files, signing
 from rl_zoo.core.errors import BadValue, NotFinite, ZooError, describe
 from rl_zoo.core.signing import NeedsTrust
+from rl_zoo.core.spaces import Parts, parts_of
+from rl_zoo.core.state.safe_pickle import read_value
 from rl_zoo.envs.vector.normalization import Statistics, get_statistics, read_statistics
 from rl_zoo.runs.run_dir import RunDir
 
@@ -176,10 +179,18 @@ class Archive:
 
     @property
     def was_normalized(self) -> bool | None:
-        """Whether it trained under VecNormalize. Only a trained on-policy model shows this."""
+        """Whether it trained under VecNormalize. Only a trained on-policy model says so outright."""
         if "buffer_size" in self.data or not self.data.get("num_timesteps") or "_last_original_obs" not in self.data:
             return None
         return self.data["_last_original_obs"] is not None
+
+    def observation(self, name: str) -> Parts | None:
+        """`_last_obs` or `_last_original_obs`, if the zip holds it as arrays."""
+        entry = self.data.get(name)
+        if not isinstance(entry, dict) or ":serialized:" not in entry:
+            return None
+        parts = parts_of(read_value(base64.b64decode(entry[":serialized:"])))
+        return parts if all(isinstance(part, np.ndarray) for part in parts.values()) else None
 
     def checkpoint_file(self, kind: str) -> Path:
         """The pickle that SB3's CheckpointCallback saves with this zip: its `vecnormalize` or `replay_buffer`."""
@@ -208,6 +219,12 @@ class Archive:
 
     def statistics_file(self, env_name: str) -> Path | None:
         return next(iter(self.statistics_files(env_name)), None)
+
+    @property
+    def env_format(self) -> int:
+        """1 if it takes a Box of integers for continuous actions, as plain SB3 and our earlier releases do."""
+        saved = self.data.get("action_space", {})
+        return 1 if "low" in saved and "float" not in str(saved.get("dtype", "float")) else 2
 
     def key_orders(self) -> dict[str, list[str]]:
         """The order of a Dict observation's keys, from the text that SB3 writes beside the pickled space."""

@@ -44,6 +44,7 @@ _BUILDERS = re.compile(
     r"|random\.Random|pathlib(\._local)?\.\w*Path"
     r"|numpy\.(dtype|bool_?|(u?int|float)\d+|_?core\.(multiarray\.(scalar|_reconstruct)|numeric\._frombuffer))"
     r"|numpy\.random\.(_pickle\.__\w+_ctor|bit_generator\.(__pyx_unpickle_)?SeedSequence|_pcg64\.PCG64|_mt19937\.MT19937)"
+    r"|pandas(\.[a-z_]+)*\.(DataFrame|Series|\w*Index|\w*Dtype|\w*BlockManager|\w+Array|(__pyx)?_unpickle_\w+)"
     r"|torch\.([A-Za-z]+Storage|Size|device|_utils\._rebuild_(tensor_v2|parameter)|storage\._load_from_bytes)"
 )
 # The packages whose objects a pickle may hold by their attributes, without a call.

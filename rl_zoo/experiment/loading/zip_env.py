@@ -14,11 +14,13 @@ from stable_baselines3.common.vec_env import VecEnv
 from rl_zoo.algos.table import algorithm_of
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import components
-from rl_zoo.core.errors import ConfigError
+from rl_zoo.core.errors import ConfigError, ZooError
 from rl_zoo.core.spaces import parts_of
+from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.builder import build_env
 from rl_zoo.envs.registry import family_of, find_spec
 from rl_zoo.experiment.loading.archive import Archive
+from rl_zoo.experiment.loading.zip_normalization import sign_of_normalization
 
 _TIME_FEATURE = "sb3_contrib.common.wrappers.TimeFeatureWrapper"
 _VEC_FRAME_STACK = "stable_baselines3.common.vec_env.VecFrameStack"
@@ -66,11 +68,15 @@ def _stack_size(saved: dict[str | None, _Box], env: VecEnv) -> int | None:
     return max(sizes, default=1) if len(sizes) <= 1 else None
 
 
-def _probe(config: RunConfig) -> VecEnv:
-    """One env with no frame stack, already closed: only its spaces are wanted."""
+def _unstacked_env(config: RunConfig) -> VecEnv:
     config = family_of(config.env).fit_config(config, find_spec(config.env), lambda _: None)
     config = dataclasses.replace(config.with_hyperparams(frame_stack=None), vec_env="dummy", n_workers=0)
-    env = build_env(config, "evaluate", n_envs=1, seed=0)
+    return build_env(config, "evaluate", n_envs=1, seed=0)
+
+
+def _probe(config: RunConfig) -> VecEnv:
+    """One env with no frame stack, already closed: only its spaces are wanted."""
+    env = _unstacked_env(config)
     env.close()
     return env
 
@@ -124,6 +130,22 @@ def _report(config: RunConfig, archive: Archive, env: VecEnv, say: Callable[[str
             )
 
 
+def _check_raw_observations(config: RunConfig, archive: Archive, say: Callable[[str], None]) -> None:
+    """For a zip that has no statistics, and does not say whether it had any."""
+    last, original = map(archive.observation, ("_last_obs", "_last_original_obs"))
+    if not last or not original:
+        return
+    with random_state_kept(), contextlib.closing(_unstacked_env(config)) as env:
+        fits = last.keys() == original.keys() == parts_of(env.observation_space).keys()
+        sign = sign_of_normalization(last, original, env) if fits else None
+    if sign:
+        raise ZooError(
+            f"{archive.path} seems to have been trained with VecNormalize: {sign}. Save those statistics as "
+            f"{archive.checkpoint_file('vecnormalize')} or, if its observations were raw, add: -params normalize:false"
+        )
+    say(f"{archive.path} has no statistics, and shows no sign of VecNormalize: using raw observations.")
+
+
 def with_env_fitted(
     config: RunConfig, archive: Archive, given: Collection[str], say: Callable[[str], None], *, must_fit: bool
 ) -> RunConfig:
@@ -151,6 +173,8 @@ def with_env_fitted(
         config, env, size = fitting[0]
         config = _with_stack(config, archive, size)
         _report(config, archive, env, say)
+        if "normalize" not in given and archive.was_normalized is None and not config.hyperparams.get("normalize"):
+            _check_raw_observations(config, archive, say)
     elif must_fit:
         takes, gives = (
             ", ".join(f"{f'{key} ' if key else ''}{part.shape}" for key, part in parts.items()) or "discrete"

@@ -166,12 +166,6 @@ def _normalization(archive: Archive, config: RunConfig, gamma: float, say: Calla
     elif archive.was_normalized is not None:
         return {"normalize": archive.was_normalized}
     else:
-        if not config.normalizes_observations:
-            say(
-                f"{archive.path} does not show whether it was normalised, and has no statistics beside it: using raw "
-                f"observations. If it was, its scores here mean nothing until you add "
-                f"{archive.checkpoint_file('vecnormalize')}."
-            )
         return {}
     defaults: Settings = {**_NORMALIZE_DEFAULTS, "gamma": gamma, "norm_obs_keys": []}
     arguments = {key: saved[key] for key in defaults if saved.get(key) not in (None, defaults[key])}
