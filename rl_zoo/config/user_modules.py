@@ -4,6 +4,7 @@ import ast
 import contextlib
 import functools
 import importlib.util
+import os
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +14,6 @@ from types import CodeType, ModuleType
 
 from rl_zoo.config.peer_modules import alias_peer_modules
 from rl_zoo.core.libraries import is_users_file
-from rl_zoo.core.process.deferred import finish_torch_import
 
 # What each of the user's files held when it was imported.
 _imported: dict[Path, bytes] = {}
@@ -23,6 +23,8 @@ _earlier: set[str] = set()
 _added: set[str] = set()
 # The unloaded module of each class and function, by its id. The caller may still hold one, and pass it as a setting.
 unloaded: dict[int, ModuleType] = {}
+# The calls that load a module with no import statement.
+_LOADERS = {"import_module", "__import__", "spec_from_file_location", "run_path", "run_module", "resolve_name"}
 
 
 def _is_users(name: str, location: str) -> bool:
@@ -35,8 +37,6 @@ class SourceLoader(SourceFileLoader):
 
     def get_code(self, fullname: str) -> CodeType:
         source = _imported[Path(self.path).resolve()] = self.get_data(self.path)
-        if b"torch" in source:
-            finish_torch_import()
         return self.source_to_code(source, self.path)
 
 
@@ -92,7 +92,35 @@ def _import_statements(source: bytes) -> list[ast.Import | ast.ImportFrom]:
     return [node for node in ast.walk(parse(source)) if isinstance(node, ast.Import | ast.ImportFrom)]
 
 
+def imported_files() -> set[Path]:
+    """The files of the user's modules that are loaded in this process."""
+    return set(_user_modules().values())
+
+
+@functools.lru_cache(maxsize=1024)
+def _texts_if_loads_by_name(source: bytes) -> list[str] | None:
+    """The strings in a file that loads modules with a call. None for any other file."""
+    nodes = list(ast.walk(parse(source)))
+    if not any(getattr(node, "attr", getattr(node, "id", None)) in _LOADERS for node in nodes):
+        return None
+    return [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+
+
+def _loaded_by_name(path: Path) -> Iterator[Path]:
+    """What a file's calls may load: the modules that its strings name, and those of its project that are loaded."""
+    if (texts := _texts_if_loads_by_name(source_of(path))) is None:
+        return
+    root = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
+    yield from (file for file in imported_files() if file.is_relative_to(root))
+    for text in texts:
+        if text.endswith(".py"):
+            yield from (file.resolve() for file in (path.parent / text, Path(text)) if os.path.isfile(file))
+        else:
+            yield from module_files(text)
+
+
 def _direct_imports(path: Path) -> Iterator[Path]:
+    yield from _loaded_by_name(path)
     for node in _import_statements(source_of(path)):
         if isinstance(node, ast.Import):
             yield from (found for alias in node.names for found in module_files(alias.name))
