@@ -11,7 +11,7 @@ from rl_zoo.api.arguments import Named, entries_named, read_keywords, request_of
 from rl_zoo.config import objects
 from rl_zoo.config import user_modules as user_code
 from rl_zoo.config.run_config import read_option
-from rl_zoo.config.values import integer
+from rl_zoo.config.values import MAX_COUNT, integer
 from rl_zoo.core import notebook
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.experiment import launch
@@ -92,13 +92,13 @@ def load(
     device: str = "auto",
     trust: bool = False,
 ) -> Agent:
-    """Open a run folder, or any model zip of SB3. The result has `evaluate`, `make_env` and `model`.
+    """Open a run folder, or any model zip of SB3. The result has `predict`, `reset` and `evaluate`.
 
     :param which: `"final"`, `"best"`, `"last-checkpoint"` or a checkpoint's step; by default the latest model
     :param env: the env to play in, which a zip outside a run needs
     :param env_kwargs: merged into the run's own
     :param hyperparams: what a zip outside a run does not record, such as `env_wrapper`, as with `-params`
-    :param trust: allow pickled code to run, where the model or a notebook's env can't be read without it
+    :param trust: let the code and pickles of someone else's run or zip run; needed once
     """
     user_code.refresh()
     given = entries_named({"env": env, "env_kwargs": dict(env_kwargs or {}), "hyperparams": dict(hyperparams or {})})
@@ -126,7 +126,9 @@ def record_video(
 
     if output is not None and Path(output).suffix not in (".mp4", ".gif"):
         raise ConfigError(f"output: the name of {output} must end in .mp4 or .gif.")
-    counts = read_keywords({"episodes": episodes, "seed": seed}, {"episodes": integer(1), "seed": integer(0)})
+    counts = read_keywords(
+        {"episodes": episodes, "seed": seed}, {"episodes": integer(1, MAX_COUNT), "seed": integer(0)}
+    )
     agent, playback = load(run, **options), Playback(steps=None, n_envs=1, deterministic=None, **counts)
     note_evaluation_env(agent, is_used=False)
     path = Path(output).expanduser() if output else agent.run.videos / f"{video_stem(agent, playback)}.mp4"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rl_zoo.cli.flags.agent import add_agent_flags, add_length_flags, add_play_flags, open_agent
 from rl_zoo.cli.parsing import Parser, add_constant, add_switch, add_value
-from rl_zoo.config.values import choice, number
+from rl_zoo.config.values import MAX_COUNT, choice, number
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.runs.run_dir import RunDir
 
@@ -18,7 +18,7 @@ def add_arguments(parser: Parser) -> None:
     add_value(
         parser, "-o --output-folder --output", "PATH", "a folder, or a .mp4 or .gif file (default: the run's videos/)"
     )
-    add_length_flags(parser, "record")
+    add_length_flags(parser, "record", MAX_COUNT)
     add_value(parser, "--format", "FORMAT", "mp4 (default) or gif", choice(*FORMATS))
     add_constant(parser, "-g --gif", "format", "gif", "the same as --format gif")
     add_value(parser, "--fps", "FPS", "frames per second (default: the env's)", number(0.1, 240))

@@ -9,6 +9,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
+from rl_zoo.core.info_keys import IDLE
 from rl_zoo.core.spaces import map_parts, parts_of
 from rl_zoo.datasets.folder import DatasetWriter
 from rl_zoo.datasets.types import Piece
@@ -72,7 +73,9 @@ class Recorder(VecEnvWrapper):
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
         for index, (steps, info) in enumerate(zip(self._open, infos, strict=True)):
-            if not self.owed[index]:
+            if not self.owed[index] or IDLE in info:
+                if dones[index]:
+                    self._open[index] = self._first_piece(observations, index)
                 continue
             # Before the step is added, so that the piece which ends an episode is never empty.
             if len(steps.actions) >= self._piece_steps or time.monotonic() - steps.since > PIECE_SECONDS:

@@ -15,7 +15,7 @@ from rl_zoo.cli.parsing import (
     algorithm,
     checked,
 )
-from rl_zoo.config.values import integer
+from rl_zoo.config.values import MAX_COUNT, integer
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, ZooError, did_you_mean
 from rl_zoo.runs.finding import latest_run
@@ -50,14 +50,14 @@ def add_play_flags(parser: Parser) -> None:
     add_constant(actions, "--deterministic", "deterministic", True, likeliest)
     add_constant(actions, "--stochastic", "deterministic", False, "sample actions")
     add_value(parser, "--seed", "SEED", "the random seed (default: 0)", integer(0, 2**32 - 1), default=0)
-    add_count(parser, "--n-envs", "envs played at once", default=1)
+    add_value(parser, "--n-envs", "N", "envs played at once (default: 1)", integer(1, 2**16), default=1)
     parser.add_argument("--verbose", type=checked(integer(0)), default=1, metavar="N", help="0 is quiet")
 
 
-def add_length_flags(parser: Parser, verb: str) -> None:
+def add_length_flags(parser: Parser, verb: str, most_steps: int = 2**62) -> None:
     length = parser.add_mutually_exclusive_group()
-    add_count(length, "-n --n-timesteps", f"steps to {verb}", default=1000)
-    add_count(length, "--episodes", f"{verb} this many whole episodes instead")
+    add_value(length, "-n --n-timesteps", "N", f"steps to {verb} (default: 1000)", integer(1, most_steps), default=1000)
+    add_value(length, "--episodes", "N", f"{verb} this many whole episodes instead", integer(1, MAX_COUNT))
 
 
 def find_run(args: argparse.Namespace) -> Path:
