@@ -12,6 +12,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.buffers import NStepReplayBuffer
 
 from rl_zoo.core.stopwatch import Stopwatch
+from rl_zoo.envs.vector.normalization import widen_raw_observations
 
 
 @dataclass
@@ -82,7 +83,8 @@ class Managed(BaseAlgorithm):
         self, replay_buffer: Any, buffer_action: Any, new_obs: Any, reward: Any, dones: Any, infos: Any
     ) -> None:
         """Under VecNormalize, SB3 fails on the last observation of an episode if that is a single number."""
-        normalizer = self._vec_normalize_env
+        if (normalizer := self._vec_normalize_env) is not None:
+            widen_raw_observations(normalizer)
         if normalizer is not None and isinstance(self.observation_space, spaces.Discrete):
             self._vec_normalize_env, reward = None, normalizer.get_original_reward()
         try:

@@ -35,12 +35,15 @@ def add_arguments(parser: Parser) -> None:
 
 def _with_population(request: "Request", args: argparse.Namespace) -> tuple["Request", RunConfig]:
     """The request with the population's flags in it, and the config that it leads to."""
-    from rl_zoo.experiment.resolution.resolve import resolve
+    from rl_zoo.experiment.loading.trust import admit_run
+    from rl_zoo.experiment.resolution.resolve import resolve, silent
     from rl_zoo.population.mutation import mutation_space
     from rl_zoo.search.space import read_space_file
 
     def settled(request: "Request") -> RunConfig:
-        return resolve(request, lambda _: None) if args.resume == "auto" else RunDir.open(args.resume).config()
+        if args.resume == "auto":
+            return resolve(request, silent)
+        return admit_run(RunDir.open(args.resume), request, silent)
 
     for name in _FLAGS:
         if getattr(args, name) is not None:

@@ -19,6 +19,7 @@ from rl_zoo.core.errors import BadValue, ConfigError, errors_at
 from rl_zoo.core.renames import with_public_paths
 
 DEFAULT_EPISODE_CAP = 100_000
+ENV_FORMAT = 2
 # Runs that differ in one of these options are different experiments.
 _EXPERIMENT_OPTIONS = (
     "algo", "env", "trained_agent", "eval_env", "eval_env_kwargs",
@@ -67,7 +68,7 @@ class RunConfig:
     gym_packages: tuple[str, ...] = _option((), words, "modules to import, which register envs")
     trained_agent: str = _option("", text, "fine-tune this model zip in a new run", "-i")
     truncate_last_trajectory: bool = _option(True, boolean, "with -i and HER, end the saved buffer's open episode")
-    trust: bool = _option(False, boolean, "allow pickled code to run: that in the zip of -i, or beside a config")
+    trust: bool = _option(False, boolean, "let the code of someone else's run, zip, study or dataset run from now on")
 
     engine: str = _option("auto", choice("auto", "sb3", "compiled"), "auto, sb3 or compiled")
     compiled_env: bool = _option(True, boolean, "step a compiled env, or a classic task's twin, within the kernels")
@@ -133,6 +134,8 @@ class RunConfig:
     import_paths: tuple[str, ...] = ()
     # The order of a Dict observation's keys in training, as the `env` and the `agent` had it. Other envs are given it.
     key_orders: Mapping[str, list[str]] = field(default_factory=dict)
+    # The version of how the env is shown to the agent. A stored run keeps its own, as its weights depend on it.
+    env_format: int = ENV_FORMAT
     # Whether it is a trial of a search or a member of a population, which is scored only where it is chosen.
     is_candidate: bool = False
     shipped: Shipped | None = field(default=None, compare=False, repr=False)
@@ -250,6 +253,7 @@ class RunConfig:
             name: list(value) if isinstance(value, tuple) else portable(value) for name, value in self.options().items()
         }
         rare = {name: value for name in ("algo_class", "key_orders", "is_candidate") if (value := getattr(self, name))}
+        rare["env_format"] = self.env_format
         rare |= {"shipped": dataclasses.asdict(self.shipped)} if self.shipped else {}
         return {**options, "import_paths": list(self.import_paths), **rare, "hyperparams": self.section()}
 
@@ -268,6 +272,7 @@ class RunConfig:
             algo_class=data.get("algo_class", ""),
             is_candidate=data.get("is_candidate", False),
             shipped=Shipped(**data["shipped"]) if "shipped" in data else None,
+            env_format=data.get("env_format", 1),
             key_orders=data.get("key_orders", {}),
             **{name: read_option(name, value) for name, value in data.items() if name in OPTIONS},
         )

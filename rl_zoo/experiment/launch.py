@@ -49,6 +49,7 @@ def launch(
     """
     user_modules.refresh()
     run: RunDir | None
+    config: RunConfig | None
     if resume is None or resume == "auto":
         config = resolve_as_begun(request, records_on_env, find_same_request, note) if resume else resolve(request)
         run = find_same_request(config) if resume else None
@@ -56,8 +57,8 @@ def launch(
             return manager_for(config, None, callbacks, **options).train()
         request = Request({key: value for key, value in request.options.items() if key in CHANGEABLE})
     else:
-        run = RunDir.open(resume)
-    continued = config_to_resume(run, request)
+        run, config = RunDir.open(resume), None
+    continued = config_to_resume(run, request, named=config)
     if continued is None:
         _note_finished(run)
         return run

@@ -11,6 +11,7 @@ from rl_zoo.algos.leeway import NO_LIMIT
 from rl_zoo.algos.managed import Control
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core import files
+from rl_zoo.envs.batches.idle import reached_multiple
 from rl_zoo.envs.vector.stack import base_of
 from rl_zoo.experiment.evaluation import Evaluation
 from rl_zoo.experiment.loading.archive import save_model
@@ -75,8 +76,8 @@ class LiveRun:
 
     def is_due(self, frequency: int) -> bool:
         """Whether this step is a multiple of `frequency`, rounded down to whole steps of all the envs."""
-        n_envs = self.env.num_envs
-        return frequency > 0 and self.model.num_timesteps % (max(frequency // n_envs, 1) * n_envs) == 0
+        period = max(frequency // self.env.num_envs, 1) * self.env.num_envs
+        return frequency > 0 and reached_multiple(self.env, self.model.num_timesteps, period)
 
     def stop(self, reason: str) -> None:
         """End the run once this rollout is over, with the weights as they are now."""

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from rl_zoo.core import signing
 from rl_zoo.core.errors import Interrupted, ZooError, describe
 from rl_zoo.core.machine import out_of_memory
 from rl_zoo.core.process.children import exit_with, how_it_ended
@@ -40,6 +41,8 @@ class Job:
     log: Path
     directory: str = field(default_factory=os.getcwd)
     command: list[str] = field(default_factory=lambda: sys.orig_argv)
+    # A cluster's worker may have another home, and must still sign as the user.
+    key: bytes = field(default_factory=signing.key, repr=False)
 
     @property
     def notices(self) -> Path:
@@ -58,6 +61,7 @@ class Job:
         lighten_imports()
         leave_notices_in(self.notices)
         sys.orig_argv = self.command
+        signing.use_key(self.key)
         try:
             if os.path.isdir(self.directory):
                 os.chdir(self.directory)

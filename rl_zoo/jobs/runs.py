@@ -29,7 +29,7 @@ def finish_run(config: RunConfig, run: RunDir, hook: EvaluationHook | None = Non
             raise ZooError(f"{run.path} holds a run with other settings. Move it away.")
     # Jobs have a core each, and their results must not depend on how many run at once.
     fresh = dataclasses.replace(config, num_threads=max(config.num_threads, 1), progress=False)
-    if todo := config_to_resume(run, Request()) if run.is_ours else fresh:
+    if todo := config_to_resume(run, Request({"trust": config.trust}), named=config) if run.is_ours else fresh:
         manager_for(todo, run, on_evaluation=hook).train()
     return run.record()
 

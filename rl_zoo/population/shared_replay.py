@@ -20,6 +20,7 @@ from rl_zoo.algos.managed import Managed
 from rl_zoo.algos.state import load_model_state, model_state
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.state.generators import random_state_kept
+from rl_zoo.envs.batches.idle import reached_multiple
 from rl_zoo.experiment.building.envs import temporary_env
 from rl_zoo.experiment.building.models import make_model
 from rl_zoo.experiment.evaluation import evaluate, start_playing
@@ -112,7 +113,8 @@ class SharedReplay(BaseCallback):
         self.model._n_updates, self.untested = self.members[self.best]._n_updates, True
 
     def _on_step(self) -> bool:
-        if self.num_timesteps % self.interval == 0 and self.num_timesteps < self.config.n_timesteps:
+        is_due = reached_multiple(self.training_env, self.num_timesteps, self.interval)
+        if is_due and self.num_timesteps < self.config.n_timesteps:
             self._test()
         if self.locals["dones"][0]:
             self.gatherer = int(self.generator.choice(len(self.members), p=self.chances))

@@ -29,7 +29,7 @@ def search(request: Request, flags: Mapping[str, Any], dry_run: bool) -> Path:
 
     planned = plan_search(request, options.SearchOptions(**flags))
     if dry_run:
-        print("\n".join(map(str, planned.space)))
+        print("\n".join(part.describe() for part in planned.space))
     else:
         planned.run()
     return planned.folder

@@ -10,11 +10,11 @@ from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial
 
 from rl_zoo.algos.table import algorithm_name
-from rl_zoo.config import objects
 from rl_zoo.config.run_config import RunConfig, env_folder_name, means_env
 from rl_zoo.config.settings import Settings
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, did_you_mean
+from rl_zoo.experiment.loading.trust import admit_trial
 from rl_zoo.experiment.resolution.resolve import Request
 from rl_zoo.runs.run_dir import STUDY_RECORD
 from rl_zoo.search.storage import EMBEDDED, definition_of, open_storage, study_folder
@@ -102,12 +102,11 @@ def request_from_study(
         definition, trial = definition_of(study), _pick(study, number, rank or 1)
     place = f"trial {trial.number} of {study.study_name}"
     note(f"Using the settings of {place}.")
-    if definition is None:
-        settings = _from_peer(trial.params)
-    else:
-        base, settings = RunConfig.from_dict(definition["config"]), trial.user_attrs["settings"]
-        folder = study_folder(request.options.get("log_folder", RunConfig().log_folder), study.study_name)
-        objects.find_in(folder, request.options.get("trust", False))
+    settings = _from_peer(trial.params) if definition is None else trial.user_attrs["settings"]
+    folder = study_folder(request.options.get("log_folder", RunConfig().log_folder), study.study_name)
+    stored = definition["config"] if definition else {}
+    base = admit_trial(folder, stored, settings, trial.user_attrs.get("signature"), request)
+    if definition is not None:
         if algorithm_name(request.options.get("algo", base.algo)) != base.algo:
             raise ConfigError(f"{study.study_name} searched the settings of {base.algo}. Leave out --algo.")
         inherited = {key: getattr(base, key) for key in ("vec_env", "trained_agent") if key not in request.options}

@@ -1,6 +1,7 @@
 """Search spaces: reading them, fitting the default one to a run, and turning a point into a config."""
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +11,13 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 
 from rl_zoo.algos.table import algorithm_of
 from rl_zoo.config.run_config import OPTIONS, RunConfig
-from rl_zoo.config.settings import SCHEDULE_KEYS, Settings, flatten, is_fixed_by_weights, read_setting
+from rl_zoo.config.settings import SCHEDULE_KEYS, Settings, components, flatten, is_fixed_by_weights, read_setting
 from rl_zoo.config.values import boolean, choice, is_null, number
 from rl_zoo.config.yaml_io import Document, read_yaml
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean, errors_at
 from rl_zoo.envs.registry import family_of
+from rl_zoo.experiment.building.addons import is_real_setting
 from rl_zoo.experiment.resolution.defaults import fitting_normalization, probe_env
 from rl_zoo.experiment.resolution.validation import check_settings
 
@@ -68,7 +70,11 @@ class Dimension:
         numbers: Any = self.distribution
         return list(self.choices) or [self.value(numbers.low), self.value(numbers.high)]
 
+    def describe(self) -> str:
+        return f"{self}{', whole numbers' * isinstance(self.distribution, IntDistribution)}"
+
     def __str__(self) -> str:
+        """A study's digest covers this text, so it must not change."""
         if self.choices:
             return f"{self.key}: one of {', '.join(str(_label(value)) for value in self.choices)}"
         low, high = sorted(float(str(value).removeprefix("lin_")) for value in self.extremes())
@@ -112,6 +118,7 @@ def _read_range(config: RunConfig, key: str, fields: Settings, place: str) -> Di
         raise BadValue(f"a log range takes no step, and must lie {'below 1' if one_minus else 'above 0'}.")
     ends = [_as_read(config, key, fields[end], place) for end in ("low", "high")]
     is_whole = all(isinstance(end, int) for end in ends) and (step or 1.0).is_integer()
+    is_whole = is_whole and not is_real_setting(config, key)
     if "type" in fields:
         is_whole = choice("int", "float")(fields["type"]) == "int"
     decays = choice("constant", "linear")(fields.get("schedule", "constant")) == "linear"
@@ -218,6 +225,10 @@ def build_space(config: RunConfig, entries: Entries, document: Document | None, 
     if config.trained_agent and fixed:
         note(f"Not searching {', '.join(fixed)}: the weights of {Path(config.trained_agent).name} fix these.")
         pins = [*pins, *fixed]
+    if "addons" in pins and "addons" not in entries:
+        # Naming an add-on pins only the settings that are given with it.
+        named = {re.split("[.:]", path)[-1]: given for path, given in components(config.hyperparams, "addons") if given}
+        pins = [*(pin for pin in pins if pin != "addons"), *flatten(named, "addons.")]
     space = [
         _read_dimension(config, key, entry, place)
         for key, (entry, place) in entries.items()

@@ -22,6 +22,7 @@ from rl_zoo.config.settings import Settings
 from rl_zoo.core import files
 from rl_zoo.core.console import own_command
 from rl_zoo.core.errors import ConfigError
+from rl_zoo.experiment.loading.trust import sign_trial
 from rl_zoo.jobs.job import Outcome
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import STUDY_RECORD, check_format
@@ -145,11 +146,12 @@ class Study:
 
     def begin(self, params: dict[str, Any], settings: Settings) -> FrozenTrial:
         """Add a running trial, in one write, so that a kill can't leave half of one."""
+        signature = sign_trial(self.definition["config"], settings)
         template = create_trial(
             state=TrialState.RUNNING,
             params=params,
             distributions={part.name: part.distribution for part in self.space if part.name in params},
-            user_attrs={"settings": settings, "owner": self.owner},
+            user_attrs={"settings": settings, "owner": self.owner, "signature": signature},
         )
         trial = self.storage.get_trial(self.storage.create_new_trial(self.id, template))
         self._hold(trial.number)

@@ -22,6 +22,7 @@ from rl_zoo.core.errors import ConfigError, ZooError, errors_at
 from rl_zoo.envs.registry import stdout_to_stderr
 from rl_zoo.experiment.agent import make_addons
 from rl_zoo.experiment.launch import manager_for
+from rl_zoo.experiment.loading.trust import admit_trial
 from rl_zoo.experiment.record import disk_errors_explained
 from rl_zoo.experiment.resolution.earlier import Stored, describe_kept, earlier_versions, is_of_first_release
 from rl_zoo.experiment.resolution.resolve import Request, resolve, silent
@@ -135,7 +136,8 @@ class Search:
             cleanup.callback(self.study.suspend)
             objects.write([self.config, self.space], self.folder)
             self._check_sources(sources.current(self.config))
-            self.config.say("\n  ".join([f"Study {self.name}, in {self.folder}. Searching:", *map(str, self.space)]))
+            lines = [part.describe() for part in self.space]
+            self.config.say("\n  ".join([f"Study {self.name}, in {self.folder}. Searching:", *lines]))
             if self.config.seed not in (-1, seed := self.study.definition["seed"]):
                 note(f"This study keeps the seed that it began with, {seed}, so that its trials can be compared.")
             try:
@@ -166,7 +168,10 @@ class Search:
                 shutil.rmtree(run.path)
 
     def _trial_config(self, trial: FrozenTrial) -> RunConfig:
-        config = with_settings(self.config, trial.user_attrs["settings"])
+        settings, signature = trial.user_attrs["settings"], trial.user_attrs.get("signature")
+        request, named = Request({"trust": self.config.trust}), [self.config, [part.choices for part in self.space]]
+        admit_trial(self.folder, self.study.definition["config"], settings, signature, request, named)
+        config = with_settings(self.config, settings)
         # A multiple of the number of envs, or rounding would add an evaluation just before the closing one.
         frequency = math.ceil(config.n_timesteps / self.n_evaluations / config.n_envs) * config.n_envs
         # A study that began with no common episodes goes on with none, so that its trials can be compared.

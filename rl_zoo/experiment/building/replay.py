@@ -9,6 +9,7 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import components
 from rl_zoo.core.console import flags, size_text
 from rl_zoo.core.machine import free_memory
+from rl_zoo.envs.batches.idle import may_idle
 from rl_zoo.replay.buffers import transition_bytes
 from rl_zoo.replay.extended import ExtendedReplayBuffer
 from rl_zoo.replay.frames import FrameReplayBuffer
@@ -34,7 +35,7 @@ def needs_own_buffer(config: RunConfig, env: VecEnv, n_stack: int) -> bool:
     settings = config.hyperparams
     # SB3 has no n-step buffer for Dict observations.
     is_beyond_sb3 = settings.get("n_steps", 1) > 1 and env.observation_space.shape is None
-    is_wanted = n_stack > 1 or is_beyond_sb3 or any(settings.get(key) for key in BUFFER_KEYS)
+    is_wanted = n_stack > 1 or is_beyond_sb3 or may_idle(env) or any(settings.get(key) for key in BUFFER_KEYS)
     return is_wanted and not settings.get("replay_buffer_class")
 
 
@@ -48,6 +49,7 @@ def make_own_buffer(config: RunConfig, model: Any, size: int, n_stack: int) -> E
         "gamma": model.gamma,
         "prioritized": {} if priorities is True else priorities or None,
         "masks": bool(settings.get("action_masks")),
+        "may_idle": may_idle(model.env),
         "clip_reward": settings.get("clip_reward"),
     }
     if n_stack > 1:

@@ -10,7 +10,7 @@ from typing import Any
 
 import xxhash
 
-from rl_zoo.core import files
+from rl_zoo.core import files, signing
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.renames import RenamingUnpickler
@@ -91,6 +91,7 @@ class ResumePoints:
         state = capture()
         content = pickle.dumps(state, pickle.HIGHEST_PROTOCOL)
         header = {"format": POINT_FORMAT, "steps": state["steps"], "xxh3_128": xxhash.xxh3_128_hexdigest(content)}
+        header["signature"] = signing.sign(content)
         number = max((int(path.stem.partition("-")[2]) for path in self._paths()), default=0) + 1
         path = self.folder / f"point-{number:08d}.bin"
         files.write_bytes(path, json.dumps(header).encode() + b"\n" + content)

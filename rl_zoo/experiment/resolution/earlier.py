@@ -10,10 +10,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from rl_zoo.config.run_config import RunConfig, Shipped
+from rl_zoo.config.run_config import OPTIONS, RunConfig, Shipped
 from rl_zoo.config.sections import release_digest
 from rl_zoo.config.settings import flatten
 from rl_zoo.core.errors import ZooError
+from rl_zoo.experiment.loading.known import unknown_names
+from rl_zoo.experiment.resolution.defaults import MASKED_ALGO
 from rl_zoo.experiment.resolution.resolve import Request, Say, resolve, silent
 
 # A run's record or a study's definition. Each holds its `config` and its `command`.
@@ -35,14 +37,25 @@ def _inferred(request: Request, today: RunConfig, stored: Stored) -> Shipped | N
         return Shipped({}, has_conf=True)
     ours, then, now = today.shipped.settings, stored["config"]["hyperparams"], today.section()
     overridden = {key.partition(".")[0] for key, _, _ in request.overrides}
-    keys = ours.keys() & then.keys() - {"n_timesteps"}
+    # The stored budget may have been raised since, and what a flag replaces makes no difference.
+    unchanged = {"n_timesteps", *(key for key, _, _ in request.overrides)}
+    keys = ours.keys() & then.keys() - unchanged
     # Only the first release shipped other values, and not for a key that its command set.
     for key in keys - overridden:
         if then[key] != now[key] and (not is_of_first_release(stored) or re.search(rf"\b{key}\b", stored["command"])):
             return None
-    # The stored budget may have been raised since.
-    settings = {key: then[key] if key in keys else ours[key] for key in ours if key in (*keys, "n_timesteps")}
+    settings = {key: then[key] if key in keys else ours[key] for key in ours if key in keys | unchanged}
     return Shipped(settings, has_conf=bool(_OWN_CONF.search(stored["command"])))
+
+
+def _could_be_ours(shipped: Shipped) -> bool:
+    """The folder may hold someone else's run, and checking its settings would import the code that they name."""
+    options = {key: value for key, value in shipped.settings.items() if key in OPTIONS}
+    try:
+        config = RunConfig().with_overrides((key, x, "") for key, x in shipped.settings.items() if key not in options)
+    except ZooError:
+        return False
+    return options in ({}, {"algo": MASKED_ALGO}) and not any(unknown_names(config))
 
 
 def earlier_versions(request: Request, today: RunConfig, work: Iterable[Stored]) -> Iterator[tuple[Request, RunConfig]]:
@@ -58,7 +71,7 @@ def earlier_versions(request: Request, today: RunConfig, work: Iterable[Stored])
         # Within one release, it is the user who has edited our files, to try other settings.
         if shipped is None or shipped.release == release_digest():
             continue
-        if shipped.has_conf == today.shipped.has_conf and shipped.settings not in seen:
+        if shipped.has_conf == today.shipped.has_conf and shipped.settings not in seen and _could_be_ours(shipped):
             seen.append(shipped.settings)
             earlier = dataclasses.replace(request, shipped=shipped)
             with contextlib.suppress(ZooError):

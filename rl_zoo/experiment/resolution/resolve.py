@@ -23,12 +23,12 @@ from rl_zoo.config.sections import (
 from rl_zoo.config.settings import PLAY_KEYS, Settings, flatten, is_fixed_by_weights, override, portable, read_setting
 from rl_zoo.config.yaml_io import Document
 from rl_zoo.core.console import note
-from rl_zoo.core.errors import BadValue, ConfigError, ZooError, brief
+from rl_zoo.core.errors import BadValue, ConfigError, ZooError
 from rl_zoo.envs.builder import import_user_modules
 from rl_zoo.envs.families.table import FAMILIES
 from rl_zoo.envs.registry import family_of, find_spec, resolve_env, stdout_to_stderr
 from rl_zoo.experiment.loading.archive import Archive
-from rl_zoo.experiment.loading.trust import untrusted
+from rl_zoo.experiment.loading.trust import admit_run, admit_zip
 from rl_zoo.experiment.loading.zip_env import with_env_fitted
 from rl_zoo.experiment.loading.zip_settings import algorithms_of, with_zip_settings
 from rl_zoo.experiment.resolution.defaults import (
@@ -41,7 +41,6 @@ from rl_zoo.experiment.resolution.defaults import (
 )
 from rl_zoo.experiment.resolution.validation import check_settings
 from rl_zoo.experiment.resolution.versions import refuse_retired
-from rl_zoo.runs.relocation import relocate
 from rl_zoo.runs.run_dir import RunDir
 
 DEFAULT_BUDGET = 1_000_000
@@ -95,21 +94,20 @@ def _model_path(model: str) -> Path:
     return path
 
 
-def _parent(path: Path, trust: bool, say: Say) -> RunConfig | None:
+def _parent(path: Path, request: Request, say: Say) -> RunConfig | None:
     """The config of the run that a model is in, or None for a lone zip."""
     run = RunDir(path.parent)
     if not run.exists():
         return None
-    objects.find_in(run.path, trust)
-    config = relocate(dataclasses.replace(run.config(), trust=trust), run.path, say)
-    return config if run.is_ours else Archive(path).describe_policy(config)
+    config, archive = admit_run(run, request, say), Archive(path)
+    return config if run.is_ours else admit_zip(archive, archive.describe_policy(config), config)
 
 
-def _implied_by(document: Document) -> dict[str, Any]:
+def _implied_by(document: Document, request: Request) -> dict[str, Any]:
     """The algorithm and env of a file that is plainly about one: a run's saved config, or a single section."""
     run = RunDir(Path(document.name).resolve().parent.parent)
     if is_flat(document) and Path(document.name).name == "config.yml" and run.exists():
-        saved = run.config()
+        saved = admit_run(run, dataclasses.replace(request, conf=None), silent)
         return {
             "algo": saved.algo_class or saved.algo,
             "env": saved.env,
@@ -256,15 +254,8 @@ def resolve_lone_zip(archive: Archive, request: Request, say: Say = note) -> Run
     tuned = _section_for(config, None)
     tuned.entries = {key: value for key, value in tuned.entries.items() if key in PLAY_KEYS}
     config = _apply_section(config, tuned, request).with_overrides(request.overrides)
-    chosen = set(untrusted(config.hyperparams))
-    config = with_zip_settings(config, archive, given, say, to_train=False).with_overrides(request.overrides)
-    # A run has a config that its user can read first. A zip hides the classes that it names.
-    named = untrusted([config.hyperparams.get("policy"), config.hyperparams.get("policy_kwargs")])
-    if not config.trust and (names := [brief(name) for name in named if name not in chosen]):
-        raise ZooError(
-            f"{archive.path} names code outside the known libraries: {', '.join(names)}. "
-            "If you trust its source, add --trust."
-        )
+    described = with_zip_settings(config, archive, given, say, to_train=False).with_overrides(request.overrides)
+    config = admit_zip(archive, described, config)
     config = with_env_fitted(config, archive, given, say, must_fit=True)
     return family_of(config.env).fit_config(config, find_spec(config.env), say)
 
@@ -274,12 +265,12 @@ def _with_conf_opened(request: Request, say: Say) -> Request:
     if not request.conf:
         return request
     path, trust = Path(request.conf).expanduser(), request.options.get("trust", False)
-    is_run = path.is_dir() and RunDir(path).exists()
-    for folder in [path] if is_run else path.absolute().parents[:2]:
+    if path.is_dir() and RunDir(path).exists():
+        request = dataclasses.replace(request, conf=None)
+        return dataclasses.replace(request, base=admit_run(RunDir(path), request, say))
+    for folder in path.absolute().parents[:2]:
         objects.find_in(folder, trust)
-    if not is_run:
-        return request
-    return dataclasses.replace(request, conf=None, base=relocate(RunDir(path).config(), path, say))
+    return request
 
 
 def _shipped_section(
@@ -305,10 +296,12 @@ def _shipped_section(
 def _with_lone_zip(config: RunConfig, archive: Archive, section: Section, request: Request, say: Say) -> RunConfig:
     """The zip's own settings go above the tuned ones, and beneath the user's."""
     given = {str(key).partition(".")[0] for key in (*section.entries, *(key for key, _, _ in request.overrides))}
-    config = saved = with_zip_settings(config, archive, given, say)
+    before, config = config, with_zip_settings(config, archive, given, say)
+    saved = config
     if request.conf:
         config = _keep_network(_apply_section(config, section, request), saved, say)
-    config = _fine_tuning(_with_names_resolved(config.with_overrides(request.overrides), say), saved, say)
+    config = admit_zip(archive, config.with_overrides(request.overrides), before)
+    config = _fine_tuning(_with_names_resolved(config, say), saved, say)
     return with_env_fitted(config, archive, given, say, must_fit=False)
 
 
@@ -344,11 +337,11 @@ def _resolve(request: Request, notes: list[str]) -> RunConfig:
         request = request.with_settings({"trained_agent": str(path)}, "-i")
         # A search that began from this model has its settings already, under the search's own flags.
         if parent is None or parent.trained_agent != str(path):
-            parent = _parent(path, request.options.get("trust", False), say)
+            parent = _parent(path, request, say)
             lone_zip = None if parent else Archive(path)
     document = load_config(request.conf) if request.conf else None
     implied = {"algo": algorithms_of(lone_zip)[0]} if lone_zip else {}
-    implied |= _implied_by(document) if document else {}
+    implied |= _implied_by(document, request) if document else {}
     config = _starting_point(request, parent, implied, say)
 
     is_new = parent is None and lone_zip is None

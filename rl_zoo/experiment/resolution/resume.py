@@ -13,9 +13,9 @@ from rl_zoo.core.console import command, note
 from rl_zoo.core.errors import ConfigError, ZooError
 from rl_zoo.core.renames import with_public_paths
 from rl_zoo.envs.builder import import_user_modules
+from rl_zoo.experiment.loading.trust import admit_run
 from rl_zoo.experiment.resolution.resolve import Request, resolve, silent
 from rl_zoo.runs import sources
-from rl_zoo.runs.relocation import relocate
 from rl_zoo.runs.run_dir import RECORD, RunDir, find_runs
 
 # Options that a run may change between two of its parts.
@@ -86,21 +86,22 @@ def _refuse_other_settings(run: RunDir, saved: RunConfig, request: Request) -> N
         )
 
 
-def config_to_resume(run: RunDir, request: Request) -> RunConfig | None:
-    """The run's config with what `request` may change, or None if the run has finished and nothing extends it."""
+def config_to_resume(run: RunDir, request: Request, named: RunConfig | None = None) -> RunConfig | None:
+    """The run's config with what `request` may change, or None if the run has finished and nothing extends it.
+
+    :param named: what the command resolved to, if it found the run by its settings
+    """
     if not run.is_ours:
         raise ZooError(
             f"{run.path} was not written by rl_zoo, so it has no resume points. Fine-tune it: {_fine_tuning(run)}"
         )
-    saved, record = run.config(), run.record()
+    record = run.record()
     if "offline" in record:
         raise ZooError(
             f"{run.path} learnt from a dataset, so it has no resume points. Fine-tune it: {_fine_tuning(run)}"
         )
-    # A resume point is a pickle too, so resuming is an act of trust.
-    objects.find_in(run.path, trust=True)
+    saved = admit_run(run, request, note, resume=True, named=named)
     objects.use_stored()
-    saved = relocate(saved, run.path, note)
     import_user_modules(saved)
     _refuse_other_settings(run, saved, request)
     # The engine and the number of threads decide the rounding, so they stay as they turned out.

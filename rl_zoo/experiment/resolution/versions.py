@@ -21,7 +21,8 @@ def _can_be_made(spec: EnvSpec) -> bool:
 def refuse_retired(env: str, flag: str) -> None:
     """Name the nearest version that can be made, if `env` is an older one that can't. Its package must be imported."""
     name = env_folder_name(env).lower()
-    if not (match := re.search(r"-v(\d+)$", name)):
+    # EnvPool keeps its own versions.
+    if env.startswith("envpool:") or not (match := re.search(r"-v(\d+)$", name)):
         return
     ids = {
         spec.version: spec.id
