@@ -26,9 +26,10 @@ from rl_zoo.config.imports import build_objects, import_object
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import HARNESS_KEYS, SCHEDULE_KEYS
 from rl_zoo.core.errors import BadValue, ConfigError, describe
-from rl_zoo.core.process.startup import imports_done, quicken_action_checks, skip_torch_compiler
+from rl_zoo.core.process.startup import imports_done, skip_torch_compiler
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.builder import as_config_error
+from rl_zoo.experiment.building.batches import skip_idle_rows
 from rl_zoo.experiment.building.devices import choose_device, choose_threads
 from rl_zoo.experiment.building.replay import buffer_capacity, make_own_buffer, needs_own_buffer, stacked_frames
 from rl_zoo.experiment.building.sizes import check_model_fits
@@ -97,7 +98,6 @@ def _model_class(config: RunConfig, mixins: tuple[type, ...], is_compiled: bool)
 
 def _construct(kind: Any, config: RunConfig, env: VecEnv, arguments: dict[str, Any]) -> Any:
     skip_torch_compiler()
-    quicken_action_checks()
     imports_done()
     with as_config_error(config, "policy_kwargs", f"{kind.__name__} refuses these settings"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="This system does not have apparently enough memory")
@@ -199,6 +199,7 @@ def make_model(
             model = _construct_with_replay(kind, config, env, share_frames)
         else:
             model = _keep_normalized_values(_construct(kind, config, env, _arguments(config, env)))
+        skip_idle_rows(config, model)
         if leads:
             torch.set_num_threads(choose_threads(config, model))
         return model
