@@ -39,6 +39,17 @@ multiprocessing.set_forkserver_preload(["rl_zoo.jobs.preload"])
 multiprocessing.set_forkserver_preload = lambda modules: None
 
 
+def pytest_addoption(parser):
+    parser.addoption("--first-cases", action="store_true", help="run only the first case of each test")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--first-cases"):
+        first = {item.nodeid.partition("[")[0]: item for item in reversed(items)}
+        items[:] = [item for item in items if first[item.nodeid.partition("[")[0]] is item]
+
+
 def pytest_runtest_logfinish():
     gc.collect()
     gc.freeze()

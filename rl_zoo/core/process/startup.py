@@ -60,26 +60,6 @@ def torch_compiler_skipped() -> Iterator[None]:
             setattr(sys.modules["torch"].optim.Optimizer, name, method)
 
 
-def quicken_action_checks() -> None:
-    """Many envs assert that each action is in their space, which for Discrete takes a third of a CartPole step.
-
-    No type of action avoids that: a step takes 14 microseconds with an np.int64, 16 with an int, and 10 with this.
-    """
-    import numpy as np
-    from gymnasium.spaces import Discrete
-
-    general, int64 = Discrete.contains, np.dtype(np.int64)
-    if not _is_our_process or general.__module__ == __name__:
-        return
-
-    def contains(self: Any, x: Any) -> bool:
-        if type(x) is np.int64 and self.dtype is int64:
-            return 0 <= int(x) - int(self.start) < int(self.n)
-        return general(self, x)
-
-    Discrete.contains = contains  # type: ignore[method-assign]
-
-
 def exit_quickly(code: int) -> NoReturn:
     # The last collection would walk those objects again.
     gc.freeze()
