@@ -15,9 +15,12 @@ class Battery(gym.Env):
 
     The observation is the price and its mean over the last day (euros per MWh), the charge (kWh), and the hour of the
     day as a sine and a cosine. The reward is the hour's profit in euros.
+
+    An episode starts at a random hour, unless `week` names one of the file's disjoint weeks, counted from 0.
     """
 
-    def __init__(self, prices="train.csv"):
+    def __init__(self, prices="train.csv", week=None):
+        self.week = week
         self.prices = np.loadtxt(prices, delimiter=",", skiprows=1, usecols=1)
         self.daily_mean = np.convolve(self.prices, np.ones(DAY) / DAY)
         low, high = np.float32([-500, -500, 0, -1, -1]), np.float32([3000, 3000, CAPACITY, 1, 1])
@@ -31,7 +34,11 @@ class Battery(gym.Env):
 
     def reset(self, seed=None, options=None):
         super().reset(seed=seed)
-        self.hour = int(self.np_random.integers(DAY, len(self.prices) - WEEK))
+        # The first day only gives the mean price its start.
+        if self.week is None:
+            self.hour = int(self.np_random.integers(DAY, len(self.prices) - WEEK))
+        else:
+            self.hour = DAY + self.week * WEEK
         self.end, self.charge = self.hour + WEEK, 0.0
         return self.observe(), {}
 

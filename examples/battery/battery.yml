@@ -10,7 +10,6 @@ battery.py:Battery:
   baselines: [battery.py:rule]
   metrics: {cycles: sum, charge: mean}
   eval_sets:
-    validation: {prices: validation.csv}
-    summer: {prices: summer.csv}
-    test: {prices: test.csv}
-  final_episodes: 50
+    validation: {prices: validation.csv, week: {each: 0-11}}
+    summer: {prices: summer.csv, week: {each: 0-11}}
+    test: {prices: test.csv, week: {each: 0-11}}

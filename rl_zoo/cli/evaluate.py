@@ -5,16 +5,21 @@ import dataclasses
 import json
 import math
 import re
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rl_zoo.cli.flags.agent import add_agent_flags, add_play_flags, find_run, open_agent
 from rl_zoo.cli.flags.folders import narrowed
-from rl_zoo.cli.parsing import Parser, add_count, add_list, add_options, add_switch, add_value, given_options
-from rl_zoo.config.values import number
+from rl_zoo.cli.parsing import Parser, add_list, add_options, add_switch, add_value, given_options
+from rl_zoo.config.values import MAX_COUNT, integer, number
 from rl_zoo.core.console import note, print_table
 from rl_zoo.core.errors import BadValue, ConfigError
 from rl_zoo.runs.run_dir import RunDir, find_runs
+
+if TYPE_CHECKING:
+    from rl_zoo.experiment.agent import Agent
+    from rl_zoo.experiment.scoring.plan import Plan
 
 MAX_CELLS = 1024
 _ADDED = ("baselines", "metrics", "eval_sets")
@@ -23,10 +28,11 @@ _ADDED = ("baselines", "metrics", "eval_sets")
 def add_arguments(parser: Parser) -> None:
     add_agent_flags(parser)
     add_play_flags(parser)
-    add_count(parser, "--episodes", "episodes to play (default: 10; 100 for a folder of runs, or with --save)")
+    count = "episodes to play (default: as in the run's score; with none 10, or 100 for a folder or with --save)"
+    add_value(parser, "--episodes", "N", count, integer(1, MAX_COUNT))
     add_options(parser, ["baselines", "metrics", "eval_sets", "test_set"])
     add_switch(parser, "--save", "play the episodes on which every run ends, and keep the scores for `report`")
-    parser.set_defaults(seed=None)
+    parser.set_defaults(seed=None, n_envs=None)
     add_switch(parser, "--json", "print the result as one JSON object")
     group = parser.add_argument_group("robustness")
     rival = group.add_mutually_exclusive_group()
@@ -55,23 +61,24 @@ def read_grid(words: list[str]) -> dict[str, list[float]]:
     return grid
 
 
-def _open(args: argparse.Namespace, path: Path) -> Any:
+def _open(args: argparse.Namespace, path: Path, is_quiet: bool) -> "Agent":
     """The agent, with the flags' baselines, metrics and sets beside its run's own."""
     from rl_zoo.experiment.resolution.scoring import check_scoring
 
     agent, given = open_agent(args, path), given_options(args)
     added = {name: getattr(agent.config, name) | given[name] for name in _ADDED if name in given}
     agent.config = dataclasses.replace(agent.config, test_set=args.test_set or agent.config.test_set, **added)
-    check_scoring(agent.config)
+    agent.config = dataclasses.replace(agent.config, verbose=int(not is_quiet))
+    check_scoring(agent.config, to_train=False)
     return agent
 
 
-def _print_grid(agent: Any, grid: dict[str, list[float]], args: argparse.Namespace, options: dict[str, Any]) -> None:
+def _print_grid(agent: "Agent", grid: dict[str, list[float]], args: argparse.Namespace, plan: "Plan") -> None:
     from rl_zoo.deploy.robustness import draw_heat_map, evaluate_grid
     from rl_zoo.envs.registry import stdout_to_stderr
 
     with stdout_to_stderr():
-        cells = evaluate_grid(agent, grid, **options)
+        cells = evaluate_grid(agent, grid, plan)
     if args.json:
         print(json.dumps({"grid": [{"multiples": point, **result.to_dict()} for point, result in cells]}))
     else:
@@ -101,24 +108,27 @@ def run(args: argparse.Namespace) -> None:
     from rl_zoo.deploy import scoring
     from rl_zoo.deploy.robustness import add_adversary
     from rl_zoo.experiment.agent import Agent
-    from rl_zoo.experiment.scoring.players import FINAL_SEED, MAX_EPISODES
+    from rl_zoo.experiment.scoring.plan import FEW_EPISODES, FINAL_SEED, MAX_EPISODES, Plan
 
-    options = {
-        "episodes": args.episodes or (MAX_EPISODES if runs or args.save else 10),
-        "seed": FINAL_SEED if args.save else args.seed or 0,
-        "deterministic": args.deterministic,
-        "n_envs": args.n_envs,
-    }
+    plan_for = partial(
+        Plan.of_run,
+        episodes=args.episodes,
+        # The runs of a folder may be trials, which have seeds of their own.
+        seed=FINAL_SEED if args.seed is None and (runs or args.save) else args.seed,
+        n_envs=args.n_envs,
+        deterministic=args.deterministic,
+        otherwise=MAX_EPISODES if runs or args.save else FEW_EPISODES,
+    )
+    scorer = scoring.Scorer(plan_for, args.save, has_baselines=not has_adversary)
     if runs:
         runs = narrowed(runs, [args.algo] if args.algo else [], [args.env] if args.env else [])
         # Here --env has picked the runs, and is not the env to play in.
         each = argparse.Namespace(**vars(args) | {"env": None, "verbose": 0})
-        scorer = scoring.Scorer(**options, save=args.save)
-        return scoring.print_folder(runs, lambda run: _open(each, run.path), scorer, args.json)
-    agent = _open(args, find_run(args))
+        return scoring.print_folder(runs, lambda run: _open(each, run.path, not args.verbose), scorer, args.json)
+    agent = _open(args, find_run(args), not args.verbose)
     if has_adversary:
         owner = Agent(args.adversary_from, device=agent.config.device) if args.adversary_from else agent
         add_adversary(agent, owner, args.deterministic)
     if grid:
-        return _print_grid(agent, grid, args, options)
-    scoring.print_agent(agent, scoring.Scorer(**options, save=args.save, has_baselines=not has_adversary), args.json)
+        return _print_grid(agent, grid, args, plan_for(agent.run))
+    scoring.print_agent(agent, scorer, args.json)

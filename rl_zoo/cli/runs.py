@@ -10,7 +10,7 @@ from rl_zoo.core.console import note, print_table
 from rl_zoo.core.errors import ZooError
 from rl_zoo.runs.run_dir import find_runs
 
-COLUMNS = ("path", "algo", "env", "seed", "status", "steps", "budget", "score", "updated")
+COLUMNS = ("path", "algo", "env", "seed", "status", "steps", "budget", "score", "from", "updated")
 
 
 def add_arguments(parser: Parser) -> None:

@@ -1,19 +1,25 @@
 """Scoring an agent against an adversary, and over a grid of physical parameters."""
 
 import contextlib
+import dataclasses
 import itertools
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.addons.adversary import FILE, Adversary
+from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.errors import ZooError, errors_at
-from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.physics import scale_parameter
-from rl_zoo.experiment.agent import Agent, evaluation_config, make_scoring_env, note_evaluation_env
+from rl_zoo.experiment.agent import Agent, evaluation_config, note_evaluation_env
 from rl_zoo.experiment.building.addons import as_addon_error
-from rl_zoo.experiment.evaluation import Evaluation, evaluate, is_deterministic
+from rl_zoo.experiment.evaluation import Evaluation, is_deterministic
+from rl_zoo.experiment.scoring.plan import Plan
+from rl_zoo.experiment.scoring.saved import player_of
+from rl_zoo.experiment.scoring.score import play
 
 # The multiples of its usual value that each parameter takes.
 Grid = dict[str, list[float]]
@@ -35,27 +41,26 @@ def add_adversary(agent: Agent, owner: Agent, deterministic: bool | None) -> Non
         agent.addons.append(adversary)
 
 
-def _scale(factors: dict[str, float], env: VecEnv) -> None:
-    # Simulators build their world at the first reset.
-    env.reset()
-    for base, (name, factor) in itertools.product(env.get_attr("unwrapped"), factors.items()):
-        with errors_at(f"--grid: {name}"):
-            scale_parameter(base, name, factor)
-
-
-def evaluate_grid(
-    agent: Agent, grid: Grid, episodes: int, *, seed: int = 0, deterministic: bool | None = None, n_envs: int = 1
-) -> list[Cell]:
-    """Each cell has a new env and the same seed."""
+def evaluate_grid(agent: Agent, grid: Grid, plan: Plan) -> list[Cell]:
+    """Each cell has a new env and the same episodes."""
     note_evaluation_env(agent)
-    config, cells = evaluation_config(agent), []
-    for factors in itertools.product(*grid.values()):
-        point = dict(zip(grid, factors, strict=True))
-        with random_state_kept(), contextlib.closing(make_scoring_env(agent, config, n_envs, seed)) as env:
-            _scale(point, env)
+    config, player = evaluation_config(agent), player_of(agent)
+
+    @contextlib.contextmanager
+    def scaled(point: dict[str, float], config: RunConfig, n_envs: int, seed: int, **options: bool) -> Iterator[VecEnv]:
+        with player.open_env(config, n_envs, seed, **options) as env:
+            # Simulators build their world at the first reset.
+            env.reset()
+            for base, (name, factor) in itertools.product(env.get_attr("unwrapped"), point.items()):
+                with errors_at(f"--grid: {name}"):
+                    scale_parameter(base, name, factor)
             env.seed(seed)
-            cells.append((point, evaluate(agent.play(env, seed, deterministic), episodes)))
-    return cells
+            yield env
+
+    points = [dict(zip(grid, factors, strict=True)) for factors in itertools.product(*grid.values())]
+    return [
+        (point, play(dataclasses.replace(player, open_env=partial(scaled, point)), config, plan)) for point in points
+    ]
 
 
 def draw_heat_map(grid: Grid, cells: list[Cell], title: str, path: Path) -> None:

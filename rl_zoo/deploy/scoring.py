@@ -1,6 +1,5 @@
 """What `rl-zoo evaluate` does: score saved agents and their baselines on the same episodes, and print the result."""
 
-import dataclasses
 import json
 import math
 from collections.abc import Callable
@@ -9,64 +8,48 @@ from typing import Any
 
 import numpy as np
 
-from rl_zoo.algos.table import uses_masks
-from rl_zoo.config.run_config import RunConfig
-from rl_zoo.config.scoring import AGENT, RANDOM
+from rl_zoo.config.scoring import RANDOM
 from rl_zoo.core.console import note, print_table
 from rl_zoo.core.errors import ConfigError, ZooError
 from rl_zoo.envs.registry import family_of, stdout_to_stderr
-from rl_zoo.experiment.agent import Agent, evaluation_config, note_evaluation_env, play_agent
+from rl_zoo.experiment.agent import Agent, evaluation_config, note_evaluation_env
 from rl_zoo.experiment.evaluation import Evaluation
-from rl_zoo.experiment.scoring.players import Baselines, set_names
+from rl_zoo.experiment.scoring.plan import Plan, set_names
+from rl_zoo.experiment.scoring.saved import player_of
+from rl_zoo.experiment.scoring.score import Scored, score
 from rl_zoo.report.groups import read_groups
 from rl_zoo.report.standings import Entry, baseline_table, scenario_table, set_title
 from rl_zoo.report.tables import Table
 from rl_zoo.runs.run_dir import RunDir
-from rl_zoo.runs.scores import Scores
+from rl_zoo.runs.scores import UNNAMED
 
 _OUTCOMES = {"wins": 1, "draws": 0, "losses": -1}
-# The settings that change what a baseline meets.
-_TASK_KEYS = ("env_kwargs", "env_wrapper", "vec_env_wrapper", "addons")
 
 
 @dataclass
 class Scorer:
-    episodes: int
-    seed: int
-    deterministic: bool | None
-    n_envs: int
+    """:param plan_for: gives the episodes that a run plays"""
+
+    plan_for: Callable[[RunDir], Plan]
     save: bool
     has_baselines: bool = True
     # Runs on one env share their baselines' episodes.
     _played: dict[str, Evaluation] = field(default_factory=dict)
 
-    def _baseline(self, agent: Agent, config: RunConfig, name: str) -> Evaluation:
-        task = [config.hyperparams.get(key) for key in _TASK_KEYS]
-        own = agent.path if agent.addons else None
-        about = [config.env, task, own, uses_masks(config), config.max_episode_steps, config.metrics]
-        if (key := repr([*about, config.baselines.get(name)])) not in self._played:
-            self._played[key] = Baselines(agent.addons, self.seed, self.n_envs).play(config, name, self.episodes)
-        return self._played[key]
-
-    def score(self, agent: Agent) -> tuple[dict[str, Evaluation], Scores]:
-        """The agent's result in each set, and the scores of all the players."""
+    def score(self, agent: Agent) -> Scored:
         if self.save and not agent.run.exists():
             raise ConfigError(f"--save writes into a run folder, and {agent.path} is in none. Leave it out.")
-        config, results, sets = agent.config, {}, {}
+        config = agent.config
         rivals = [*config.baselines, RANDOM] if self.has_baselines and not family_of(config.env).is_shared else []
         # Arguments from the command line may leave nothing of what sets the scenarios apart.
         envs = {name: evaluation_config(agent, name) for name in set_names(config)}
         if len({repr(env.hyperparams["env_kwargs"]) for env in envs.values()}) < len(envs):
-            envs, config = {"": evaluation_config(agent)}, dataclasses.replace(config, eval_sets={}, test_set="")
+            envs = {UNNAMED: evaluation_config(agent)}
         with stdout_to_stderr():
-            for name, env in envs.items():
-                results[name] = play_agent(agent, env, self.episodes, self.seed, self.deterministic, self.n_envs)
-                players = {AGENT: results[name], **{rival: self._baseline(agent, env, rival) for rival in rivals}}
-                sets[name] = {player: result.by_quantity() for player, result in players.items()}
-        scores = Scores(agent.path.name, self.seed, sets, config.held_out_set)
+            scored = score(player_of(agent), envs, self.plan_for(agent.run), rivals, played=self._played)
         if self.save:
-            scores.write(agent.run)
-        return results, scores
+            scored.scores.write(agent.run)
+        return scored
 
 
 def _records(table: Table, skip: int = 0) -> list[dict[str, Any]]:

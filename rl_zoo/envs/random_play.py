@@ -9,9 +9,12 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvStepReturn
 
 from rl_zoo.core.spaces import bounded_values, choices_of
+from rl_zoo.core.state.snapshot import pickled
 
 # A space's own `sample` takes longer than most envs' steps, so the numbers of this many steps are drawn at once.
 _BLOCK = 256
+# How many seeds must give the same episode, and for how many steps, before an env is taken to ignore them.
+_SEEDS, _STEPS = 8, 500
 
 
 def _choice_counts(space: Any) -> np.ndarray:
@@ -54,3 +57,23 @@ def random_steps(env: VecEnv, masks: bool, seed: int) -> Iterator[VecEnvStepRetu
     is_masked = masks and not isinstance(env.action_space, spaces.Box)
     while True:
         yield env.step(actions(np.stack(env.env_method("action_masks")) if is_masked else None))
+
+
+def ignores_seed(env: VecEnv, masks: bool) -> bool:
+    """Whether the same actions give the same observations and rewards, whatever the seed."""
+
+    def episode(seed: int, n_steps: int) -> list[bytes | None]:
+        env.seed(seed * env.num_envs)
+        seen = [pickled(env.reset())]
+        for observations, rewards, dones, _ in itertools.islice(random_steps(env, masks, 0), n_steps):
+            seen.append(pickled((observations, rewards)))
+            if dones.any():
+                break
+        return seen
+
+    def is_alike(n_seeds: int, n_steps: int) -> bool:
+        first = episode(0, n_steps)
+        return all(episode(seed, n_steps) == first for seed in range(1, n_seeds))
+
+    # Most envs already differ in their first observation.
+    return is_alike(2, 0) and is_alike(_SEEDS, _STEPS)

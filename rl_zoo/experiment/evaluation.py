@@ -1,6 +1,7 @@
 """Letting an agent play: the loop under evaluation, enjoy and video."""
 
 import contextlib
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -9,22 +10,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.algos.compiled.base import Compiled
 from rl_zoo.algos.compiled.collection.choice import play_greedily
 from rl_zoo.algos.policies import adapt
 from rl_zoo.algos.table import uses_masks
+from rl_zoo.config.return_ranges import UNBOUNDED, Range
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.batches.parallel import AGENT, GAME
-from rl_zoo.envs.batches.vec_env import STANDS_IN_FOR
 from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.episode_metrics import METRICS
+from rl_zoo.runs.scores import ONE_EPISODE
 
 # The index and the info of each env, or at least of those whose episode has just ended.
 EpisodeEnds = Iterable[tuple[int, dict[str, Any]]]
+# The time between two lines of a long evaluation.
+PROGRESS_SECONDS = 15.0
 
 
 class PlayedStep(NamedTuple):
@@ -72,6 +75,10 @@ class Evaluation:
     capped: int = 0
     # The user's own, each with a value for every episode.
     metrics: dict[str, list[float]] = field(default_factory=dict)
+    # Whether the env played the same episode each time, whatever the seed.
+    is_one_episode: bool = False
+    # The least and the most that the env can pay.
+    return_range: Range = UNBOUNDED
 
     def add(self, info: dict[str, Any]) -> None:
         self.returns.append(float(info["episode"]["r"]))
@@ -81,11 +88,10 @@ class Evaluation:
         for name, value in info["episode"].get(METRICS, {}).items():
             self.metrics.setdefault(name, []).append(value)
 
-    def by_quantity(self, episodes: int | None = None) -> dict[str, list[float]]:
-        """The return, the length, the success if the env reports it, and each metric, in the first `episodes`."""
+    def by_quantity(self) -> dict[str, list[float]]:
+        """The return, the length, the success if the env reports it, and each metric."""
         successes = {} if self.success_rate is None else {"success": np.nan_to_num(self.successes).tolist()}
-        columns: dict[str, Any] = {"return": self.returns, "length": self.lengths, **successes, **self.metrics}
-        return {name: values[:episodes] for name, values in columns.items()}
+        return {"return": list(self.returns), "length": list(self.lengths), **successes, **self.metrics}
 
     def mean(self, quantity: str) -> float:
         """NaN if no episode has a value."""
@@ -114,6 +120,7 @@ class Evaluation:
             "mean_return": self.mean_return,
             "std_return": self.std_return,
             "episodes": self.episodes,
+            "distinct_episodes": 1 if self.is_one_episode else None,
             "mean_length": float(np.mean(self.lengths)),
             "success_rate": self.success_rate,
             "capped_episodes": self.capped or None,
@@ -126,10 +133,33 @@ class Evaluation:
             f"return {self.mean_return:.2f} +/- {self.std_return:.2f} over {self.episodes} "
             f"episode{'s' * (self.episodes != 1)}"
         )
+        if self.is_one_episode:
+            text = f"return {self.mean_return:.2f} over {ONE_EPISODE}"
         if self.success_rate is not None:
             text += f", success {self.success_rate:.0%}"
         text += "".join(f", {name} {self.mean(name):.4g}" for name in self.metrics)
         return text + (f" ({self.capped} cut at the cap of --max-episode-steps)" if self.capped else "")
+
+
+class Progress:
+    """Says now and then how far a long evaluation has come.
+
+    :param result: the episodes so far, as they are added
+    :param poll: the caller's own, which is called as often
+    """
+
+    def __init__(
+        self, config: RunConfig, result: Evaluation, episodes: int, poll: Callable[[], object], player: str
+    ) -> None:
+        self.config, self.result, self.episodes, self.player, self._poll = config, result, episodes, player, poll
+        self.started = self.said = time.monotonic()
+
+    def poll(self) -> None:
+        self._poll()
+        if (now := time.monotonic()) - self.said >= PROGRESS_SECONDS:
+            self.said, done = now, self.result.episodes
+            left = f", about {(now - self.started) * (self.episodes / done - 1):,.0f} s left" if done else ""
+            self.config.say(f"Scoring {self.player}: {done:,} of {self.episodes:,} episodes{left}")
 
 
 def score_episodes(
@@ -138,24 +168,28 @@ def score_episodes(
     episodes: int,
     poll: Callable[[], object] = lambda: None,
     is_enough: Callable[[Evaluation], bool] | None = None,
+    into: Evaluation | None = None,
 ) -> Evaluation:
     """Play `episodes`, dealt to the envs in turn, as taking the first to finish would favour short ones.
 
     Where an env has many agents, an episode is a whole game of them all.
 
     :param is_enough: may end the play sooner, given the episodes so far
+    :param into: a result to add them to
     """
-    result, ended, waiting = Evaluation(), Counter[int](), dict[int, dict[str, Any]]()
+    result, ended, waiting = into or Evaluation(), Counter[int](), dict[int, dict[str, Any]]()
+    added = 0
     for infos in ends:
         for slot, own in infos:
-            info = own.get(GAME, {}) if AGENT in own or STANDS_IN_FOR in own else own
+            info = own.get(GAME, {}) if AGENT in own else own
             if "episode" in info:
                 agents = info["agents"] if GAME in own else 1
                 waiting[slot // agents + ended[slot // agents] * (n_envs // agents)] = info
                 ended[slot // agents] += 1
-        while result.episodes in waiting:
-            result.add(waiting.pop(result.episodes))
-            if result.episodes == episodes or (is_enough and is_enough(result)):
+        while added in waiting:
+            result.add(waiting.pop(added))
+            added += 1
+            if added == episodes or (is_enough and is_enough(result)):
                 return result
         poll()
     return result
@@ -171,23 +205,14 @@ def exploration_kept(model: BaseAlgorithm) -> Iterator[None]:
     generator.state = state
 
 
-def play_episodes(
-    model: BaseAlgorithm, env: VecEnv, config: RunConfig, episodes: int, seed: int | None = None, **options: Any
-) -> Evaluation:
-    """Score a model that is in training, by the kernels if they can play it.
-
-    :param seed: that of the actions, where they are sampled
-    :param options: those of `score_episodes`
-    """
-    with exploration_kept(model):
-        if seed is not None:
-            set_random_seed(seed)
-            model.action_space.np_random.bit_generator.state = np.random.PCG64(seed).state
-        is_plain = is_deterministic(config, None) and not uses_masks(config) and not config.hyperparams.get("addons")
-        ends: Iterator[EpisodeEnds] | None
-        ends = play_greedily(model, env) if is_plain and isinstance(model, Compiled) else None
-        ends = ends or (list(enumerate(step.infos)) for step in start_playing(model, env, config))
-        return score_episodes(ends, env.num_envs, episodes, **options)
+def episode_ends(
+    model: BaseAlgorithm, env: VecEnv, config: RunConfig, deterministic: bool | None = None
+) -> Iterator[EpisodeEnds]:
+    """Endless play, by the kernels if they can play this model."""
+    is_greedy = is_deterministic(config, deterministic)
+    is_plain = is_greedy and not uses_masks(config) and not config.hyperparams.get("addons")
+    ends: Iterator[EpisodeEnds] | None = play_greedily(model, env) if is_plain and isinstance(model, Compiled) else None
+    return ends or (enumerate(step.infos) for step in start_playing(model, env, config, deterministic))
 
 
 def evaluate(

@@ -1,24 +1,37 @@
 """From groups of runs to the numbers of a report."""
 
 import itertools
+import os
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rl_zoo.config.return_ranges import Range
 from rl_zoo.config.scoring import QUANTITIES, Objective
 from rl_zoo.config.values import number
 from rl_zoo.config.yaml_io import read_yaml
+from rl_zoo.core.console import command
 from rl_zoo.core.errors import BadValue, ZooError, errors_at
 from rl_zoo.report import statistics
-from rl_zoo.report.groups import TRAINING_WINDOW, Group
-from rl_zoo.report.standings import Entry, baseline_table, common_episodes, quantities_of, scenario_table, set_title
-from rl_zoo.report.tables import Table
+from rl_zoo.report.groups import Group
+from rl_zoo.report.run_logs import LAST_EVALUATION, LAST_TRAINING
+from rl_zoo.report.standings import (
+    Entry,
+    baseline_table,
+    count_episodes,
+    possible_range,
+    quantities_of,
+    scenario_table,
+    set_title,
+    values_of,
+)
+from rl_zoo.report.tables import Estimate, Table
 
 # Pairs grow with the square of the number of methods.
 MAX_PAIRED_METHODS = 8
-SOURCES = {"final": "common episodes", "eval": "last evaluation", "train": f"last {TRAINING_WINDOW} training episodes"}
+SOURCES = {"final": "common episodes", "eval": LAST_EVALUATION, "train": LAST_TRAINING}
 _PLURALS = {"return": "returns", "success": "success rates", "length": "episode lengths"}
 
 Ranges = dict[str, tuple[float, float]]
@@ -55,65 +68,89 @@ class Comparison:
             self.by_env[group.env].append(group)
         self.methods = sorted({group.method for group in groups})
         self.notes: list[str] = []
-        self._common: dict[tuple[str, str], dict[str, np.ndarray]] = {}
         self.sources = {env: self._source(env, score) for env in self.by_env}
-        self.scores: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
-        is_scaled = bool(ranges) or len(self.by_env) > 1
-        for env, rivals in self.by_env.items():
-            finals = {group.method: self.finals(group, quantity) for group in rivals}
-            pooled = np.concatenate(list(finals.values()))
-            low, high = ranges[env] if ranges else (pooled.min(), pooled.max()) if len(self.by_env) > 1 else (0, 1)
-            for method, values in finals.items():
-                lead = values - low if not objective.minimize else (high if is_scaled else 0) - values
-                self.scores[method][env] = lead / (high - low) if high > low else np.ones(len(values))
+        # By method and env, on one scale: a row for each run, a column for each shared episode, and the possible range.
+        self._scaled: dict[str, dict[str, tuple[np.ndarray, Range]]] = defaultdict(dict)
+        for env in self.by_env:
+            self._scale(env, ranges[env] if ranges else None)
+        self.scores = {
+            method: {env: table.mean(axis=1) for env, (table, _) in by_env.items()}
+            for method, by_env in self._scaled.items()
+        }
         self.scale = f"Scores are {self.plural}{', negated as less is better' * objective.minimize}"
         if ranges:
             self.scale = f"Scores are scaled on each env by the given range of {self.plural}"
         elif len(self.by_env) > 1:
             self.scale = "Scores are scaled on each env by the worst (0) and best (1) run in this report"
         self.strata = self._aggregated()
-        self.iqm = {method: statistics.interquartile_mean(strata) for method, strata in self.strata.items()}
+        self.iqm = {method: self._interquartile_mean(method) for method in self.strata}
 
-    def _on_common_episodes(self, env: str, quantity: str) -> dict[str, np.ndarray]:
-        """For each method, a table of its runs on the episodes that all the env's runs played, if there are any."""
-        if (env, quantity) not in self._common:
-            groups, tables = self.by_env[env], {}
-            scores = [part for group in groups for part in group.scores]
-            if all(group.scores for group in groups) and len({(part.seed, part.main_set) for part in scores}) == 1:
-                table = common_episodes([part.values(part.main_set, quantity) for part in scores])
-                parts = np.split(table, np.cumsum([len(group.runs) for group in groups])[:-1])
-                tables = {group.method: part for group, part in zip(groups, parts, strict=True) if part.size}
-            self._common[env, quantity] = tables
-        return self._common[env, quantity]
+    def _scale(self, env: str, given: Range | None) -> None:
+        """Methods are ranked on the episodes that they all played, as those of one may be harder than another's."""
+        groups = self.by_env[env]
+        rows = [row for group in groups for row in self._values(group, self.quantity)]
+        table = statistics.common_episodes(rows)
+        if not table.size:
+            table = statistics.run_means(rows)[:, None]
+        elif table.shape[1] < max(map(len, rows)):
+            self.notes.append(f"The runs on {env} are ranked on the {table.shape[1]} episodes that they all played.")
+        means, is_scaled = table.mean(axis=1), given is not None or len(self.by_env) > 1
+        low, high = given or ((means.min(), means.max()) if is_scaled else (0, 1))
+
+        def scaled(values: np.ndarray) -> np.ndarray:
+            lead = values - low if not self.objective.minimize else (high if is_scaled else 0) - values
+            return np.asarray(lead / (high - low) if high > low else np.ones_like(values))
+
+        parts = np.split(table, np.cumsum([len(group.runs) for group in groups])[:-1])
+        for group, part in zip(groups, parts, strict=True):
+            least, most = sorted(scaled(np.array(self._range(group, self.quantity), float)))
+            self._scaled[group.method][env] = scaled(part), (least, most)
+
+    def _interquartile_mean(self, method: str) -> Estimate:
+        tables, ranges = zip(*(self._scaled[method][env] for env in self.envs), strict=True)
+        shares = np.array(list(map(len, tables))) / sum(map(len, tables))
+        margins = [statistics.episode_margins(share * table) for share, table in zip(shares, tables, strict=True)]
+        estimate = statistics.widened(statistics.interquartile_mean(self.strata[method]), *margins)
+        return estimate.within(min(low for low, _ in ranges), max(high for _, high in ranges))
 
     def _has(self, group: Group, source: str, quantity: str) -> bool:
-        if source == "final":
-            return group.method in self._on_common_episodes(group.env, quantity)
-        return group.has(f"{source}/{quantity}")
+        if source != "final":
+            return group.has(f"{source}/{quantity}")
+        kinds = {(part.seed, part.main_set) for rival in self.by_env[group.env] for part in rival.scores}
+        return len(kinds) == 1 and bool(group.scores and values_of(group.scores, group.scores[0].main_set, quantity))
+
+    def _values(self, group: Group, quantity: str) -> list[np.ndarray]:
+        """For each run, its value in each common episode, or else its one last value."""
+        if (source := self.sources[group.env]) == "final":
+            return values_of(group.scores, group.scores[0].main_set, quantity)
+        return list(group.final(f"{source}/{quantity}")[:, None])
+
+    def _range(self, group: Group, quantity: str) -> Range:
+        if (source := self.sources[group.env]) == "final":
+            return possible_range(group.scores, group.scores[0].main_set, quantity)
+        return group.range_of(f"{source}/{quantity}")
 
     def finals(self, group: Group, quantity: str) -> np.ndarray:
         """The final score of each of a group's runs."""
-        if self.sources[group.env] == "final":
-            return np.asarray(self._on_common_episodes(group.env, quantity)[group.method].mean(axis=1))
-        return group.final(f"{self.sources[group.env]}/{quantity}")
+        return statistics.run_means(self._values(group, quantity))
 
     def origin(self, group: Group) -> str:
         """What its final scores come from, in words."""
         if (source := self.sources[group.env]) != "final":
             return SOURCES[source]
-        scores, count = group.scores[0], self._on_common_episodes(group.env, self.quantity)[group.method].shape[1]
+        scores, name = group.scores[0], group.scores[0].main_set
+        count = count_episodes(group.scores, name, self._values(group, self.quantity))
         model = "" if scores.model == group.runs[0].run.final_model.name else f", {scores.model}"
-        return (
-            f"{count} {SOURCES[source]}{f' of {set_title(scores.main_set, scores)}' if scores.main_set else ''}{model}"
-        )
+        return f"{scores.count_text(name, count)}{f' of {set_title(name, scores)}' if name else ''}{model}"
 
     def _source(self, env: str, score: str | None) -> str:
         for source in [score] if score else SOURCES:
             if all(self._has(group, source, self.quantity) for group in self.by_env[env]):
                 if score is None and source != "final" and any(run.scores for g in self.by_env[env] for run in g.runs):
+                    folder = os.path.commonpath([run.run.path.absolute() for g in self.by_env[env] for run in g.runs])
                     self.notes.append(
                         f"The runs on {env} share no common episodes, so each is scored on its own. "
-                        "To score them alike: rl-zoo evaluate FOLDER --save"
+                        f"To score them alike: {command('evaluate', os.path.relpath(folder), '--save')}"
                     )
                 return source
         wanted = {"final": "common episodes", "eval": "evaluations", "train": "training episodes"}.get(
@@ -140,9 +177,9 @@ class Comparison:
         rows: list[list[Any]] = []
         for group in self.groups:
             if self._has(group, self.sources[group.env], quantity):
-                estimate = estimator(self.finals(group, quantity))
-                if quantity == "success":
-                    estimate = estimate._replace(low=max(estimate.low, 0.0), high=min(estimate.high, 1.0))
+                margins = statistics.episode_margins(self._values(group, quantity))
+                estimate = statistics.widened(estimator(self.finals(group, quantity)), margins)
+                estimate = estimate.within(*self._range(group, quantity))
                 rows.append([group.env, group.method, self.origin(group), len(group.runs), estimate])
         caption = f"The {average} over n runs of each run's final {quantity}."
         if 1 < (fewest := min((row[3] for row in rows if row[3] > 1), default=0)) < 20:
@@ -151,7 +188,10 @@ class Comparison:
                 f" No interval allows for a failure that no run showed: {fewest} runs can miss one of {share:.0%}."
             )
         header = ["env", "method", "from", "n", average]
-        return Table(name, title, caption, interval, header, rows, statistics.CAUTIONS)
+        return Table(name, title, caption, self._covering(interval), header, rows, statistics.CAUTIONS)
+
+    def _covering(self, interval: str) -> str:
+        return interval + statistics.WITH_EPISODES * ("final" in self.sources.values())
 
     @property
     def entries(self) -> list[Entry]:
@@ -177,7 +217,15 @@ class Comparison:
         rows = [[method, len(self.envs), sum(map(len, self.strata[method])), iqm] for method, iqm in self.iqm.items()]
         caption = f"The mean of the middle half of all n runs, on {', '.join(self.envs)}. {self.scale}."
         header = ["method", "envs", "n", "IQM"]
-        return Table("iqm", "Interquartile mean", caption, statistics.IQM_INTERVAL, header, rows, statistics.CAUTIONS)
+        return Table(
+            "iqm",
+            "Interquartile mean",
+            caption,
+            self._covering(statistics.IQM_INTERVAL),
+            header,
+            rows,
+            statistics.CAUTIONS,
+        )
 
     def tables(self) -> list[Table]:
         success = self._means("success_rate", "Success rate", "success")

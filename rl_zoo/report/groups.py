@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from rl_zoo.config.return_ranges import UNBOUNDED, Range, known_return_range, quantity_range
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import Settings, flatten
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.renames import with_public_paths
-from rl_zoo.report.run_logs import Selection, Series, evaluations, training_episodes
+from rl_zoo.report.run_logs import TRAINING_WINDOW, Selection, Series, evaluations, training_episodes
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir
 from rl_zoo.runs.scores import Scores
@@ -68,7 +69,6 @@ def evaluation_warnings(configs: Iterable[RunConfig]) -> list[str]:
     return warnings
 
 
-TRAINING_WINDOW = 100
 # Only so much of each curve is kept, which bounds the memory for a run of any length.
 _POINTS = 200
 # In settings as JSON, the folder of a Python file or of a game file.
@@ -91,6 +91,8 @@ class Group:
     method: str
     settings: Settings
     runs: list[RunSummary] = field(default_factory=list)
+    # What an episode can pay, in training and in evaluation.
+    return_ranges: dict[str, Range] = field(default_factory=dict)
 
     def has(self, metric: str) -> bool:
         return all(metric in run.curves for run in self.runs)
@@ -101,6 +103,13 @@ class Group:
         found = [run.scores for run in self.runs if run.scores]
         kinds = {(part.seed, part.model, part.test_set, *part.sets) for part in found}
         return found if len(found) == len(self.runs) and len(kinds) == 1 else []
+
+    def range_of(self, metric: str) -> Range:
+        """The values that a curve, such as `eval/return`, can take."""
+        source, _, quantity = metric.partition("/")
+        if source == "eval" and self.scores:
+            return self.scores[0].range_of(self.scores[0].validation_set, quantity)
+        return quantity_range(quantity, self.return_ranges.get(source, UNBOUNDED))
 
     def final(self, metric: str) -> np.ndarray:
         return np.array([run.curves[metric].values[-1] for run in self.runs])
@@ -191,7 +200,9 @@ def read_groups(
             continue
         seen[key, config.seed] = run
         method = f"{config.algo} {config.label}".strip()
-        groups.setdefault(key, Group(config.env_name, method, {**_settings(config), **digests})).runs.append(summary)
+        ranges = {"train": known_return_range(config), "eval": known_return_range(config.for_evaluation())}
+        group = Group(config.env_name, method, {**_settings(config), **digests}, [], ranges)
+        groups.setdefault(key, group).runs.append(summary)
     notes = source_warnings(seen.values())
     if not ignore_changes and any(digests for _, digests in keys.values()):
         notes.append("Runs on other code or data are groups of their own. To pool them, add --ignore-changes.")

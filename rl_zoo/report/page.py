@@ -50,11 +50,11 @@ def _videos(comparison: Comparison, notes: list[str]) -> list[dict[str, Any]]:
 def _write_runs(comparison: Comparison, folder: Path) -> None:
     quantity = comparison.quantity
     rows = [
-        [group.env, group.method, run.seed, float(score), str(run.run.path)]
+        [group.env, group.method, run.seed, float(score), str(run.run.path), comparison.origin(group)]
         for group in comparison.groups
         for run, score in zip(group.runs, comparison.finals(group, quantity), strict=True)
     ]
-    files.write_text(folder / "runs.csv", csv_text(["env", "method", "seed", quantity, "path"], rows))
+    files.write_text(folder / "runs.csv", csv_text(["env", "method", "seed", quantity, "path", "from"], rows))
 
 
 def answers(comparison: Comparison) -> list[tuple[str, list[tuple[str, int]]]]:

@@ -19,9 +19,13 @@ from rl_zoo.core.errors import ZooError, brief
 from rl_zoo.report import csv_logs
 from rl_zoo.report.csv_logs import STEP, CsvLog
 from rl_zoo.runs.run_dir import EPISODE_STEP, RunDir
+from rl_zoo.runs.scores import Scores
 
 # In `evaluations.npz`, what goes before the name of each of the user's metrics.
 METRIC_ARRAY = "metric_"
+TRAINING_WINDOW = 100
+# What stands in for the score of a run that has no common episodes.
+LAST_EVALUATION, LAST_TRAINING = "last evaluation", f"last {TRAINING_WINDOW} training episodes"
 
 
 @dataclass(frozen=True)
@@ -143,18 +147,35 @@ def recorded_score(record: dict[str, Any]) -> float | None:
     return record["evaluation"]["mean_return"] if record.get("evaluation") else record.get("train_return")
 
 
+def run_score(run: RunDir) -> tuple[float | None, str | None]:
+    """The one score of a run, and what it comes from. It is never that of the test set, as runs are chosen by it."""
+    if scores := Scores.read(run):
+        name, model = scores.validation_set, f", {scores.model}" * (scores.model != run.final_model.name)
+        return scores.validation_return, f"{scores.count_text(name)}{f' of {name}' if name else ''}{model}"
+    if record := run.record():
+        if record.get("evaluation"):
+            return record["evaluation"]["mean_return"], LAST_EVALUATION
+        return (None, None) if record.get("train_return") is None else (record["train_return"], LAST_TRAINING)
+    series, origin = _last_logged(run)
+    return (float(series.values[-1]), origin) if series else (None, None)
+
+
+def _last_logged(run: RunDir) -> tuple[Series | None, str]:
+    if evaluated := evaluations(run).get("eval/return"):
+        return evaluated, LAST_EVALUATION
+    training = training_episodes(run).get("train/return")
+    return training and training.smoothed(TRAINING_WINDOW), LAST_TRAINING
+
+
 def describe_run(run: RunDir) -> dict[str, Any]:
-    """The score is the last evaluation's mean return or, with none, the mean of the last 100 training episodes."""
     config, record = run.config(), run.record()
     if record:
         steps, updated = record["steps"], record["updated"]
-        score = recorded_score(record)
     else:
-        training = training_episodes(run).get("train/return")
-        series = evaluations(run).get("eval/return") or (training.smoothed(100) if training else None)
-        steps, score = (int(series.steps[-1]), float(series.values[-1])) if series else (None, None)
-        steps = (run.final_steps() or [steps])[0]
+        series, _ = _last_logged(run)
+        steps = (run.final_steps() or [int(series.steps[-1]) if series else None])[0]
         updated = datetime.fromtimestamp(run.path.stat().st_mtime, UTC).isoformat(timespec="seconds")
+    score, origin = run_score(run)
     budget = config.hyperparams.get("n_timesteps")
     return {
         "path": str(run.path),
@@ -165,6 +186,7 @@ def describe_run(run: RunDir) -> dict[str, Any]:
         "steps": steps,
         "budget": budget if isinstance(budget, int) else None,
         "score": score,
+        "from": origin,
         "updated": updated,
     }
 

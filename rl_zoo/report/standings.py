@@ -1,58 +1,102 @@
 """Agents against their baselines, in each set of scenarios: the tables, and the answer in words."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from rl_zoo.config.return_ranges import Range
 from rl_zoo.config.scoring import AGENT, RANDOM, Objective
 from rl_zoo.report import statistics
 from rl_zoo.report.tables import Estimate, Table, number_text
 from rl_zoo.runs.scores import UNNAMED, Scores
 
 
-def common_episodes(rows: Sequence[np.ndarray]) -> np.ndarray:
-    """A table of the episodes that every row has a value for."""
-    table = np.array([row[: min(map(len, rows))] for row in rows])
-    return table[:, np.isfinite(table).all(axis=0)]
-
-
 def set_title(name: str, scores: Scores) -> str:
     return "evaluation" if name == UNNAMED else f"{name} (held out)" if name == scores.test_set else name
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+def possible_range(runs: Sequence[Scores], eval_set: str, quantity: str) -> Range:
+    lows, highs = zip(*(scores.range_of(eval_set, quantity) for scores in runs), strict=True)
+    return min(lows), max(highs)
+
+
+def values_of(runs: Sequence[Scores], eval_set: str, quantity: str) -> list[np.ndarray]:
+    """Each run's value in each of its episodes. Empty unless every run has some."""
+    rows = [scores.values(eval_set, quantity) for scores in runs]
+    return rows if all(np.isfinite(row).any() for row in rows) else []
+
+
+def mean_of(runs: Sequence[Scores], eval_set: str, quantity: str) -> Estimate:
+    """A method's mean, with the one interval that it has wherever it is shown."""
+    return statistics.crossed_mean(values_of(runs, eval_set, quantity)).within(
+        *possible_range(runs, eval_set, quantity)
+    )
+
+
+def count_episodes(runs: Sequence[Scores], eval_set: str, rows: Sequence[np.ndarray]) -> int:
+    """Those on which an interval rests."""
+    return 1 if eval_set in runs[0].one_episode else statistics.common_episodes(rows).shape[1]
 
 
 @dataclass(frozen=True)
 class Standing:
     """One method against one baseline, in one quantity."""
 
+    runs: Sequence[Scores]
     eval_set: str
     quantity: str
     baseline: str
-    # A row for each run, and a column for each episode.
-    own: np.ndarray
-    theirs: np.ndarray
+    # For each run, a value for each episode that both played.
+    own: Sequence[np.ndarray]
+    theirs: Sequence[np.ndarray]
+
+    @property
+    def own_mean(self) -> float:
+        return float(statistics.run_means(self.own).mean())
+
+    @property
+    def their_mean(self) -> float:
+        return float(statistics.run_means(self.theirs).mean())
+
+    @property
+    def episodes(self) -> int:
+        return count_episodes(self.runs, self.eval_set, self.own)
 
     @property
     def difference(self) -> Estimate:
-        return statistics.crossed_mean(self.own - self.theirs)
+        leads = [own - theirs for own, theirs in zip(self.own, self.theirs, strict=True)]
+        if len(leads) > 1:
+            estimate = statistics.crossed_mean(leads)
+        elif self.episodes > 1 or np.ptp(leads[0]):
+            # On one episode, that is the spread of a baseline that acts at random.
+            estimate = statistics.mean(leads[0])._replace(caution="")
+        else:
+            estimate = Estimate(float(leads[0].mean()))
+        low, high = possible_range(self.runs, self.eval_set, self.quantity)
+        return estimate.within(low - high, high - low)
 
     def outcome(self, sign: int = 1) -> int:
         """1 if the agent is better beyond the interval, -1 if it is worse, and otherwise 0."""
         difference = self.difference
         return sign * ((difference.low > 0) - (difference.high < 0))
 
+    @property
+    def is_behind(self) -> bool:
+        """Beyond the interval, where there is one."""
+        return self.difference.value < 0 and not self.difference.high >= 0
+
     def sentence(self, method: str, sign: int = 1) -> str:
-        rival = "random play" if self.baseline == RANDOM else self.baseline
+        rival, difference = "random play" if self.baseline == RANDOM else self.baseline, self.difference
         verb = {1: "beats", 0: "can't be told from", -1: "loses to"}[self.outcome(sign)]
-        runs, episodes = self.own.shape
+        if math.isnan(difference.low):
+            verb = {1: "is ahead of", 0: "ties with", -1: "is behind"}[int(np.sign(sign * difference.value))]
+        runs = f"{len(self.runs)} runs and " * (len(self.runs) > 1)
         return (
-            f"{method} {verb} {rival}: {self.quantity} {number_text(self.own.mean())} against "
-            f"{number_text(self.theirs.mean())}, a difference of {self.difference}, over "
-            f"{f'{runs} runs and ' * (runs > 1)}{_count(episodes, 'common episode')}."
+            f"{method} {verb} {rival}: {self.quantity} {number_text(self.own_mean)} against "
+            f"{number_text(self.their_mean)}, a difference of {difference}, over "
+            f"{runs}{self.runs[0].count_text(self.eval_set, self.episodes)}."
         )
 
 
@@ -65,16 +109,18 @@ def standings(runs: Sequence[Scores], eval_set: str, quantity: str) -> list[Stan
     """One for each baseline that all the runs have, with random play last."""
     found = []
     for name in sorted(runs[0].sets[eval_set].keys() - {AGENT}, key=lambda name: (name == RANDOM, name)):
-        rows = [scores.values(eval_set, quantity, player) for player in (AGENT, name) for scores in runs]
-        if (table := common_episodes(rows)).size:
-            found.append(Standing(eval_set, quantity, name, table[: len(runs)], table[len(runs) :]))
+        pairs = [[scores.values(eval_set, quantity, player) for player in (AGENT, name)] for scores in runs]
+        tables = list(map(statistics.common_episodes, pairs))
+        if all(table.size for table in tables):
+            own, theirs = zip(*tables, strict=True)
+            found.append(Standing(runs, eval_set, quantity, name, own, theirs))
     return found
 
 
 def answer(method: str, runs: Sequence[Scores], objective: Objective) -> list[tuple[str, int]]:
     """A sentence for each baseline in the main set, the strongest first, with its outcome."""
     found = standings(runs, runs[0].main_set, objective.name)
-    found.sort(key=lambda part: (part.baseline == RANDOM, -objective.sign * part.theirs.mean()))
+    found.sort(key=lambda part: (part.baseline == RANDOM, -objective.sign * part.their_mean))
     return [(part.sentence(method, objective.sign), part.outcome(objective.sign)) for part in found]
 
 
@@ -91,7 +137,7 @@ def _cells(entries: Sequence[Entry]) -> Iterator[tuple[list[str], Sequence[Score
 
 def baseline_table(entries: Sequence[Entry]) -> Table:
     rows = [
-        [*labels, part.baseline, *part.own.shape, float(part.own.mean()), float(part.theirs.mean()), part.difference]
+        [*labels, part.baseline, len(runs), part.episodes, part.own_mean, part.their_mean, part.difference]
         for labels, runs, name, quantity in _cells(entries)
         for part in standings(runs, name, quantity)
     ]
@@ -106,8 +152,8 @@ def baseline_table(entries: Sequence[Entry]) -> Table:
 def scenario_table(entries: Sequence[Entry]) -> Table:
     rows = []
     for labels, runs, name, quantity in _cells(entries):
-        if (table := common_episodes([scores.values(name, quantity) for scores in runs])).size:
-            rows.append([*labels, *table.shape, statistics.crossed_mean(table)])
+        if values := values_of(runs, name, quantity):
+            rows.append([*labels, len(runs), count_episodes(runs, name, values), mean_of(runs, name, quantity)])
     header = ["env", "method", "set", "metric", "n", "episodes", "mean"]
     caption = "The mean over n runs and their common episodes."
     interval = statistics.PAIRED_INTERVAL

@@ -5,6 +5,7 @@ precipice". Their bootstrap intervals are too narrow below ten runs, so each has
 benchmarks/intervals.py measures how often those hold the true value.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,6 +19,7 @@ IQM_INTERVAL = "95% t interval from the winsorised scores, widened for skew"
 SHARE_INTERVAL = "95% Clopper-Pearson interval"
 CHANCE_INTERVAL = "95% score interval (Newcombe)"
 PAIRED_INTERVAL = "95% t interval over both runs and episodes, widened for skew"
+WITH_EPISODES = ", and for the choice of episodes"
 FEW_RUNS, TWO_PEAKS, ALL_EQUAL = "few runs", "two peaks", "all equal"
 CAUTIONS = {
     FEW_RUNS: "with fewer than five runs, no interval holds its level if the scores are skewed",
@@ -30,6 +32,18 @@ _MANY_RUNS = 30
 
 Strata = Sequence[np.ndarray]
 Band = tuple[np.ndarray, np.ndarray, np.ndarray]
+# How far an interval reaches below and above its estimate.
+Margins = tuple[float, float]
+
+
+def common_episodes(runs: Sequence[np.ndarray]) -> np.ndarray:
+    """A table of the episodes that every run has a value for."""
+    table = np.array([row[: min(map(len, runs))] for row in runs])
+    return table[:, np.isfinite(table).all(axis=0)]
+
+
+def run_means(runs: Sequence[np.ndarray]) -> np.ndarray:
+    return np.array([np.nanmean(row) for row in runs])
 
 
 def _margins(error: np.ndarray, cumulant: np.ndarray, freedom: float) -> tuple[np.ndarray, np.ndarray]:
@@ -97,14 +111,28 @@ def mean(samples: np.ndarray) -> Estimate:
     return Estimate(middle, low, high, caution(samples))
 
 
-def crossed_mean(scores: np.ndarray) -> Estimate:
-    """The mean of a table with a row for each run and a column for each episode, both of which are samples."""
-    margins = [part for part in (scores.mean(axis=1), scores.mean(axis=0)) if len(part) > 1]
-    if not margins:
-        return Estimate(float(scores.mean()))
-    below, above = _joint_margins([(*map(float, _moments(part)), len(part) - 1) for part in margins])  # type: ignore[misc]
-    middle = float(scores.mean())
-    return Estimate(middle, middle - below, middle + above, caution(scores.mean(axis=1)))
+def episode_margins(runs: Sequence[np.ndarray]) -> Margins:
+    """How far the choice of episodes may move the mean of these runs, each of which has a value for each episode."""
+    means = common_episodes(runs).mean(axis=0)
+    if len(means) < 2:
+        return 0.0, 0.0
+    middle, low, high = map(float, mean_band(means))
+    return middle - low, high - middle
+
+
+def widened(estimate: Estimate, *margins: Margins) -> Estimate:
+    """With further, independent sources of doubt.
+
+    Each side is the root of the sum of the squared margins (Zou and Donner 2008), so no source can narrow it.
+    """
+    value, low, high, reason = estimate
+    below, above = (math.hypot(*side) for side in zip((value - low, high - value), *margins, strict=True))
+    return Estimate(value, value - below, value + above, reason)
+
+
+def crossed_mean(runs: Sequence[np.ndarray]) -> Estimate:
+    """The mean of the runs' own means, where both the runs and their common episodes are samples."""
+    return widened(mean(run_means(runs)), episode_margins(runs))
 
 
 def median(samples: np.ndarray) -> Estimate:

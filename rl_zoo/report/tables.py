@@ -31,6 +31,12 @@ class Estimate(NamedTuple):
     # A few words on why the interval may not hold its level.
     caution: str = ""
 
+    def within(self, low: float, high: float) -> "Estimate":
+        """With the interval cut to the values that are possible, unless the value itself belies them."""
+        if math.isnan(self.low) or not low <= self.value <= high:
+            return self
+        return self._replace(low=float(max(self.low, low)), high=float(min(self.high, high)))
+
     def __str__(self) -> str:
         digits = _digits(max((abs(part) for part in self[:3] if not math.isnan(part)), default=0))
         interval = "" if math.isnan(self.low) else f" [{self.low:.{digits}f}, {self.high:.{digits}f}]"

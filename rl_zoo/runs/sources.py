@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import glob
 import hashlib
 import itertools
 import os
@@ -136,12 +137,15 @@ def _code_files(reference: str) -> list[Path]:
     return user_modules.module_files(reference.partition(":")[0])
 
 
-def _code_digests(references: list[str]) -> Sources:
+def _package_root(path: Path) -> Path:
+    return next((folder for folder in path.parents if not (folder / "__init__.py").exists()), path.parent)
+
+
+def _code_digests(files: Iterable[Path]) -> Sources:
     """By each file's path from the top of its package, which stays the same when the project is moved."""
     digests = defaultdict(list)
-    for path in user_modules.with_imports(file for reference in references for file in _code_files(reference)):
-        root = next((folder for folder in path.parents if not (folder / "__init__.py").exists()), path.parent)
-        digests[path.relative_to(root).as_posix()].append(_file_digest(path))
+    for path in files:
+        digests[path.relative_to(_package_root(path)).as_posix()].append(_file_digest(path))
     return {name: found[0] if len(found) == 1 else _digest(sorted(found)) for name, found in digests.items()}
 
 
@@ -165,11 +169,14 @@ class SourceWatch(contextlib.AbstractContextManager["SourceWatch"]):
         self._run: RunDir | None = None
         self._seen: set[str] = set()
         self._watched: dict[str, tuple[Path, object]] = {}
+        self._code: set[Path] = set()
+        # The caller's own modules, and those of earlier runs in this process.
+        self._loaded_before = set(user_modules._user_modules().values())
         self._read({path.resolve().name: path for path in extra})
 
     def _read(self, extra: dict[str, Path]) -> None:
         code, named = _mentions(self.config)
-        self.sources.update(_code_digests(code))
+        self.add_code(file for reference in code for file in _code_files(reference))
         for name, path in {**named, **extra}.items():
             # What can't be read here, the env can't read either.
             with contextlib.suppress(OSError):
@@ -178,6 +185,27 @@ class SourceWatch(contextlib.AbstractContextManager["SourceWatch"]):
                     self._watched[name] = path.resolve(), _stamp(path.resolve())
             self._seen.add(name)
         self._watched.pop(self.config.trained_agent, None)
+
+    def add_code(self, files: Iterable[Path] = ()) -> None:
+        """Count these files, those loaded since the run began, and what any of them imports."""
+        loaded = set(user_modules._user_modules().values()) - self._loaded_before
+        reached = {path for path in user_modules.with_imports({*files, *loaded} - self._code) if path.is_file()}
+        # A file that is already counted may have been edited since, and this run goes on with what it had loaded.
+        names = _code_digests(reached - self._code).keys()
+        self._code |= reached
+        if names:
+            self.sources.update({name: digest for name, digest in _code_digests(self._code).items() if name in names})
+        if names and self._run is not None:
+            self._run.update(sources=continued(recorded(self._run), {name: self.sources[name] for name in names}))
+
+    def find_again(self, names: Iterable[str]) -> None:
+        """Count the modules that an earlier run loaded by name, which nothing tells of until an env is made."""
+        folders = {*(_package_root(path) for path in self._code), *map(Path, self.config.import_paths)}
+        for name in {name for name in names if name.endswith(".py")} - self.sources.keys():
+            pattern = glob.escape(name)
+            near = {path.resolve() for folder in folders for path in folder.glob(pattern)}
+            found = near or {path.resolve() for folder in folders for path in folder.glob(f"*/{pattern}")}
+            self.add_code(found if len(found) == 1 else ())
 
     def __exit__(self, *_: object) -> None:
         # Many envs write as they close. A full disk must not hide the run's own error.
@@ -188,6 +216,7 @@ class SourceWatch(contextlib.AbstractContextManager["SourceWatch"]):
         """Write the sources into the run's record. Returns what has changed since the part that it goes on from."""
         # In a fresh process, an env is registered only by now.
         self._read({})
+        self.find_again(recorded(run) if is_continued else ())
         self.drop_outputs()
         self._run, before = run, recorded(run) if is_continued else {}
         # The parent's model is read only at the start.
@@ -197,6 +226,8 @@ class SourceWatch(contextlib.AbstractContextManager["SourceWatch"]):
         return [describe(edited)] if edited else []
 
     def drop_outputs(self) -> None:
+        """Leave out the data that the run has written, and count the code that it has loaded by now."""
+        self.add_code()
         if not self._watched:
             return
         # Writes may wait in a buffer until the process ends. Only Linux tells a file's mode.
@@ -211,9 +242,14 @@ class SourceWatch(contextlib.AbstractContextManager["SourceWatch"]):
                     note(f"{name} was written to during the run, so it counts as output: runs are not compared by it.")
 
 
-def current(config: RunConfig) -> Sources:
-    """The sources that a run of this config would have now."""
-    return SourceWatch(config).sources
+def current(config: RunConfig, earlier: Iterable[RunDir] = ()) -> Sources:
+    """The sources that a run of this config would have now.
+
+    :param earlier: runs of this config, which tell what it loads by name
+    """
+    watch = SourceWatch(config)
+    watch.find_again(name for run in earlier for name in recorded(run))
+    return watch.sources
 
 
 def recorded(run: RunDir) -> Sources:

@@ -19,9 +19,7 @@ def test_the_page_shows_the_files_as_they_are():
 def test_the_commands_lead_to_an_answer_and_a_policy(zoo):
     shutil.copytree(EXAMPLE, ".", dirs_exist_ok=True, ignore=shutil.ignore_patterns("logs"))
     config = Path("battery.yml")
-    config.write_text(
-        config.read_text().replace("200k", "2k").replace("episodes: 50", "episodes: 2\n  eval_episodes: 1")
-    )
+    config.write_text(config.read_text().replace("200k", "2k").replace("0-11", "10-11"))
     for line in PAGE.splitlines():
         if line.startswith("rl-zoo "):
             for old, new in SMALLER.items():

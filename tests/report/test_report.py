@@ -115,7 +115,7 @@ def test_the_page_in_a_browser(zoo, tmp_path_factory):
 def test_the_first_screen_says_whether_the_agent_beats_the_rule(zoo):
     shutil.copytree(ROOT / "examples" / "battery", Path.cwd(), dirs_exist_ok=True)
     for seed in range(2):
-        zoo(f"train -conf battery.yml --final-episodes 8 {QUICK} --seed {seed}")
+        zoo(f"train -conf battery.yml {QUICK} --seed {seed}")
     zoo("report logs -o out -k return")
     (row,) = [
         x for x in table("baselines") if (x["set"], x["metric"], x["baseline"]) == ("test (held out)", "return", "rule")

@@ -1,6 +1,5 @@
 """Evaluation during training, the best model, and the rules that stop a run on its scores."""
 
-import dataclasses
 import io
 import math
 from collections.abc import Callable
@@ -11,11 +10,17 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rl_zoo.algos.leeway import Leeway
+from rl_zoo.config.scenarios import scenarios_of
+from rl_zoo.config.scoring import AGENT
 from rl_zoo.core import files
 from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
-from rl_zoo.experiment.evaluation import Evaluation, play_episodes
+from rl_zoo.experiment.building.envs import EVALUATION_SEED_OFFSET
+from rl_zoo.experiment.evaluation import Evaluation, Progress, episode_ends, exploration_kept, score_episodes
 from rl_zoo.experiment.live_run import LiveRun
+from rl_zoo.experiment.scoring.plan import Plan
+from rl_zoo.experiment.scoring.players import ModelPlayer
+from rl_zoo.experiment.scoring.score import play
 from rl_zoo.report.run_logs import METRIC_ARRAY
 
 # Gets the step and the result of each periodic evaluation. It may return a reason to stop the run.
@@ -24,6 +29,8 @@ EvaluationHook = Callable[[int, Evaluation], str | None]
 # --stop-reward asks for an early evaluation when this many training episodes reach it on average.
 PROMISING_EPISODES = 10
 _COUNTERS = ("best_evaluation", "best_training", "since_best", "episodes_at_last_check")
+# What a resume point holds of each evaluation.
+_SAVED = ("returns", "lengths", "successes", "capped", "metrics")
 
 
 def write_evaluations(path: Path, history: list[tuple[int, float, Evaluation]]) -> None:
@@ -108,13 +115,23 @@ class Evaluator(BaseCallback):
         if self.hook is not None and (reason := self.hook(self.model.num_timesteps, result)):
             self.live.stop(reason)
 
+    def _play(self) -> Evaluation:
+        """The listed scenarios, or else the next episodes of the run's evaluation env."""
+        live, config, env = self.live, self.live.config.for_evaluation(), self.live.eval_env
+        if scenarios_of(config):
+            plan = Plan(config.eval_episodes, (config.seed + EVALUATION_SEED_OFFSET) % 2**32)
+            return play(ModelPlayer.in_training(self.model, live.env, live.addons), config, plan, live.stopper.poll)
+        assert env is not None
+        set_statistics(env, get_statistics(live.env))
+        progress = Progress(config, result := Evaluation(), config.eval_episodes, live.stopper.poll, AGENT)
+        with exploration_kept(self.model):
+            ends = episode_ends(self.model, env, config)
+            return score_episodes(ends, env.num_envs, config.eval_episodes, progress.poll, into=result)
+
     def _evaluate(self) -> Evaluation:
         live, config, step = self.live, self.live.config, self.model.num_timesteps
-        assert live.eval_env is not None
-        set_statistics(live.eval_env, get_statistics(live.env))
         with live.control.stopwatch.timing("evaluation"):
-            played = config.for_evaluation()
-            result = play_episodes(self.model, live.eval_env, played, config.eval_episodes, poll=live.stopper.poll)
+            result = self._play()
         self.history.append((step, live.stopper.elapsed(), result))
         write_evaluations(self.live.run.evaluations, self.history)
         self.logger.record("eval/mean_reward", result.mean_return)
@@ -154,7 +171,9 @@ class Evaluator(BaseCallback):
             self._evaluate()
 
     def state_dict(self) -> dict[str, Any]:
-        history = [(step, seconds, dataclasses.asdict(result)) for step, seconds, result in self.history]
+        history = [
+            (step, seconds, {name: getattr(result, name) for name in _SAVED}) for step, seconds, result in self.history
+        ]
         return {**{name: getattr(self, name) for name in _COUNTERS}, "history": history}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

@@ -71,7 +71,7 @@ class Evidence:
         """A wide interval alone is no fault: the agent must also lie within the spread of random play."""
         if (rival := self.rivals.get(RANDOM)) is None or self.is_solved:
             return False
-        return rival.outcome() < 1 and bool(rival.own.mean() <= rival.theirs.mean() + rival.theirs.std())
+        return rival.outcome() < 1 and bool(rival.own_mean <= rival.their_mean + np.std(rival.theirs))
 
     def between(self, start: float, end: float) -> np.ndarray:
         """The returns of the training episodes that ended between these shares of the run."""
@@ -89,7 +89,7 @@ class Evidence:
     @property
     def struggles(self) -> bool:
         """A policy that is sure of itself, or acts at its bounds, is a fault only in a run that does badly."""
-        is_behind = any(rival.outcome() < 0 for rival in self.rivals.values())
+        is_behind = any(rival.is_behind for rival in self.rivals.values())
         return not self.is_solved and (self.is_like_random or is_behind or self.has_fallen)
 
     def setting(self, key: str) -> Any:
@@ -135,8 +135,9 @@ def _like_random(run: Evidence) -> str | None:
         return None
     rival, advice = run.rivals[RANDOM], " or ".join([*run.scaling_advice(), "a larger n_timesteps"])
     return (
-        f"It is no better than random play: {number_text(rival.own.mean())} against "
-        f"{number_text(rival.theirs.mean())}. Try {advice}, and look for mistakes: {command('check', run.config.env)}"
+        f"It is no better than random play: {number_text(rival.own_mean)} against "
+        f"{number_text(rival.their_mean)}. Try {advice}, and look for mistakes: "
+        f"{command('check', '-conf', run.run.path)}"
     )
 
 

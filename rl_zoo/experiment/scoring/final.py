@@ -1,29 +1,40 @@
 """How a run ends: its score on common episodes, beside its baselines and what is expected, and a diagnosis."""
 
+import dataclasses
 import itertools
-from typing import Any
+import math
+from collections.abc import Sequence
 
 import numpy as np
 from gymnasium import spaces
 
+from rl_zoo.addons import Addon
+from rl_zoo.algos.table import algorithm_of
 from rl_zoo.config.run_config import RunConfig
-from rl_zoo.config.scoring import AGENT, Objective
+from rl_zoo.config.scenarios import scenarios_of
+from rl_zoo.config.scoring import AGENT, RANDOM, Objective
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError
-from rl_zoo.envs.registry import family_of
+from rl_zoo.envs.families.table import GYMNASIUM
+from rl_zoo.envs.registry import family_of, find_spec
 from rl_zoo.experiment.building.envs import temporary_env
-from rl_zoo.experiment.evaluation import Evaluation, exploration_kept, play_episodes, start_playing
+from rl_zoo.experiment.evaluation import exploration_kept, start_playing
 from rl_zoo.experiment.live_run import LiveRun
 from rl_zoo.experiment.scoring.diagnosis import Actions, diagnose
 from rl_zoo.experiment.scoring.expected import expected_range
-from rl_zoo.experiment.scoring.players import FINAL_SEED, SEARCH_SEED, Baselines, IsEnough, play_sets
+from rl_zoo.experiment.scoring.plan import FINAL_SEED, MAX_EPISODES, SEARCH_SEED, Plan, set_names
+from rl_zoo.experiment.scoring.players import BaselinePlayer, ModelPlayer
+from rl_zoo.experiment.scoring.score import Poll, play, score
 from rl_zoo.report.standings import answer, quantities_of, set_title
 from rl_zoo.report.tables import number_text
 from rl_zoo.runs.run_dir import RunDir
 from rl_zoo.runs.scores import Scores
 
-# Unless the config fixes its episodes, a final score may take this share of the training time, or these seconds.
-TIME_SHARE, MIN_SECONDS = 0.1, 20.0
+# The steps of a final score, as a share of the budget. They are counted and never timed, so that the score does not
+# depend on the machine. With a replay buffer, a training step costs far more than a step of an env that we know.
+STEP_SHARE, REPLAY_STEP_SHARE = 0.1, 1.0
+# An agent may play far longer episodes than random play did. It may always take this many steps.
+MIN_STEP_LIMIT = 100_000
 _WATCHED_STEPS = 500
 
 
@@ -33,28 +44,44 @@ def wants_scores(config: RunConfig) -> bool:
     return bool(is_asked) and config.final_episodes != 0 and not family_of(config.env).is_shared
 
 
-def allowed_seconds(training_seconds: float) -> float:
-    return max(TIME_SHARE * training_seconds, MIN_SECONDS)
+def _step_allowance(config: RunConfig) -> float:
+    is_cheap = algorithm_of(config).replays and family_of(config.env) is not GYMNASIUM
+    return config.n_timesteps * (REPLAY_STEP_SHARE if is_cheap else STEP_SHARE)
 
 
-def score_live_run(live: LiveRun) -> Scores | None:
-    """Score the model as it is now, and write the result."""
-    config, n_envs = live.config, live.config.n_eval_envs
+def count_episodes(config: RunConfig, addons: Sequence[Addon], poll: Poll = lambda: None) -> int:
+    """How many episodes a final score gets. It depends on no agent, so all the runs of a config get the same."""
+    if config.final_episodes is not None or not wants_scores(config):
+        return config.final_episodes or 0
+    envs = [env for name in set_names(config) if not scenarios_of(env := config.for_evaluation(name))]
+    if not envs:
+        return config.eval_episodes
+    length = float(find_spec(envs[0].env).max_episode_steps or 0)
+    if not length or "max_episode_steps" in envs[0].hyperparams["env_kwargs"]:
+        sample = Plan(MAX_EPISODES, max_steps=min(_step_allowance(config), 1000))
+        length = float(np.mean(play(BaselinePlayer(RANDOM, addons), envs[0], sample, poll).lengths))
+    return max(min(math.floor(_step_allowance(config) / length), MAX_EPISODES), config.eval_episodes)
+
+
+def score_final_model(player: ModelPlayer, config: RunConfig, run: RunDir, poll: Poll = lambda: None) -> Scores | None:
+    """Write the score of a run. A candidate is scored only where it is chosen, and has no baselines."""
     if not wants_scores(config):
         return None
     seed = SEARCH_SEED if config.is_candidate else FINAL_SEED
-
-    def play_agent(played: RunConfig, episodes: int, is_enough: IsEnough | None) -> Evaluation:
-        with temporary_env(played, live.env, n_envs, seed, live.addons, seeds_episodes=True) as env:
-            options: dict[str, Any] = {"seed": seed, "poll": live.stopper.poll, "is_enough": is_enough}
-            return play_episodes(live.model, env, played, episodes, **options)
-
-    with live.control.stopwatch.timing("evaluation"):
-        baselines = Baselines(live.addons, seed, n_envs, live.stopper.poll)
-        sets = play_sets(config, baselines, play_agent, allowed_seconds(live.stopper.elapsed()))
-    scores = Scores(live.run.final_model.name, seed, sets, None if config.is_candidate else config.held_out_set)
-    scores.write(live.run)
+    plan = Plan(count_episodes(config, player.addons, poll), seed, config.n_eval_envs)
+    if config.final_episodes is None:
+        limit = max(_step_allowance(config), MIN_STEP_LIMIT)
+        plan = dataclasses.replace(plan, max_steps=limit, min_episodes=config.eval_episodes)
+    envs = {name: config.for_evaluation(name) for name in set_names(config)[: 1 if config.is_candidate else None]}
+    scores = score(player, envs, plan, [] if config.is_candidate else [*config.baselines, RANDOM], poll).scores
+    scores.write(run)
     return scores
+
+
+def score_live_run(live: LiveRun) -> Scores | None:
+    player = ModelPlayer.in_training(live.model, live.env, live.addons, live.run.final_model.name)
+    with live.control.stopwatch.timing("evaluation"):
+        return score_final_model(player, live.config, live.run, live.stopper.poll)
 
 
 def _watch_actions(live: LiveRun) -> Actions | None:
@@ -84,7 +111,7 @@ def _say_scores(config: RunConfig, scores: Scores, steps: int) -> None:
     for name in scores.sets:
         means = [f"{key} {number_text(np.nanmean(scores.values(name, key)))}" for key in quantities_of(scores)]
         title = f"{set_title(name, scores)}: " if name else ""
-        config.say(f"  Score:     {title}{', '.join(means)} over {len(scores.values(name, 'return'))} common episodes")
+        config.say(f"  Score:     {title}{', '.join(means)} over {scores.count_text(name)}")
     if expected := expected_range(config, steps):
         config.say(f"  Expected:  {expected}")
     for sentence, _ in answer(f"the {AGENT}", [scores], Objective("return")):

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from rl_zoo.report import statistics
 from rl_zoo.report.comparison import Comparison
-from rl_zoo.report.groups import TRAINING_WINDOW, Group
+from rl_zoo.report.groups import Group
 from rl_zoo.report.plots.style import (
     colour,
     dashes,
@@ -21,6 +21,7 @@ from rl_zoo.report.plots.style import (
     make_room,
     new_figure,
 )
+from rl_zoo.report.run_logs import TRAINING_WINDOW
 from rl_zoo.report.tables import Estimate, Table
 
 _GRID_POINTS = 100
@@ -41,7 +42,14 @@ def _label(text: str) -> str:
 
 
 def curve_band(group: Group, metric: str, axis: str) -> tuple[np.ndarray, statistics.Band]:
-    """The mean curve, over the stretch that every run covers. With no such stretch, the runs' last points."""
+    """The mean curve, with its interval within what the env can pay."""
+    x, (middle, low, high) = _mean_curve(group, metric, axis)
+    least, most = group.range_of(metric)
+    return x, (middle, np.maximum(low, np.minimum(least, middle)), np.minimum(high, np.maximum(most, middle)))
+
+
+def _mean_curve(group: Group, metric: str, axis: str) -> tuple[np.ndarray, statistics.Band]:
+    """Over the stretch that every run covers. With no such stretch, the runs' last points."""
     pairs = [(getattr(run.curves[metric], axis), run.curves[metric].values) for run in group.runs]
     start, end = max(x[0] for x, _ in pairs), min(x[-1] for x, _ in pairs)
     if not start < end:

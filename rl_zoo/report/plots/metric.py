@@ -41,18 +41,6 @@ def _metrics(runs: list[RunDir], selection: Selection) -> dict[RunDir, tuple[dic
     return logs
 
 
-def plot_learning_curve(path: Path, title: str, lines: dict[str, Series], levels: dict[str, float]) -> None:
-    figure = new_figure(7, 4)
-    axes = figure.subplots()
-    for index, (label, series) in enumerate(lines.items()):
-        axes.plot(series.steps, series.values, "-" + "o" * (len(series) < 30), color=colour(index), ms=3, label=label)
-    draw_levels(axes, levels)
-    label_axes(axes, title, "steps", "return")
-    if lines:
-        axes.legend()
-    save_figure(figure, path)
-
-
 def plot_runs(
     runs: list[RunDir], metrics: list[str] | None, axis: str, window: int, selection: Selection, path: Path
 ) -> None:
