@@ -1,4 +1,4 @@
-"""What the harness adds to every SB3 algorithm: a pause between updates, and a budget that can grow."""
+"""What the harness adds to every SB3 algorithm: a pause between updates, and schedules that outlast a stop."""
 
 import contextlib
 import sys
@@ -19,10 +19,8 @@ from rl_zoo.envs.vector.normalization import widen_raw_observations
 class Control:
     """The harness's hold on a model. It is not saved in the zip."""
 
+    # Schedules run from step 0 to this step, in every part of a resumed run.
     budget: int = 1
-    # Schedules run from `anchor_progress` at `anchor_step` down to 0 at the budget.
-    anchor_step: int = 0
-    anchor_progress: float = 1.0
     # Updates are skipped before this step: while a lost replay buffer refills, or once the run has decided to stop.
     train_from: float = 0
     rollouts_per_log: int = 1
@@ -37,10 +35,7 @@ class Control:
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
 
     def progress_remaining(self, step: int) -> float:
-        return self.anchor_progress * (1 - (step - self.anchor_step) / (self.budget - self.anchor_step))
-
-    def raise_budget(self, step: int, budget: int) -> None:
-        self.anchor_step, self.anchor_progress, self.budget = step, max(self.progress_remaining(step), 0), budget
+        return 1 - step / self.budget
 
 
 @contextlib.contextmanager

@@ -110,7 +110,7 @@ class RunConfig:
     uuid: bool = _option(False, boolean, "add a unique id to the run folder's name", "-uuid")
     save_freq: int = _option(-1, integer(), "save a checkpoint every N steps; negative never")
     keep_checkpoints: int | None = _option(None, optional(integer(1)), "keep only the last N checkpoints")
-    save_replay_buffer: bool = _option(False, boolean, "keep the replay buffer when the run finishes")
+    save_replay_buffer: bool = _option(False, boolean, "also write replay_buffer.pkl, for -i and for SB3")
     resume_interval: float | None = _option(
         None, optional(duration), "time between resume points (default: 1 to 4 minutes)"
     )

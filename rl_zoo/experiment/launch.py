@@ -8,7 +8,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 from rl_zoo.config import user_modules
 from rl_zoo.config.imports import import_object
 from rl_zoo.config.run_config import RunConfig
-from rl_zoo.core.console import command, note
+from rl_zoo.core.console import note
+from rl_zoo.experiment.extending import keep_final_model, train_on_command
 from rl_zoo.experiment.manager import ExperimentManager
 from rl_zoo.experiment.resolution.earlier import resolve_as_begun
 from rl_zoo.experiment.resolution.population import population_of
@@ -31,11 +32,8 @@ def manager_for(config: RunConfig, run: RunDir | None = None, *arguments: Any, *
 
 
 def _note_finished(run: RunDir) -> None:
-    more = command("train", "--resume", run.path, "-n", 2 * run.config().n_timesteps)
-    note(
-        f"{run.path} has already finished, at step {run.record()['steps']}. "
-        f"To train it further, raise its budget: {more}"
-    )
+    more = train_on_command(run, run.config())
+    note(f"{run.path} has already finished, at step {run.record()['steps']}. To train it further: {more}")
     if edited := sources.edited_since(sources.recorded(run), sources.current(run.config())):
         note(f"{sources.describe(edited)} since then.")
 
@@ -55,13 +53,18 @@ def launch(
         run = find_same_request(config) if resume else None
         if run is None:
             return manager_for(config, None, callbacks, **options).train()
-        request = Request({key: value for key, value in request.options.items() if key in CHANGEABLE})
+        # The run was found by its first limits, which may have been raised since.
+        limits = ("max_time", "max_updates")
+        request = Request(
+            {key: value for key, value in request.options.items() if key in CHANGEABLE and key not in limits}
+        )
     else:
         run, config = RunDir.open(resume), None
     continued = config_to_resume(run, request, named=config)
     if continued is None:
         _note_finished(run)
         return run
+    keep_final_model(run)
     return manager_for(continued, run, callbacks, **options).train()
 
 

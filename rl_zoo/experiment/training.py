@@ -17,7 +17,7 @@ from rl_zoo.algos.compiled.watch import say_fallback
 from rl_zoo.algos.table import algorithm_of
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core import files, notebook
-from rl_zoo.core.console import command, note
+from rl_zoo.core.console import command
 from rl_zoo.core.errors import NotFinite, ZooError
 from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.stack import base_of
@@ -28,6 +28,7 @@ from rl_zoo.experiment.callbacks.outputs import Checkpointer, ProgressBar, Video
 from rl_zoo.experiment.callbacks.user import RunCallbacks, UserCallbacks
 from rl_zoo.experiment.checkpoint.points import ResumePoints, State
 from rl_zoo.experiment.checkpoint.run_state import RunState
+from rl_zoo.experiment.extending import say_how_to_train_on
 from rl_zoo.experiment.live_run import LiveRun
 from rl_zoo.experiment.loading.archive import check_weights, divergence
 from rl_zoo.experiment.logging.episodes import EpisodeLog, extra_columns
@@ -140,12 +141,9 @@ class Training:
 
     def restore(self) -> None:
         """Start the logs anew, or go back to the resume point."""
-        config, live, control = self.config, self.live, self.model.control
+        config, live = self.config, self.live
         if self.point is not None:
             self.state.restore(self.point)
-            if config.n_timesteps > control.budget:
-                control.raise_budget(min(self.model.num_timesteps, config.n_timesteps - 1), config.n_timesteps)
-                live.wants_resume_point = True
             return
         live.episodes.start_anew()
         self.evaluator.load_state_dict({})
@@ -159,12 +157,6 @@ class Training:
     def finish_restore(self, point: State) -> None:
         """The rest of `restore`, once the callbacks have started."""
         self.record.resumed(self.model.num_timesteps, self.state.finish_restore(point))
-        decayed = [key for key, value in self.config.hyperparams.items() if str(value).startswith("lin_")]
-        if decayed and self.model.control.anchor_progress == 0:
-            note(
-                f"Warning: {' and '.join(decayed)} already decayed to 0, and will stay there. "
-                "To start the decay again, fine-tune with -i."
-            )
 
     def _ensure_restored(self) -> None:
         if self.point is not None:
@@ -228,6 +220,10 @@ class Training:
         for addon in live.addons:
             addon.drive()
 
+    def keeps_buffer(self) -> bool:
+        """Whether the last resume point holds the replay buffer. Nobody trains on a search's trial."""
+        return not self.config.is_candidate
+
     def finish(self) -> None:
         config, live, model, run = self.config, self.live, self.model, self.live.run
         live.save_model(run.final_model)
@@ -239,7 +235,7 @@ class Training:
                 model.save_replay_buffer(Path(scratch))
         # One last point stays, from which a larger budget can go on.
         stopped_early = self.user_callbacks.asked_to_stop
-        self.save_point(is_last=True, with_replay=config.save_replay_buffer, mid_rollout=stopped_early)
+        self.save_point(is_last=True, with_replay=self.keeps_buffer(), mid_rollout=stopped_early)
 
         steps, reason = model.num_timesteps, live.stopper.reason
         run.update(steps=steps, resume_steps=steps)
@@ -252,4 +248,5 @@ class Training:
         shares = (f"{phase} {part:.1f} s ({part / seconds:.0%})" for phase, part in live.time_split().items())
         config.say(f"  Time:      {', '.join(shares)}")
         say_results(config, run, scores)
-        self.record.say_next_steps(resume_with="train", can_fine_tune=True)
+        self.record.say_next_steps(resume_with=None, can_fine_tune=True)
+        say_how_to_train_on(run, config)

@@ -6,6 +6,7 @@ Each step of a round can be taken twice with the same result, so a killed run go
 import contextlib
 import dataclasses
 import math
+import shutil
 import time
 from collections.abc import Sequence
 from functools import partial
@@ -16,12 +17,12 @@ import numpy as np
 
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.yaml_io import Document
-from rl_zoo.core import files
 from rl_zoo.core.console import command, note
 from rl_zoo.core.errors import ConfigError, NotFinite, ZooError
 from rl_zoo.experiment.agent import Agent, evaluation_config, play_agent
 from rl_zoo.experiment.callbacks.evaluator import write_evaluations
 from rl_zoo.experiment.evaluation import Evaluation
+from rl_zoo.experiment.extending import buffer_folders, copy_final_model, say_how_to_train_on
 from rl_zoo.experiment.manager import ExperimentManager
 from rl_zoo.experiment.record import open_run
 from rl_zoo.experiment.resolution.population import Population, derived_seed
@@ -45,16 +46,6 @@ def _score_or_divergence(config: RunConfig, run: RunDir, until: int) -> float | 
     except NotFinite as error:
         note(str(error))
         return None
-
-
-def _copy_model(source: RunDir, run: RunDir, target: Path) -> None:
-    """The final model of `source`, with its statistics and its add-ons' files."""
-    model = source.final_model
-    if source.statistics(model).exists():
-        files.write_bytes(run.statistics(target), source.statistics(model).read_bytes())
-    for path in source.path.iterdir():
-        if path.name.startswith(f"{model.stem}."):
-            files.write_bytes(run.path / path.name.replace(model.stem, target.stem, 1), path.read_bytes())
 
 
 class Evolution:
@@ -212,9 +203,9 @@ class Evolution:
         current.steps = sum(self._member(index).record().get("steps", 0) for index in range(len(scores)))
         current.seconds = (earlier[-1].seconds if earlier else 0) + time.monotonic() - started
 
-        _copy_model(best, run, run.final_model)
+        copy_final_model(best, run, run.final_model)
         if all(result.mean_return > Evaluation(**entry.evaluation).mean_return for entry in earlier):
-            _copy_model(best, run, run.best_model)
+            copy_final_model(best, run, run.best_model)
         history = [(entry.steps, entry.seconds, Evaluation(**entry.evaluation)) for entry in lineage.rounds]
         write_evaluations(run.evaluations, history)
         lineage.write_table(run, self.space)
@@ -252,10 +243,13 @@ class Evolution:
         if wants_scores(config):
             scores = final_scores(Agent(run.path, "final", device=config.device), config, last.seconds)
             scores.write(run)
+        for folder in buffer_folders(run) if config.is_candidate else ():
+            shutil.rmtree(folder)
         self.record.finish(reason, subject)
         self.config.say(
             f"Finished {last.steps:,} steps in {last.seconds:.1f} s{f', as {reason}' if reason else ''}. "
             f"Saved member {last.best} as {run.final_model}, and its descent in {run.path / 'lineage.csv'}"
         )
         say_results(config, run, scores)
-        self.record.say_next_steps(resume_with="evolve", can_fine_tune=False)
+        self.record.say_next_steps(resume_with=None, can_fine_tune=False)
+        say_how_to_train_on(run, config, "evolve")

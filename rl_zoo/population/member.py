@@ -48,6 +48,10 @@ class _Member(Training):
             for part in getattr(noise, "noises", [noise]):
                 part._sigma = np.full_like(part._sigma, self.config.hyperparams["noise_std"])
 
+    def keeps_buffer(self) -> bool:
+        """A larger budget may give the population more rounds."""
+        return True
+
     def restore(self) -> None:
         with self._own_settings_kept():
             super().restore()

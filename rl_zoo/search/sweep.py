@@ -11,6 +11,7 @@ from pathlib import Path
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.console import command, note
 from rl_zoo.core.errors import ZooError
+from rl_zoo.experiment.extending import describe_buffers
 from rl_zoo.experiment.record import disk_errors_explained
 from rl_zoo.jobs.base import Task
 from rl_zoo.jobs.job import Job, Outcome
@@ -98,6 +99,8 @@ def run_sweep(
                     shutil.rmtree(run.path, ignore_errors=True)
     for warning in (*source_warnings(ended), *diagnoses(ended)):
         note(warning)
+    if buffers := describe_buffers(ended):
+        note(f"Replay buffers: {buffers}")
     if failed:
         names = "; ".join(failed[:5]) + "; ..." * (len(failed) > 5)
         raise ZooError(f"{len(failed)} of {len(configs)} runs failed ({names}). The same command tries them again.")

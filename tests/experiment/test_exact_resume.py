@@ -3,13 +3,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
 import rl_zoo
 from benchmarks.resume_cases import CASES, case_flags, fingerprint, tensorboard_scalars
 from rl_zoo.report.run_logs import logged_metrics
 from rl_zoo.runs.run_dir import RunDir
-from tests.helpers import QUICK, QUICK_REPLAY, TOYS, record, weights
+from tests.helpers import QUICK, QUICK_REPLAY, TOYS, record
 
 WALK = f"--env {TOYS}:Walk"
 
@@ -55,25 +54,16 @@ def test_auto_starts_continues_and_then_changes_nothing(zoo):
     assert [path.name for path in sorted(run.parent.iterdir())] == ["CartPole-v1_1", "CartPole-v1_2"]
 
 
-def test_a_raised_budget_bends_schedules_from_their_current_value(zoo):
+def test_a_raised_budget_moves_the_schedules_of_a_stopped_run(zoo):
     run = Path("logs/ppo/CartPole-v1_1")
     zoo.crash(f"train {QUICK} learning_rate:lin_1e-3 --save-freq 64", at_step=80)
     zoo(f"train --resume {run} -n 320")
     rates = logged_metrics(RunDir(run))["train/learning_rate"]
     # Each update's rate is logged with the next rollout.
-    assert rates.values[:8] == pytest.approx([7.5e-4, 5e-4, *(5e-4 * (1 - np.arange(1, 7) / 8))])
+    assert rates.values[:8] == pytest.approx([7.5e-4, 5e-4, *(1e-3 * (1 - np.arange(3, 9) / 10))])
     scalars = [(step, tag) for step, tag, _ in tensorboard_scalars(run)]
     assert len(scalars) == len(set(scalars))
     assert record(run)["steps"] == 320
-
-
-def test_a_finished_run_goes_on_to_a_larger_budget(zoo):
-    line = f"--algo sac --env Pendulum-v1 {QUICK_REPLAY} --eval-freq -1"
-    whole, kept, dropped = (zoo.train(f"{line} {flags}") for flags in ("-n 256", "--save-replay-buffer", ""))
-    assert not list((dropped / "resume" / "replay").glob("*"))
-    zoo(f"train --resume {kept} -n 256")
-    assert torch.equal(weights(kept / "Pendulum-v1.zip"), weights(whole / "Pendulum-v1.zip"))
-    assert "replay buffer was not kept" in zoo(f"train --resume {dropped} -n 256").err
 
 
 @pytest.mark.parametrize("damage", [lambda raw: raw[:-9], lambda raw: b"", lambda raw: raw[:200] + b"?" + raw[201:]])

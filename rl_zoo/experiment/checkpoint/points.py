@@ -17,7 +17,8 @@ from rl_zoo.core.renames import RenamingUnpickler
 from rl_zoo.replay.store import DamagedFile, Manifest, ReplayStore
 from rl_zoo.runs.run_dir import RunDir, check_format
 
-POINT_FORMAT = 2
+POINT_FORMAT = 3
+REPLAY_FOLDER = "replay"
 KEPT = 2
 # By default points are a minute apart. Costly ones are spaced out to keep their share of the time, up to a limit.
 MIN_SECONDS, MAX_SECONDS, TIME_SHARE = 60, 240, 0.015
@@ -39,7 +40,10 @@ def _read(path: Path) -> State:
             raise DamagedFile("its checksum is wrong")
     except (ValueError, KeyError, TypeError):
         raise DamagedFile("its header can't be read") from None
-    return RenamingUnpickler(io.BytesIO(content)).load()
+    state: State = RenamingUnpickler(io.BytesIO(content)).load()
+    # Up to format 2, a raised budget bent the schedules at the step where it was raised.
+    state["had_bent_schedules"] = state.pop("schedule", (0, 0, 1))[1] > 0
+    return state
 
 
 class ResumePoints:
@@ -48,7 +52,7 @@ class ResumePoints:
     def __init__(self, run: RunDir, interval: float | None = None) -> None:
         files.remove_partial_files(run.path)
         self.run, self.folder = run, run.resume_folder
-        self.replay = ReplayStore(self.folder / "replay")
+        self.replay = ReplayStore(self.folder / REPLAY_FOLDER)
         self.interval = interval
         self._kept: list[tuple[Path, Manifest | None]] = []
         self._due = time.monotonic() + (MIN_SECONDS if interval is None else interval)
@@ -68,6 +72,9 @@ class ResumePoints:
             try:
                 state = _read(path)
                 without_buffer = without_buffer or (path, {**state, "replay": None})
+                if not any(self.replay.folder.glob("*")):
+                    # The user may delete it, to free the space.
+                    state["replay"] = None
                 if state["replay"] is not None:
                     self.replay.verify(state["replay"])
             except DamagedFile as error:

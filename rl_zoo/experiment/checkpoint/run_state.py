@@ -22,6 +22,8 @@ from rl_zoo.experiment.loading.archive import check_weights
 from rl_zoo.replay.buffers import end_open_episodes
 from rl_zoo.replay.store import ReplayStore
 
+# A lost replay buffer refills for at most a third of the steps that are left.
+REFILL_DIVISOR = 3
 _NOT_CALLBACK_STATE = ("model", "locals", "globals", "parent")
 
 
@@ -81,7 +83,6 @@ class RunState:
             "mid_rollout": mid_rollout,
             "model": model_state(model),
             "replay": None if buffer is None else self.replay.save(buffer, model.num_timesteps // model.n_envs),
-            "schedule": (control.budget, control.anchor_step, control.anchor_progress),
             "train_from": 0 if live.stopper.reason else control.train_from,
             "env": save_vec_env(live.env, self._outside_envs()),
             "eval_env": None if live.eval_env is None else save_vec_env(live.eval_env, self._outside_envs()),
@@ -105,7 +106,6 @@ class RunState:
         with contextlib.suppress(ZooError) if self.has_user_code else contextlib.nullcontext():
             load_model_state(self.model, state["model"], with_optimizers=not self.has_user_code)
         self.model.num_timesteps = state["steps"]
-        control.budget, control.anchor_step, control.anchor_progress = state["schedule"]
         control.train_from = state["train_from"]
         control.stopwatch.seconds.update(state.get("stopwatch", {}))
         self.evaluator.load_state_dict(state["evaluator"])
@@ -128,7 +128,10 @@ class RunState:
         elif getattr(model, "replay_buffer", None) is not None:
             is_her = hasattr(model.replay_buffer, "her_ratio")
             episodes = [2 * info["l"] * model.n_envs for info in model.ep_info_buffer] if is_her else []
-            refill = max(model.learning_starts, model.batch_size, *episodes)
+            # Trained networks would forget much on a few new steps, so it collects as many as the budget can spare.
+            spare = (self.live.config.n_timesteps - model.num_timesteps) // REFILL_DIVISOR
+            had = min(model.num_timesteps, model.buffer_size)
+            refill = max(min(had, spare), model.learning_starts, model.batch_size, *episodes)
             self.live.control.train_from = max(self.live.control.train_from, model.num_timesteps + refill)
             return [f"its replay buffer was not kept, so it collects {refill:,} steps before it learns again"]
         return []
@@ -146,6 +149,10 @@ class RunState:
         self.modules.restore(state.get("modules", {}))
         restore(state["callbacks"], {**_with_children(self.callbacks), **self.addons}, self._shared())
         set_random_state(state["random"])
+        if state["stopper"]["limits"][0] != self.live.control.budget:
+            model._current_progress_remaining = self.live.control.progress_remaining(model.num_timesteps)
+        if state["had_bent_schedules"]:
+            problems.append("its schedules now run straight from step 0 to the budget")
 
         if lost := [*state["model"]["attributes"]["lost"], *state["callbacks"]["lost"], *self.modules.streams()]:
             problems.insert(0, f"{', '.join(lost)} can't be pickled")

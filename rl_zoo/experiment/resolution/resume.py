@@ -13,6 +13,7 @@ from rl_zoo.core.console import command, note
 from rl_zoo.core.errors import ConfigError, ZooError
 from rl_zoo.core.renames import with_public_paths
 from rl_zoo.envs.builder import import_user_modules
+from rl_zoo.experiment.extending import flag_of, spent_rules
 from rl_zoo.experiment.loading.trust import admit_run
 from rl_zoo.experiment.resolution.resolve import Request, resolve, silent
 from rl_zoo.runs import sources
@@ -120,5 +121,16 @@ def config_to_resume(run: RunDir, request: Request, named: RunConfig | None = No
         raise ConfigError(
             f"-n is the run's total, and can only go up from {saved.n_timesteps}. To stop sooner, use --max-time."
         )
+    return _extended(run, saved, config, request) if record["status"] == "finished" else config
+
+
+def _extended(run: RunDir, saved: RunConfig, config: RunConfig, request: Request) -> RunConfig | None:
+    """The config with which a finished run goes on, or None if nothing gives it more steps to take."""
     limits = [(part.n_timesteps, part.max_time, part.max_updates) for part in (saved, config)]
-    return None if record["status"] == "finished" and limits[0] == limits[1] else config
+    if limits[0] == limits[1] or run.record()["steps"] >= config.n_timesteps:
+        return None
+    lifted = [name for name in spent_rules(run, saved) if name not in request.options]
+    if lifted and config.n_timesteps > saved.n_timesteps:
+        note(f"The run has already met {' and '.join(map(flag_of, lifted))}, so it goes on without that.")
+        config = dataclasses.replace(config, **dict.fromkeys(lifted))  # type: ignore[arg-type]
+    return config
