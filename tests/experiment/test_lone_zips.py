@@ -22,7 +22,7 @@ from tests.experiment.test_predict import HERE as PLANT
 from tests.experiment.test_predict import Plant
 from tests.helpers import QUICK, TOYS
 
-PLAY = "evaluate agent.zip --env Pendulum-v1 --episodes 1"
+PLAY = "evaluate agent.zip --env Pendulum-v1 --episodes 1 --seed 0"
 
 
 def sb3_score(model, env):
@@ -56,7 +56,7 @@ def test_every_command_takes_one_and_runs_no_pickle(zoo):
     model.trap = env.trap = Trap()
     model.save("agent.zip")
     env.save("vec_normalize.pkl")
-    assert rl_zoo.load("agent.zip", env="Pendulum-v1").evaluate(1).mean_return == sb3_score(model, env)
+    assert rl_zoo.load("agent.zip", env="Pendulum-v1").evaluate(1, seed=0).mean_return == sb3_score(model, env)
     assert "Reward so far" in zoo("enjoy agent.zip --env Pendulum-v1 --no-render -n 2").out
     assert "videos/agent-a2c-Pendulum-v1" in zoo("record-video agent.zip --env Pendulum-v1 -n 2").out
     assert "Saved policy.onnx" in zoo("export agent.zip --env Pendulum-v1").out
@@ -103,10 +103,13 @@ def test_an_atari_zip_sees_what_it_saw_in_training(zoo, n_stack):
 
 def test_an_off_policy_zip_gets_its_statistics_or_is_refused(zoo):
     env = VecNormalize(make_vec_env("Pendulum-v1"))
-    model = SAC("MlpPolicy", env, buffer_size=50, **copy.deepcopy(NETWORK)).learn(10)
+    model = SAC("MlpPolicy", env, buffer_size=50, seed=0, **copy.deepcopy(NETWORK)).learn(10)
     env.save("vecnormalize.pkl")
     model.learn(20, reset_num_timesteps=False).save("agent.zip")
+    zoo.refuses(PLAY, "vecnormalize.pkl are not those", "agent_vecnormalize.pkl")
+    shutil.copy("vecnormalize.pkl", "agent_vecnormalize.pkl")
     assert "saved 20 steps apart" in zoo(PLAY).err
+    Path("agent_vecnormalize.pkl").unlink()
     env.save("vec_normalize.pkl")
     said = zoo(PLAY).err
     assert "in vec_normalize.pkl, and not those in vecnormalize.pkl" in said and "apart" not in said
@@ -135,12 +138,16 @@ def test_the_sign_of_normalisation_is_found_only_where_it_is(zoo, algorithm, nam
         assert ("trained with VecNormalize" in zoo.attempt(f"enjoy agent.zip --env {name} -n 1").err) == is_refused
 
 
-def test_a_wrapper_that_keeps_the_shape_is_given(zoo):
+def test_rescaled_actions_are_found_and_a_wrapper_that_keeps_the_shape_is_given(zoo):
     bounds = {"min_action": np.float32(-1), "max_action": np.float32(1)}
     env = make_vec_env("Pendulum-v1", wrapper_class=gym.wrappers.RescaleAction, wrapper_kwargs=bounds)
     model = SAC("MlpPolicy", env, buffer_size=1, **copy.deepcopy(NETWORK))
     model.save("agent.zip")
-    assert "run from -1 to 1, and the env's from -2 to 2" in zoo(PLAY).err
+    assert zoo.json(PLAY)["mean_return"] == sb3_score(model, env)
+    model.action_space = gym.spaces.Box(-5, 5, (1,))
+    model.save("wide.zip")
+    zoo.refuses(PLAY.replace("agent", "wide"), "run from -5 to 5, and the env's from -2 to 2")
+    zoo(f"{PLAY.replace('agent', 'wide')} -params rescale_actions:false")
     wrapper = "'env_wrapper:{gymnasium.wrappers.RescaleAction: {min_action: -1.0, max_action: 1.0}}'"
     assert zoo.json(f"{PLAY} -params {wrapper}")["mean_return"] == sb3_score(model, env)
 
@@ -148,7 +155,7 @@ def test_a_wrapper_that_keeps_the_shape_is_given(zoo):
 def test_a_zip_of_ours_takes_its_normalisation_along(zoo):
     run = zoo.train(f"--env Pendulum-v1 --engine sb3 {QUICK} normalize.clip_obs:0.3 frame_stack:2")
     shutil.copy(run / "Pendulum-v1.zip", "agent.zip")
-    assert zoo.json(PLAY) == zoo.json(f"evaluate {run} --episodes 1")
+    assert zoo.json(PLAY) == zoo.json(f"evaluate {run} --episodes 1 --seed 0")
     zoo.refuses(f"evaluate {run} -params frame_stack:3", "has its own settings")
 
 

@@ -269,7 +269,7 @@ def sac_run(zoo):
 def test_a_training_setting_never_blocks_playing(zoo, sac_run, config):
     run, score = sac_run
     (run / "Pendulum-v1/config.yml").write_text(config)
-    assert zoo.json(f"evaluate {run} --episodes 1")["mean_return"] == pytest.approx(score, rel=1e-5)
+    assert zoo.json(f"evaluate {run} --episodes 1 --seed 0")["mean_return"] == pytest.approx(score, rel=1e-5)
     assert len(zoo.json("runs --sort budget")) == 1
 
 

@@ -112,22 +112,42 @@ def _with_stack(config: RunConfig, archive: Archive, size: int) -> RunConfig:
     return unstacked.with_hyperparams(frame_stack=size)
 
 
-def _report(config: RunConfig, archive: Archive, env: VecEnv, say: Callable[[str], None]) -> None:
+def _report(config: RunConfig, say: Callable[[str], None]) -> None:
     pairs = [*components(config.hyperparams, "env_wrapper"), *components(config.hyperparams, "vec_env_wrapper")]
     used = [re.split("[.:]", path)[-1] for path, _ in pairs]
+    used += ["actions from -1 to 1"] if config.hyperparams.get("rescale_actions") else []
     used += [f"a stack of {size} frames"] if (size := config.hyperparams.get("frame_stack")) else []
     say(
-        f"A zip does not record its env's wrappers or arguments. Its observations fit {config.env_name} with "
+        f"A zip does not record its env's wrappers or arguments. Its spaces fit {config.env_name} with "
         f"{' and '.join(used) or 'no wrappers'}. If it had others, add -params env_wrapper:NAME or --env-kwargs."
     )
+
+
+def _other_bounds(archive: Archive, env: VecEnv) -> str | None:
+    """How the bounds of the zip's actions differ from those of the env's, if they do."""
     saved, actions = _boxes(archive, "action_space").get(None), env.action_space
-    if saved and isinstance(actions, spaces.Box) and len(saved.low) == len(saved.high) == actions.low.size:
-        bounds = [actions.low.ravel().tolist(), actions.high.ravel().tolist()]
-        if not np.allclose([saved.low, saved.high], bounds, rtol=1e-4):
-            say(
-                f"Its actions run from {min(saved.low):g} to {max(saved.high):g}, and the env's from "
-                f"{min(bounds[0]):g} to {max(bounds[1]):g}. It may need -params rescale_actions:true."
-            )
+    if not (saved and isinstance(actions, spaces.Box) and len(saved.low) == len(saved.high) == actions.low.size):
+        return None
+    if np.allclose([saved.low, saved.high], [actions.low.ravel(), actions.high.ravel()], rtol=1e-4):
+        return None
+    return (
+        f"its actions run from {min(saved.low):g} to {max(saved.high):g}, "
+        f"and the env's from {actions.low.min():g} to {actions.high.max():g}"
+    )
+
+
+def _with_actions_fitted(config: RunConfig, archive: Archive, env: VecEnv, *, must_fit: bool) -> RunConfig:
+    if (difference := _other_bounds(archive, env)) is None:
+        return config
+    other = config.with_hyperparams(rescale_actions=not config.hyperparams.get("rescale_actions"))
+    if _other_bounds(archive, _probe(other)) is None:
+        return other
+    if must_fit:
+        raise ConfigError(
+            f"{archive.path} does not fit {config.env_name}: {difference}. Say how it was wrapped with "
+            "-params env_wrapper:NAME or, to play it as it is, add: -params rescale_actions:false"
+        )
+    return config
 
 
 def _check_raw_observations(config: RunConfig, archive: Archive, say: Callable[[str], None]) -> None:
@@ -172,7 +192,9 @@ def with_env_fitted(
     if fitting:
         config, env, size = fitting[0]
         config = _with_stack(config, archive, size)
-        _report(config, archive, env, say)
+        if "rescale_actions" not in given:
+            config = _with_actions_fitted(config, archive, env, must_fit=must_fit)
+        _report(config, say)
         if "normalize" not in given and archive.was_normalized is None and not config.hyperparams.get("normalize"):
             _check_raw_observations(config, archive, say)
     elif must_fit:

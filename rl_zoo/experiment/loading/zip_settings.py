@@ -14,12 +14,15 @@ import numpy as np
 from rl_zoo.algos.table import ALGORITHMS, AlgoSpec, algorithm_of
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import SCHEDULE_KEYS, Settings, modernize, read_setting
-from rl_zoo.core.errors import BadValue, ConfigError
+from rl_zoo.core.errors import BadValue, ConfigError, ZooError
 from rl_zoo.core.state.safe_pickle import read_attributes
+from rl_zoo.envs.vector.normalization import read_statistics
 from rl_zoo.experiment.loading.archive import Archive
 
 _PICKLE = ":serialized:"
 _NORMALIZE_DEFAULTS = {"norm_obs": True, "norm_reward": True, "clip_obs": 10.0, "clip_reward": 10.0, "epsilon": 1e-8}
+# In standard deviations: how far statistics may have moved since a model was saved, and still count as its own.
+_MAX_DRIFT = 0.5
 # SB3 chooses among these buffers itself.
 _STOCK_BUFFER = re.compile(r"(stable_baselines3|sb3_contrib)\.common\.")
 # Arguments that SB3 adds for its n-step buffer, and those that HER has dropped.
@@ -146,6 +149,28 @@ def _algorithm_settings(archive: Archive, spec: AlgoSpec) -> tuple[Settings, dic
     return {key: value for key, value in settings.items() if value not in ({}, defaults.get(key))}, unread
 
 
+def _check_statistics(archive: Archive, path: Path) -> None:
+    """A file that is not named after the zip may be another agent's. The zip's last observation tells."""
+    last, original = map(archive.observation, ("_last_obs", "_last_original_obs"))
+    # An on-policy model keeps only its first original observation.
+    if not (last and original and "buffer_size" in archive.data) or path == archive.checkpoint_file("vecnormalize"):
+        return
+    statistics, settings = read_statistics(path), {**_NORMALIZE_DEFAULTS, **read_attributes(path)}
+    for key in last.keys() & original.keys():
+        name = "obs" if key is None else f"obs.{key}"
+        if (mean := statistics.get(f"{name}.mean")) is None or not mean.shape == last[key].shape[1:] == original[
+            key
+        ].shape[1:]:
+            continue
+        scaled = (original[key] - mean) / np.sqrt(statistics[f"{name}.var"] + settings["epsilon"])
+        if np.abs(scaled.clip(-settings["clip_obs"], settings["clip_obs"]) - last[key]).mean() > _MAX_DRIFT:
+            raise ZooError(
+                f"The statistics in {path} are not those that {archive.path} was trained with: they scale its last "
+                f"observation differently. Save its own as {archive.checkpoint_file('vecnormalize')} (or copy these "
+                "there, to use them anyway) or, if its observations were raw, add: -params normalize:false"
+            )
+
+
 def _report_statistics(archive: Archive, paths: list[Path], say: Callable[[str], None]) -> None:
     others = f", and not those in {', '.join(map(str, paths[1:]))}" if paths[1:] else ""
     say(f"Using the normalisation statistics in {paths[0]}{others}.")
@@ -156,6 +181,7 @@ def _report_statistics(archive: Archive, paths: list[Path], say: Callable[[str],
 def _normalization(archive: Archive, config: RunConfig, gamma: float, say: Callable[[str], None]) -> Settings:
     """The `normalize` setting, unless neither the zip nor a file beside it tells."""
     if paths := archive.statistics_files(config.env_name):
+        _check_statistics(archive, paths[0])
         _report_statistics(archive, paths, say)
         saved, source = read_attributes(paths[0]), paths[0]
     elif archive.has_statistics:
@@ -204,8 +230,7 @@ def with_zip_settings(
         for key, kind in unread.items() if to_train else ():
             used = {**spec.defaults(), "policy": "the default", **settings}.get(key) or "none"
             say(f"{key} in {archive.path} is {kind}, and is not kept. Using {used}; set it with -params.")
-    is_switched_off = "normalize" in given and not config.hyperparams.get("normalize")
-    tell = (lambda _: None) if is_switched_off else say
-    settings = settings | _normalization(archive, config, settings.get("gamma", 0.99), tell)
+    if "normalize" not in given or config.hyperparams.get("normalize"):
+        settings = settings | _normalization(archive, config, settings.get("gamma", 0.99), say)
     places = {key: str(archive.path) for key in settings if settings[key] != config.hyperparams.get(key)}
     return dataclasses.replace(config, hyperparams=settings, places={**config.places, **places})
