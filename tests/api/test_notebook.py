@@ -93,11 +93,12 @@ FRESH = """
 import pytest, rl_zoo
 run = "whole/Cautious/Drift_1"
 for call in (lambda: rl_zoo.load(run), lambda: rl_zoo.tune(conf=run), lambda: rl_zoo.train(trained_agent=run)):
-    with pytest.raises(rl_zoo.ZooError, match="trust=True"):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(rl_zoo.ZooError, match="trust=True"):
+        patch.setenv("RL_ZOO_HOME", "another user")
         call()
-assert str(rl_zoo.load(run, trust=True).evaluate(3).returns) == open("score.txt").read()
+assert str(rl_zoo.load(run).evaluate(3).returns) == open("score.txt").read()
 rl_zoo.resume("logs/Cautious/Drift_1")
-study = rl_zoo.tune(conf=run, trust=True, search_space={"gamma": [0.5, 0.9]}, n_trials=2, n_finalists=0)
+study = rl_zoo.tune(conf=run, search_space={"gamma": [0.5, 0.9]}, n_trials=2, n_finalists=0)
 assert list(rl_zoo.results(study, "trials").state) == ["complete"] * 2
 """
 
@@ -125,10 +126,12 @@ def test_what_a_cell_defines_is_loaded_resumed_and_searched_from_a_fresh_kernel(
         assert [(part["steps"], part["inexact"]) for part in record(run)["resumes"]] == [(64, [])]
         assert fingerprint(run) == fingerprint(whole)
     (best,) = Path("logs/studies").glob("*/best.yml")
-    zoo.refuses(f"train -conf {best}", "--trust")
-    zoo(f"train -conf {best} --trust")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RL_ZOO_HOME", "another user")
+        zoo.refuses(f"train -conf {best}", "--trust")
+        zoo(f"train -conf {best} --trust")
     shutil.rmtree("workers/Cautious/Drift_1/objects")
-    assert zoo.start("evaluate workers/Cautious/Drift_1 --trust").wait() and "is missing" in zoo.processes[0].output()
+    assert zoo.start("evaluate workers/Cautious/Drift_1").wait() and "is missing" in zoo.processes[0].output()
 
 
 def test_the_shipped_notebook_runs_and_shows_its_results_inline(zoo):

@@ -45,6 +45,7 @@ _BUILDERS = re.compile(
     r"|numpy\.(dtype|bool_?|(u?int|float)\d+|_?core\.(multiarray\.(scalar|_reconstruct)|numeric\._frombuffer))"
     r"|numpy\.random\.(_pickle\.__\w+_ctor|bit_generator\.(__pyx_unpickle_)?SeedSequence|_pcg64\.PCG64|_mt19937\.MT19937)"
     r"|pandas(\.[a-z_]+)*\.(DataFrame|Series|\w*Index|\w*Dtype|\w*BlockManager|\w+Array|(__pyx)?_unpickle_\w+)"
+    r"|pandas\._libs\.tslibs\.offsets\.[A-Z]\w+"
     r"|torch\.([A-Za-z]+Storage|Size|device|_utils\._rebuild_(tensor_v2|parameter)|storage\._load_from_bytes)"
 )
 # The packages whose objects a pickle may hold by their attributes, without a call.
@@ -97,6 +98,8 @@ def unknown_names(config: RunConfig) -> Iterator[str]:
             if key == "population" and isinstance(value, dict):
                 # The keys of its space are dotted, but name only settings.
                 value = list(value.get("space", {}).values())
+            if key == "train_only" and isinstance(value, dict):
+                value = [{name.rpartition(".")[2]: item} for name, item in value.items()]
             if key == "addons" and isinstance(value, list):
                 # A dataset that fills a buffer is only read.
                 value = [entry for entry in value if not (isinstance(entry, dict) and "prefill" in entry)]
@@ -106,7 +109,7 @@ def unknown_names(config: RunConfig) -> Iterator[str]:
 def is_known_use(use: Use, is_own: Callable[[str], bool]) -> bool:
     """Whether an unsigned pickle may do this.
 
-    :param is_own: whether the user's command names a module, whose own classes and functions are then free to use
+    :param is_own: whether a module is one that the user lets run, whose own classes and functions are then free to use
     """
     module, name = renamed(use.module, use.name)
     if _BUILDERS.fullmatch(f"{module}.{name}") or (module, name) == (Fields.__module__, Fields.__name__):

@@ -141,10 +141,9 @@ def _admit(
     return dataclasses.replace(admitted, import_paths=tuple(dict.fromkeys(folders)) if config.import_paths else ())
 
 
-def _named_modules(config: RunConfig, own: set[str]) -> Callable[[str], bool]:
-    """The test of whether a module is among the code that both a run and the command name, or that this imports."""
-    names = [name for name in unknown_names(config) if _spelling(name) in own]
-    named = {name: path.resolve() for name in names if (path := _file_of(name, config.import_paths))}
+def _modules_of(config: RunConfig) -> Callable[[str], bool]:
+    """The test of whether a module is among the code that an admitted config names, or that this code imports."""
+    named = {name: path.resolve() for name in unknown_names(config) if (path := _file_of(name, config.import_paths))}
     folders = [*config.import_paths, *(str(path.parent) for name, path in named.items() if ".py" in name)]
     extend_import_path(folders)
     code = user_modules.with_imports(named.values())
@@ -169,7 +168,7 @@ def _unsigned_points(run: RunDir) -> Iterator[tuple[Path, bytes]]:
                 yield path, content
 
 
-def _admit_points(run: RunDir, config: RunConfig, command: Command, named: object) -> None:
+def _admit_points(run: RunDir, config: RunConfig) -> None:
     """A point that the user neither made nor trusts may hold only data, and the state of known objects."""
     needs, scanned = [], set()
     for path, content in _unsigned_points(run):
@@ -178,7 +177,7 @@ def _admit_points(run: RunDir, config: RunConfig, command: Command, named: objec
             continue
         uses = uses_in(content).union(() if path.parent in scanned else _uses_in_buffer(path.parent / "replay"))
         scanned.add(path.parent)
-        is_own = _named_modules(config, _named_by(command, named))
+        is_own = _modules_of(config)
         if unknown := {f"{use.module}.{use.name}".strip(".") for use in uses if not is_known_use(use, is_own)}:
             needs.append(f"the pickle {path}, which uses {', '.join(sorted(unknown))}")
     if needs:
@@ -230,7 +229,7 @@ def admit_run(
     unused = [] if resume else [*_replaced_by(command), *(["callback", *config.places] if to_play else [])]
     config = _admit(run.path, config, _stored_settings(run), run.record().get("signature"), command, named, unused)
     if resume or config.trust:
-        _admit_points(run, config, command, named)
+        _admit_points(run, config)
     return config
 
 
@@ -272,6 +271,3 @@ def admit_dataset(dataset: Dataset, command: Command, say: Say) -> RunConfig:
     """The env that a dataset was recorded in, once it is known that the user lets its code run."""
     config = relocate(dataset.config, dataset.path, say)
     return _admit(dataset.path, config, dataset.stored, dataset.signature, command, unused=_replaced_by(command))
-
-
-untrusted = unknown_text
