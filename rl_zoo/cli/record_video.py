@@ -38,7 +38,7 @@ def _output(args: argparse.Namespace, run: RunDir, stem: str) -> Path:
 
 def run(args: argparse.Namespace) -> None:
     if args.montage and args.which is not None:
-        raise ConfigError("--montage shows every checkpoint. Leave out the --load flag.")
+        raise ConfigError("--montage shows every checkpoint. Leave out the flag that picks one model.")
     if args.per_episode and args.n_envs > 1:
         raise ConfigError("--per-episode films one env. Leave out --n-envs.")
     agent = open_agent(args)

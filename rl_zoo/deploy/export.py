@@ -23,7 +23,6 @@ from rl_zoo.core.spaces import parts_of
 from rl_zoo.deploy.graph import PolicyGraph, input_name
 from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.action_parts import ActionParts
-from rl_zoo.envs.vector.standard_spaces import action_converter
 from rl_zoo.experiment.agent import Agent
 
 OPSET = 17
@@ -90,7 +89,7 @@ def _trace(graph: PolicyGraph) -> onnx.ModelProto:
 
 def _as_received(graph: PolicyGraph, actions: np.ndarray) -> dict[str, np.ndarray]:
     """What the env gets for the live agent's actions, by the name of the output that should equal it."""
-    convert = action_converter(graph.action_space)
+    convert = graph.convert
     actions = graph.rescaling.to_env(actions) if graph.rescaling else actions
     if not isinstance(convert, ActionParts):
         return {"action": actions if convert is None else np.array(list(map(convert, actions)))}

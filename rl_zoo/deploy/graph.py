@@ -9,10 +9,10 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 
 from rl_zoo.algos.policies import adapt
-from rl_zoo.core.spaces import Parts, is_nested, leaves_of, parts_of
+from rl_zoo.core.spaces import Parts, leaves_of, parts_of
 from rl_zoo.envs.vector.action_parts import ActionParts, Part
 from rl_zoo.envs.vector.stack import base_of, built_in_layers, vec_layers
-from rl_zoo.envs.vector.standard_spaces import standard_space
+from rl_zoo.envs.vector.standard_spaces import action_converter, standard_space
 from rl_zoo.envs.vector.view import below_view
 
 _COUNTED = (spaces.Discrete, spaces.MultiDiscrete)
@@ -66,7 +66,8 @@ class PolicyGraph(torch.nn.Module):
         self.declared = leaves_of(facts["observation_space"]) if is_direct else {}
         self.action_space = facts["action_space"] if seen.action_space == base.action_space else seen.action_space
         self.rescaling = base.rescaling() if seen.action_space == base.action_space else None
-        self.action_parts = ActionParts(self.action_space).parts if is_nested(self.action_space) else {}
+        self.convert = action_converter(self.action_space, not isinstance(policy.action_space, spaces.Box))
+        self.action_parts = self.convert.parts if isinstance(self.convert, ActionParts) else {}
         # The space of each output, by its name.
         self.actions = {input_name("action", key): part for key, part in leaves_of(self.action_space).items()}
         self.examples = self.as_declared({key: np.zeros_like(part[:1]) for key, part in sample.items()})
@@ -136,5 +137,5 @@ class PolicyGraph(torch.nn.Module):
         actions = [action]
         if self.action_parts:
             row = action.reshape(-1, math.prod(space.shape))
-            actions = [_action_part(row, self.action_parts[str(key)]) for key in leaves_of(self.action_space)]
+            actions = [_action_part(row, self.action_parts[key]) for key in leaves_of(self.action_space)]
         return *actions, *(inputs[name] for name in self.states)

@@ -128,4 +128,4 @@ def enjoy(agent: Agent, playback: Playback, show: Show, monitor_dir: Path | None
     if show.episodes and result.episodes:
         print(f"Mean {result}")
     elif show.episodes:
-        print(f"No episode ended. Reward so far: {totals[0]:.2f}. For whole episodes, use --episodes N.")
+        print(f"No episode ended. Reward so far: {totals[0]:.2f}. For whole episodes, use --episodes N in place of -n.")

@@ -20,8 +20,8 @@ class ActionTap(VecEnvWrapper):
 
     def __init__(self, env: VecEnv) -> None:
         super().__init__(base := base_of(env))
-        self.facts = base.describe_env()
-        self._convert = agent_actions(self.facts["action_space"], base.options.rescale_actions)[1]
+        self.facts, options = base.describe_env(), base.options
+        self._convert = agent_actions(self.facts["action_space"], options.rescale_actions, options.discrete_integers)[1]
         self.action: Any = None
         # The whole env, with this in it.
         self.env: VecEnv = self if env is base else env

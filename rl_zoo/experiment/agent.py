@@ -32,6 +32,9 @@ from rl_zoo.experiment.evaluation import Evaluation, PlayedStep, evaluate, is_de
 from rl_zoo.experiment.loading.archive import Archive
 from rl_zoo.experiment.loading.trust import admit_run, admit_zip
 from rl_zoo.experiment.resolution.resolve import Request, resolve_lone_zip, with_env_resolved
+from rl_zoo.experiment.scoring.plan import Plan
+from rl_zoo.experiment.scoring.players import ModelPlayer
+from rl_zoo.experiment.scoring.score import score
 from rl_zoo.runs.run_dir import RunDir
 
 
@@ -111,6 +114,7 @@ class Agent:
             trust=trust,
             metrics=saved.metrics,
             baselines=saved.baselines,
+            env_format=min(saved.env_format, self._archive.env_format),
             key_orders=saved.key_orders or self._archive.key_orders(),
         )
         config = with_env_resolved(config, note, upgrade=True)
@@ -217,23 +221,33 @@ class Agent:
 
     def evaluate(
         self,
-        episodes: int = 10,
+        episodes: int | None = None,
         *,
-        seed: int = 0,
+        seed: int | None = None,
         deterministic: bool | None = None,
-        n_envs: int = 1,
+        n_envs: int | None = None,
         eval_set: str | None = None,
     ) -> Evaluation:
-        """Play whole episodes, in the env of the run's own evaluations. Episode k begins with `reset(seed=seed + k)`.
+        """Play whole episodes, in the env of the run's own evaluations. By default they are those of the run's score.
 
+        :param episodes: 10 for a model that has no score
+        :param seed: episode k begins with `reset(seed=seed + k)`
         :param deterministic: by default true, except on Atari and MiniGrid
         :param eval_set: one of the run's named sets of scenarios to play in
         """
-        if episodes < 1:
-            raise ZooError(f"episodes must be at least 1, not {episodes}.")
+        plan = Plan.of_run(self.run, episodes, seed, n_envs, deterministic)
         if eval_set is None:
             note_evaluation_env(self)
-        return play_agent(self, evaluation_config(self, eval_set), episodes, seed, deterministic, n_envs)
+        return score(player_of(self), {"": evaluation_config(self, eval_set)}, plan).results[""]
+
+
+def player_of(agent: Agent) -> ModelPlayer:
+    """The agent, ready to be scored."""
+
+    def open_env(config: RunConfig, n_envs: int, seed: int, **options: bool) -> contextlib.closing[VecEnv]:
+        return contextlib.closing(agent._make_env(config, n_envs, seed, **options))
+
+    return ModelPlayer(lambda: agent.model, open_env, agent.addons, agent.path.name)
 
 
 def evaluation_config(agent: Agent, eval_set: str | None = None) -> RunConfig:
@@ -269,11 +283,6 @@ def note_evaluation_env(agent: Agent, *, is_used: bool = True) -> None:
             if is_used
             else f"Playing in {trained}, as in training. The run's evaluations, and `evaluate`, use {evaluated}."
         )
-
-
-def make_scoring_env(agent: Agent, config: RunConfig, n_envs: int, seed: int) -> VecEnv:
-    """The env of `config`, with each episode seeded as `evaluate` seeds it."""
-    return agent._make_env(config, n_envs, seed, seeds_episodes=True)
 
 
 def make_addons(config: RunConfig, source: Path | None, is_resumed: bool = False) -> list[Addon]:

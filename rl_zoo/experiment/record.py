@@ -13,6 +13,7 @@ from rl_zoo.core import machine
 from rl_zoo.core.console import command, note, own_command
 from rl_zoo.core.errors import Interrupted, ZooError, describe
 from rl_zoo.core.spaces import describe_spaces
+from rl_zoo.envs.vector.stack import base_of
 from rl_zoo.experiment.building.collection import env_engine_of
 from rl_zoo.experiment.building.models import engine_of
 from rl_zoo.report.plots.learning_curve import draw_learning_curve
@@ -95,6 +96,8 @@ class RunRecord:
     def start_training(self, config: RunConfig, model: Any, *, is_continued: bool = False) -> RunDir:
         setup = {"engine": engine_of(model), "device": model.device.type, "threads": torch.get_num_threads()}
         setup["env_engine"] = env_engine_of(model)
+        if config.has_workers:
+            self.sources.add_code(base_of(model.env).describe_env().get("user_files", ()))
         return self.start(config, setup, is_continued=is_continued, spaces=describe_spaces(model.env), resume_steps=0)
 
     def resumed(self, step: int, problems: list[str]) -> None:
@@ -125,11 +128,9 @@ class RunRecord:
         self.draw_curve(subject)
         self.run.update(status="finished", reason=reason, **results)
 
-    def say_next_steps(self, *, resume_with: str | None, can_fine_tune: bool) -> None:
+    def say_next_steps(self, *, can_fine_tune: bool) -> None:
         config, run = self.config, self.run
         config.say(f"  Watch it:  {command('enjoy', run.path)}")
-        if resume_with:
-            config.say(f"  Train on:  {command(resume_with, '--resume', run.path, '-n', 2 * config.n_timesteps)}")
         if can_fine_tune:
             config.say(f"  Fine-tune: {command('train', '-i', run.final_model)}")
 

@@ -248,5 +248,5 @@ class Training:
         shares = (f"{phase} {part:.1f} s ({part / seconds:.0%})" for phase, part in live.time_split().items())
         config.say(f"  Time:      {', '.join(shares)}")
         say_results(config, run, scores)
-        self.record.say_next_steps(resume_with=None, can_fine_tune=True)
+        self.record.say_next_steps(can_fine_tune=True)
         say_how_to_train_on(run, config)

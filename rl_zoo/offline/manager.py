@@ -228,4 +228,4 @@ class OfflineTraining:
         self.record.finish(reason, self.config.label, **self._progress())
         self.config.say(f"Finished {self.model.num_timesteps:,} updates in {live.stopper.elapsed():.1f} s.")
         say_results(self.config, run, scores)
-        self.record.say_next_steps(resume_with=None, can_fine_tune=True)
+        self.record.say_next_steps(can_fine_tune=True)

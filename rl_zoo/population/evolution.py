@@ -251,5 +251,5 @@ class Evolution:
             f"Saved member {last.best} as {run.final_model}, and its descent in {run.path / 'lineage.csv'}"
         )
         say_results(config, run, scores)
-        self.record.say_next_steps(resume_with=None, can_fine_tune=False)
+        self.record.say_next_steps(can_fine_tune=False)
         say_how_to_train_on(run, config, "evolve")

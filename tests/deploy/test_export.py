@@ -72,7 +72,7 @@ def test_the_file_alone_plays_a_plain_env_to_the_same_score(zoo, case):
         state = dict(zip(state, next_state, strict=True))
         observation, reward, *_ = env.step(action[0])
         total += reward
-    assert total == pytest.approx(zoo.json(f"evaluate {run} --episodes 1")["mean_return"], rel=1e-3)
+    assert total == pytest.approx(zoo.json(f"evaluate {run} --episodes 1 --seed 0")["mean_return"], rel=1e-3)
 
 
 def test_a_wrong_export_is_not_saved(zoo, monkeypatch):

@@ -110,7 +110,7 @@ def test_push_then_pull_gives_the_same_actions(zoo, hub):
     pulled = Path("empty/ppo/Pendulum-v1_1")
     assert np.array_equal(actions(pulled), actions(run))
     assert (pulled / "0.monitor.csv").read_bytes() == (run / "0.monitor.csv").read_bytes()
-    score = zoo.json(f"evaluate {pulled}")
+    score = zoo.json(f"evaluate {pulled} --seed 0")
     assert json.loads(files["results.json"])["mean_reward"] == score["mean_return"]
     (shown,) = sys.modules["huggingface_hub"].ModelCard(files["README.md"].decode()).data.eval_results
     assert (shown.dataset_name, shown.metric_type) == ("Pendulum-v1", "mean_reward")
@@ -126,7 +126,8 @@ def test_push_then_pull_gives_the_same_actions(zoo, hub):
 
 
 def test_a_new_repo_is_private_unless_asked(zoo, hub):
-    push = f"push {zoo.train(f'{QUICK} -n 32 --engine sb3 --eval-freq -1')} --max-episode-steps 2 -orga me --no-render -name"
+    run = zoo.train(f"{QUICK} -n 32 --engine sb3 --eval-freq -1")
+    push = f"push {run} --max-episode-steps 2 -orga me --no-render -name"
     assert "the private repo" in zoo(f"{push} one").out
     assert "the public repo" in zoo(f"{push} two --public").out
     assert "stays private" in zoo(f"{push} one --public").err

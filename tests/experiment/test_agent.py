@@ -64,7 +64,7 @@ def foreign(zoo):
 
 def test_playing_runs_no_pickled_code_and_matches_sb3(zoo, foreign):
     run, score = foreign
-    assert zoo.json(f"evaluate {run} --episodes 2")["mean_return"] == pytest.approx(score, rel=1e-5)
+    assert zoo.json(f"evaluate {run} --episodes 2 --seed 0")["mean_return"] == pytest.approx(score, rel=1e-5)
     assert not Path("sprung").exists()
     pickle.loads((run / "Pendulum-v1" / "vecnormalize.pkl").read_bytes())
     assert Path("sprung").exists()

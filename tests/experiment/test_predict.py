@@ -20,8 +20,8 @@ BRIEF = "--engine sb3 --eval-freq -1 --final-episodes 0 -n 32"
 class Plant(gym.Env):
     """Readings in the thousands, nested spaces that don't count from 0, and a reward that shows each action."""
 
-    def __init__(self, nested=False):
-        self.nested, power = nested, spaces.Box(1000, 5000, (1,))
+    def __init__(self, nested=False, whole=False):
+        self.nested, power = nested, spaces.Box(10, 50, (1,), np.int64) if whole else spaces.Box(1000, 5000, (1,))
         self.observation_space, self.action_space = spaces.Box(0, 1e4, (2,), np.float64), power
         if nested:
             mode = spaces.Discrete(3, start=5)

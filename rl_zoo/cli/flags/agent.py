@@ -49,7 +49,8 @@ def add_play_flags(parser: Parser) -> None:
     likeliest = "the likeliest action (default, except on Atari and MiniGrid)"
     add_constant(actions, "--deterministic", "deterministic", True, likeliest)
     add_constant(actions, "--stochastic", "deterministic", False, "sample actions")
-    add_value(parser, "--seed", "SEED", "the random seed (default: 0)", integer(0, 2**32 - 1), default=0)
+    seed = "the random seed (default: 0; for evaluate, that of the common episodes)"
+    add_value(parser, "--seed", "SEED", seed, integer(0, 2**32 - 1), default=0)
     add_value(parser, "--n-envs", "N", "envs played at once (default: 1)", integer(1, 2**16), default=1)
     parser.add_argument("--verbose", type=checked(integer(0)), default=1, metavar="N", help="0 is quiet")
 

@@ -23,10 +23,12 @@ from rl_zoo.deploy.hub.card import model_card
 from rl_zoo.deploy.hub.client import Repo
 from rl_zoo.deploy.play import Playback
 from rl_zoo.deploy.video import record
-from rl_zoo.experiment.agent import Agent, make_scoring_env, note_evaluation_env
-from rl_zoo.experiment.evaluation import Evaluation, evaluate, is_deterministic
+from rl_zoo.experiment.agent import Agent, note_evaluation_env, player_of
+from rl_zoo.experiment.evaluation import Evaluation, is_deterministic
 from rl_zoo.experiment.loading.archive import Archive
 from rl_zoo.experiment.loading.trust import unknown_code
+from rl_zoo.experiment.scoring.plan import Plan
+from rl_zoo.experiment.scoring.score import play
 from rl_zoo.runs import peer
 from rl_zoo.runs.run_dir import now
 
@@ -59,10 +61,10 @@ def _write_metrics(agent: Agent, folder: Path) -> None:
 
 def _score(agent: Agent, playback: Playback, folder: Path) -> Evaluation:
     """Play in the env that the repo describes, and keep the statistics with which that was done."""
-    with contextlib.closing(make_scoring_env(agent, agent.config, playback.n_envs, playback.seed)) as env:
+    with contextlib.closing(agent.make_env()) as env:
         if (normalizer := unwrap_vec_normalize(env)) is not None:
             files.write_bytes(folder / layout.STATISTICS, pickle.dumps(normalizer))
-        return evaluate(agent.play(env, playback.seed, playback.deterministic), EPISODES)
+    return play(player_of(agent), agent.config, Plan(EPISODES, playback.seed, playback.n_envs, playback.deterministic))
 
 
 def push(
