@@ -208,6 +208,11 @@ class RunConfig:
     def best_objective(self) -> scoring.Objective:
         return scoring.Objective.parse("return" if self.best_by in ("eval", "train") else self.best_by)
 
+    def for_training(self) -> "RunConfig":
+        """The config of the training env, which has the settings under `train_only` too."""
+        place = self.places.get("train_only", "")
+        return self.with_overrides((key, x, place) for key, x in self.hyperparams.get("train_only", {}).items())
+
     def for_evaluation(self, eval_set: str | None = None) -> "RunConfig":
         """The config of the evaluation env. It has the training env's arguments, unless it is another env.
 

@@ -35,7 +35,10 @@ HARNESS_KEYS = (
     "noise_std",
     "population",
     "critic_only",
+    "train_only",
 )
+# Keys that can change the task, and that `train_only` can give other values in training.
+TASK_KEYS = ("env_kwargs", "env_wrapper", "vec_env_wrapper")
 SCHEDULE_KEYS = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")
 COMPONENT_KEYS = ("env_wrapper", "vec_env_wrapper", "callback")
 # Keys that decide what an agent sees and how it acts, and that its zip does not hold. The rest can't block playing.
@@ -299,7 +302,15 @@ def _population(value: Any) -> Settings:
     return {"kind": "pbt", **_known_fields({"kind": value} if is_kind else value, POPULATION_FIELDS)}
 
 
+def _train_only(value: Any) -> Settings:
+    settings = mapping(value)
+    for key in [key for key in settings if key.partition(".")[0] not in TASK_KEYS]:
+        raise BadValue(f"it can't hold '{key}'. It takes {', '.join(TASK_KEYS)}, or a dotted key inside one.")
+    return settings
+
+
 READERS: dict[str, Reader] = {
+    "train_only": _train_only,
     "prioritized_replay": _switch_or(lambda value: _known_fields(value, _PRIORITY_FIELDS)),
     "exploration": _exploration,
     "loss": choice("huber", "squared", mse="squared", l2="squared", smooth_l1="huber"),

@@ -10,10 +10,11 @@ from rl_zoo.config.imports import import_object
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.console import note
 from rl_zoo.experiment.extending import keep_final_model, train_on_command
+from rl_zoo.experiment.loading.trust import admit_run
 from rl_zoo.experiment.manager import ExperimentManager
 from rl_zoo.experiment.resolution.earlier import resolve_as_begun
 from rl_zoo.experiment.resolution.population import population_of
-from rl_zoo.experiment.resolution.resolve import Request, resolve
+from rl_zoo.experiment.resolution.resolve import Request, resolve, silent
 from rl_zoo.experiment.resolution.resume import CHANGEABLE, config_to_resume, find_same_request, records_on_env
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir
@@ -31,10 +32,10 @@ def manager_for(config: RunConfig, run: RunDir | None = None, *arguments: Any, *
     return kind(config, run, *arguments, **options)
 
 
-def _note_finished(run: RunDir) -> None:
-    more = train_on_command(run, run.config())
+def _note_finished(run: RunDir, config: RunConfig) -> None:
+    more = train_on_command(run, config)
     note(f"{run.path} has already finished, at step {run.record()['steps']}. To train it further: {more}")
-    if edited := sources.edited_since(sources.recorded(run), sources.current(run.config())):
+    if edited := sources.edited_since(sources.recorded(run), sources.current(config, [run])):
         note(f"{sources.describe(edited)} since then.")
 
 
@@ -62,7 +63,7 @@ def launch(
         run, config = RunDir.open(resume), None
     continued = config_to_resume(run, request, named=config)
     if continued is None:
-        _note_finished(run)
+        _note_finished(run, admit_run(run, request, silent, named=config))
         return run
     keep_final_model(run)
     return manager_for(continued, run, callbacks, **options).train()

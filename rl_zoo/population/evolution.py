@@ -11,7 +11,6 @@ import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -19,15 +18,17 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.yaml_io import Document
 from rl_zoo.core.console import command, note
 from rl_zoo.core.errors import ConfigError, NotFinite, ZooError
-from rl_zoo.experiment.agent import Agent, evaluation_config, play_agent
+from rl_zoo.experiment.agent import Agent, evaluation_config
 from rl_zoo.experiment.callbacks.evaluator import write_evaluations
 from rl_zoo.experiment.evaluation import Evaluation
 from rl_zoo.experiment.extending import buffer_folders, copy_final_model, say_how_to_train_on
 from rl_zoo.experiment.manager import ExperimentManager
 from rl_zoo.experiment.record import open_run
 from rl_zoo.experiment.resolution.population import Population, derived_seed
-from rl_zoo.experiment.scoring.final import say_results, wants_scores
-from rl_zoo.experiment.scoring.saved import final_scores
+from rl_zoo.experiment.scoring.final import say_results, score_final_model
+from rl_zoo.experiment.scoring.plan import Plan
+from rl_zoo.experiment.scoring.saved import player_of
+from rl_zoo.experiment.scoring.score import play
 from rl_zoo.jobs.job import Job
 from rl_zoo.jobs.pool import Pool, open_pool
 from rl_zoo.jobs.runs import JOB_LOG
@@ -231,18 +232,15 @@ class Evolution:
         config, seed = self.config, derived_seed(self.config.seed, len(self.lineage.rounds), 1)
         agent = Agent(member.path, "final", device=config.device)
         # Seeded once, as in format 1, so that a population stopped then ends as it would have.
-        options: dict[str, Any] = {"n_envs": config.n_eval_envs, "seeds_episodes": False}
-        return play_agent(agent, evaluation_config(agent), config.eval_episodes, seed, **options)
+        plan = Plan(config.eval_episodes, seed, config.n_eval_envs, seeds_episodes=False)
+        return play(player_of(agent), evaluation_config(agent), plan)
 
     def _finish(self) -> None:
         config, run, last = self.config, self.run, self.lineage.rounds[-1]
         subject = f"{self.population.size} members of {config.algo}"
         self.lineage.draw(run, f"{subject} on {config.env_name}")
         reason = f"an evaluation reached {config.stop_reward:g} (--stop-reward)" if self._is_solved() else None
-        scores = None
-        if wants_scores(config):
-            scores = final_scores(Agent(run.path, "final", device=config.device), config, last.seconds)
-            scores.write(run)
+        scores = score_final_model(player_of(Agent(run.path, "final", device=config.device)), config, run)
         for folder in buffer_folders(run) if config.is_candidate else ():
             shutil.rmtree(folder)
         self.record.finish(reason, subject)

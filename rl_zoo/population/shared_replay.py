@@ -21,12 +21,13 @@ from rl_zoo.algos.state import load_model_state, model_state
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.batches.idle import reached_multiple
-from rl_zoo.experiment.building.envs import temporary_env
 from rl_zoo.experiment.building.models import make_model
-from rl_zoo.experiment.evaluation import evaluate, start_playing
 from rl_zoo.experiment.loading.archive import check_weights
 from rl_zoo.experiment.manager import ExperimentManager
 from rl_zoo.experiment.resolution.population import Population, derived_seed
+from rl_zoo.experiment.scoring.plan import Plan
+from rl_zoo.experiment.scoring.players import ModelPlayer
+from rl_zoo.experiment.scoring.score import play
 from rl_zoo.experiment.training import Parts
 
 # Where the run stands, which a member needs in order to act and to follow its schedules.
@@ -129,8 +130,8 @@ class SharedReplay(BaseCallback):
         config = self.config.for_evaluation()
         check_weights(member)
         seed = derived_seed(config.seed, self.model.num_timesteps, 0)
-        with temporary_env(config, self.model.env, config.n_eval_envs, seed, self.addons) as env:
-            return evaluate(start_playing(member, env, config), config.eval_episodes).mean_return
+        plan = Plan(config.eval_episodes, seed, config.n_eval_envs, seeds_episodes=False)
+        return play(ModelPlayer.in_training(member, self.model.env, self.addons), config, plan).mean_return
 
     def _test(self) -> None:
         if not self.untested:

@@ -17,6 +17,7 @@ from rl_zoo.core.errors import ConfigError, did_you_mean
 from rl_zoo.experiment.loading.trust import admit_trial
 from rl_zoo.experiment.resolution.resolve import Request
 from rl_zoo.runs.run_dir import STUDY_RECORD
+from rl_zoo.search.space import pinned_keys
 from rl_zoo.search.storage import EMBEDDED, definition_of, open_storage, study_folder
 from rl_zoo.search.study import ranking
 
@@ -112,5 +113,9 @@ def request_from_study(
         inherited = {key: getattr(base, key) for key in ("vec_env", "trained_agent") if key not in request.options}
         base = base.with_hyperparams(n_timesteps=definition["full_budget"])
         request = dataclasses.replace(request, options={**inherited, **request.options}, base=base)
+    if "train_only" in settings:
+        pins = tuple(f"{pin}." for pin in pinned_keys(request.overrides))
+        kept = {key: value for key, value in settings["train_only"].items() if not f"{key}.".startswith(pins)}
+        settings = {**settings, "train_only": kept}
     overrides = [(key, value, place) for key, value in settings.items()]
     return dataclasses.replace(request, overrides=[*overrides, *request.overrides])

@@ -44,7 +44,8 @@ def write_tables(study: Study, config: RunConfig) -> None:
     current, rows = {part.key: current_value(config, part.key) for part in study.space}, []
     for trial in study.trials():
         notes = trial.user_attrs
-        settings = [notes.get("settings", {}).get(key, value) for key, value in current.items()]
+        tried = notes.get("settings", {})
+        settings = [(tried | tried.get("train_only", {})).get(key, value) for key, value in current.items()]
         again = statistics.fmean(fresh[trial.number]) if trial.number in fresh else None
         about = [trial.number, STATES[trial.state], trial.value, again, ranks.get(trial.number)]
         rows.append([*about, *settings, notes.get("seconds"), notes.get("error")])

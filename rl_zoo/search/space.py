@@ -15,7 +15,7 @@ from rl_zoo.config.settings import SCHEDULE_KEYS, Settings, components, flatten,
 from rl_zoo.config.values import boolean, choice, is_null, number
 from rl_zoo.config.yaml_io import Document, read_yaml
 from rl_zoo.core.console import note
-from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean, errors_at
+from rl_zoo.core.errors import BadValue, ConfigError, ZooError, brief, did_you_mean, errors_at
 from rl_zoo.envs.registry import family_of
 from rl_zoo.experiment.building.addons import is_real_setting
 from rl_zoo.experiment.resolution.defaults import fitting_normalization, probe_env
@@ -52,6 +52,8 @@ class Dimension:
     def value(self, param: Any) -> Any:
         if self.choices:
             return self.choices[int(self.distribution.to_internal_repr(param))]
+        if not isinstance(param, int | float):
+            raise ZooError(f"The stored value of {self.key} is damaged: {brief(param)} is not a number.")
         value = 1 - param if self.one_minus else param
         return f"lin_{value!r}" if self.decays else value
 
@@ -93,7 +95,8 @@ def with_settings(config: RunConfig, settings: Settings, places: dict[str, str] 
 
 def current_value(config: RunConfig, key: str) -> Any:
     """What the config, or else the algorithm, has under a dotted key."""
-    value: Any = {"n_envs": 1, "normalize": False, **algorithm_of(config).defaults(), **config.hyperparams}
+    value: Any = {"n_envs": 1, "normalize": False, **algorithm_of(config).defaults()}
+    value |= config.for_training().hyperparams
     for step in key.split("."):
         value = value.get(step) if isinstance(value, dict) else None
     return value
@@ -193,7 +196,7 @@ def _normalization(config: RunConfig) -> Entries:
     family = family_of(config.env)
     if family.is_shared or family.is_two_player or config.hyperparams.get("vec_env_wrapper"):
         return {}
-    scaled = config.hyperparams.get("normalize") or fitting_normalization(probe_env(config).observations)
+    scaled = config.hyperparams.get("normalize") or fitting_normalization(probe_env(config).observation_space)
     return {"normalize": ([False, scaled], "the default search space")} if scaled else {}
 
 

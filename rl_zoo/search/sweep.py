@@ -18,10 +18,9 @@ from rl_zoo.jobs.job import Job, Outcome
 from rl_zoo.jobs.pool import open_pool
 from rl_zoo.jobs.runs import JOB_LOG, Progress, finish_run
 from rl_zoo.report.groups import diagnoses, source_warnings
-from rl_zoo.report.run_logs import recorded_score
+from rl_zoo.report.run_logs import run_score
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir, exclusive, find_runs
-from rl_zoo.runs.scores import Scores
 
 
 def runs_by_request(folder: Path) -> dict[str, list[RunDir]]:
@@ -41,7 +40,7 @@ def _earlier_runs(configs: list[RunConfig], folder: Path, ignore_changes: bool) 
     for config in configs:
         runs, group = by_request.get(config.identity(), []), dataclasses.replace(config, seed=0).identity()
         if runs and group not in now:
-            now[group] = sources.current(config)
+            now[group] = sources.current(config, runs)
         changes = {run: sources.differing(sources.recorded(run), now[group]) for run in runs}
         like = [run for run in runs if not changes[run]]
         if runs and not like:
@@ -59,11 +58,9 @@ def _earlier_runs(configs: list[RunConfig], folder: Path, ignore_changes: bool) 
 def _result(outcome: Outcome, run: RunDir) -> str:
     if outcome.error is not None:
         return f"failed: {outcome.error}"
-    scores = Scores.read(run)
-    # Not the test set's, which is for the report.
-    score = scores.validation_return if scores else recorded_score(outcome.value)
-    name = f"{scores.validation_set} return".strip() if scores else "return"
-    return f"{name} {'unknown' if score is None else f'{score:.1f}'} in {outcome.value['seconds']:.0f} s ({run.path})"
+    score, origin = run_score(run)
+    result = "no score" if score is None else f"return {score:.2f} ({origin})"
+    return f"{result} in {outcome.value['seconds']:.0f} s ({run.path})"
 
 
 def run_sweep(

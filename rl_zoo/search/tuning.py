@@ -27,20 +27,19 @@ from rl_zoo.experiment.record import disk_errors_explained
 from rl_zoo.experiment.resolution.earlier import Stored, describe_kept, earlier_versions, is_of_first_release
 from rl_zoo.experiment.resolution.resolve import Request, resolve, silent
 from rl_zoo.experiment.resolution.scoring import check_objective
-from rl_zoo.experiment.scoring.final import wants_scores
-from rl_zoo.experiment.scoring.players import MAX_EPISODES, SEARCH_SEED, Baselines, affordable_episodes
+from rl_zoo.experiment.scoring.final import count_episodes
 from rl_zoo.jobs.base import Pool, Task
 from rl_zoo.jobs.job import Job
 from rl_zoo.jobs.pool import open_pool
 from rl_zoo.jobs.runs import JOB_LOG, Progress
-from rl_zoo.report.groups import evaluation_warnings
 from rl_zoo.runs import sources
 from rl_zoo.runs.run_dir import RunDir
 from rl_zoo.search import results
 from rl_zoo.search.options import SearchOptions
-from rl_zoo.search.space import Space, current_value, pinned_keys, read_space, with_settings
+from rl_zoo.search.space import current_value, pinned_keys, read_space, with_settings
 from rl_zoo.search.storage import EMBEDDED, definitions_of_studies, open_storage, study_folder
 from rl_zoo.search.study import Study, by_search_score
+from rl_zoo.search.task import task_keys, with_task_kept
 from rl_zoo.search.trial import Trial, score_run
 
 # Far from the trials' seeds, and from those of their envs.
@@ -61,24 +60,15 @@ def _count_evaluations(config: RunConfig, request: Request, options: SearchOptio
 
 def _count_episodes(config: RunConfig) -> int:
     """The common episodes on which each trial ends. A game has none, as it can't be seeded."""
-    if config.final_episodes is not None or not wants_scores(config):
-        return config.final_episodes or 0
-    played = dataclasses.replace(config.for_evaluation(), seed=SEARCH_SEED)
     with stdout_to_stderr():
-        baselines = Baselines(make_addons(played, None), SEARCH_SEED)
-        return affordable_episodes(played, baselines.play_briefly(played, MAX_EPISODES))
+        return count_episodes(config, make_addons(dataclasses.replace(config.for_evaluation(), seed=0), None))
 
 
-def _incomparable_scores(config: RunConfig, space: Space) -> list[str]:
-    """Warnings about the searched settings that change the env on which a trial is scored."""
-    varied = [with_settings(config, {part.key: value}) for part in space for value in part.extremes()]
-    warnings = evaluation_warnings([config, *varied])
-    if wrappers := [part.key for part in space if part.key.startswith(("env_wrapper", "vec_env_wrapper"))]:
-        warnings.append(
-            f"Each trial is evaluated with its own {', '.join(wrappers)}. The score is the env's own reward, so "
-            "shaped rewards compare fairly. Pin with -params whatever changes the task itself, such as a time limit."
-        )
-    return warnings
+def _incomparable(keys: list[str], cause: str) -> list[str]:
+    warning = (
+        f"Each trial is scored with its own {', '.join(keys)}, as {cause}. An easier task would win by that alone."
+    )
+    return [warning] if keys else []
 
 
 class Search:
@@ -99,7 +89,8 @@ class Search:
         # The first release's default space did not have `normalize`.
         normalize = begun is None or not is_of_first_release(begun)
         self.space = read_space(self.config, options.search_space, self.pins, normalize=normalize)
-        self.warnings = _incomparable_scores(self.config, self.space)
+        self.train_only, bound = task_keys(self.config, self.space)
+        self.warnings = _incomparable(bound, "its agent can't play in the env as configured")
         for warning in self.warnings:
             note(warning)
         # Without the seed: people give each machine that works on a study its own.
@@ -117,6 +108,7 @@ class Search:
             "search": hashlib.sha256(json.dumps(about).encode()).hexdigest()[:8],
             "config": self.config.to_dict(),
             "space": space,
+            "train_only": self.train_only,
             "objective": options.objective,
             "final_episodes": _count_episodes(self.config),
             "seed": requested.seed,
@@ -138,6 +130,10 @@ class Search:
             self._check_sources(sources.current(self.config))
             lines = [part.describe() for part in self.space]
             self.config.say("\n  ".join([f"Study {self.name}, in {self.folder}. Searching:", *lines]))
+            if "train_only" not in self.study.definition:
+                self.warnings += _incomparable(self.train_only, "the study began that way (use another --study-name)")
+            elif self.train_only:
+                self.config.say(f"Trials train with their {', '.join(self.train_only)}, and are scored without.")
             if self.config.seed not in (-1, seed := self.study.definition["seed"]):
                 note(f"This study keeps the seed that it began with, {seed}, so that its trials can be compared.")
             try:
@@ -210,7 +206,8 @@ class Search:
         settings = {part.key: part.value(point[part.name]) for part in self.space}
         searched = tuple(f"{key}." for key in settings)
         inner_pins = {pin: value for pin, value in self.pins.items() if pin.startswith(searched)}
-        return self.study.begin(point, {**settings, **inner_pins})
+        train_only = self.study.definition.get("train_only", [])
+        return self.study.begin(point, with_task_kept(self.config, {**settings, **inner_pins}, train_only))
 
     def _next_task(self) -> Task | None:
         with self.study.lock():

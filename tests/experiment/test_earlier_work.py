@@ -17,7 +17,8 @@ SMALL = "--eval-episodes 1 --final-episodes 1 -n 64 -params n_envs:1 n_steps:16 
 def other_files(zoo, tmp_path):
     """Runs a command with other shipped settings, as another release or as this one with its files edited."""
     folder = shutil.copytree(ROOT / "hyperparams", tmp_path / "hyperparams")
-    for name, old, new in (("ppo", "gamma: 0.98\n", "gamma: 0.5\n  stats_window_size: 9\n"), ("defaults", "0.9\n", "0.5\n")):
+    edits = [("ppo", "gamma: 0.98\n", "gamma: 0.5\n  stats_window_size: 9\n"), ("defaults", "0.9\n", "0.5\n")]
+    for name, old, new in edits:
         path = folder / f"{name}.yml"
         path.write_text(path.read_text().replace(old, new))
 

@@ -23,9 +23,11 @@ from rl_zoo.search.storage import open_storage
 from rl_zoo.search.study import Study
 from tests.helpers import QUICK, TOYS, free_port, is_alive, record, wait_for
 
-# An episode's return is ten times `reward`, so each trial's score is known.
-WALK = f"--env {TOYS}:Walk {QUICK} --search-space space.yml --no-optim-plots --n-finalists 0"
-REWARD = "env_kwargs.reward: {low: 1.5, high: 9.0}\n"
+# An episode's return is ten times `level`, so each trial's score is known.
+EFFORT = Path(__file__).with_name("effort.yml")
+SEARCH = f"{QUICK} --search-space space.yml --no-optim-plots --n-finalists 0"
+WALK = f"--env tests.search.effort:Walk -conf {EFFORT} {SEARCH}"
+REWARD = "env_wrapper.Effort.level: {low: 1.5, high: 9.0}\n"
 
 
 def tune(zoo, flags, space=REWARD):
@@ -65,7 +67,7 @@ def test_a_default_search_leaves_results_that_train(zoo):
 
 def test_training_from_a_study(zoo):
     tune(zoo, "--n-trials 4 --study-name mine")
-    rewards = [float(text or 1) for text in column("env_kwargs.reward")]
+    rewards = [float(text or 1) for text in column("env_wrapper.Effort.level")]
     assert list(map(float, column("value"))) == pytest.approx([10 * reward for reward in rewards])
     for flags, reward in [
         ("--trial-id 0", 1),
@@ -73,7 +75,7 @@ def test_training_from_a_study(zoo):
         ("--trial-id best", max(rewards)),
         ("--study-name mine", max(rewards)),
         ("--storage sqlite:///logs/studies/mine/study.db --trial-rank 2", sorted(rewards)[-2]),
-        ("--trial-id 2 --env-kwargs reward:20", 20),
+        ("--trial-id 2 -params env_wrapper.Effort.level:20", 20),
     ]:
         saved = record(zoo.train(f"{flags} -n 32"))
         assert (saved["evaluation"]["mean_return"], saved["steps"]) == (pytest.approx(10 * reward), 32)
@@ -100,7 +102,7 @@ def test_poor_trials_are_pruned(zoo, pruner):
     tune(
         zoo,
         f"--n-trials 5 --pruner {pruner} --n-startup-trials 1 --env-kwargs length:10",
-        "env_kwargs.reward: {low: 0.1, high: 0.9}",
+        "env_wrapper.Effort.level: {low: 0.1, high: 0.9}",
     )
     assert column("state") == ["complete", *["pruned"] * 4]
 
@@ -117,7 +119,8 @@ def test_the_same_seed_gives_the_same_search_however_often_it_restarts(zoo, samp
 
 def test_a_raising_env_fails_its_trial_and_a_small_space_ends(zoo):
     flags = f"--env {TOYS}:Bandit --env-kwargs breaks_above:2 --objective success --seeds-per-trial 2 --pruner none"
-    said = tune(zoo, f"{flags} --optimization-log-path kept", "env_kwargs:\n  gain: [2, 3]").err
+    Path("space.yml").write_text("env_kwargs:\n  gain: [2, 3]")
+    said = zoo(f"tune {SEARCH} {flags} --optimization-log-path kept").err
     states = {row["env_kwargs.gain"]: (row["state"], row["error"][:34]) for row in trials()}
     assert states == {
         "": ("complete", ""),
@@ -175,7 +178,7 @@ def test_a_killed_search_goes_on_with_no_trial_lost_repeated_or_left_running(zoo
     assert [trial.state for trial in after] == [TrialState.COMPLETE] * 6
     assert [trial.params for trial in after[: len(before)]] == [trial.params for trial in before]
     assert [trial.value for trial in after[1:]] == pytest.approx(
-        [10 * t.params["env_kwargs.reward"] for t in after[1:]]
+        [10 * t.params["env_wrapper.Effort.level"] for t in after[1:]]
     )
     assert len({trial.value for trial in after}) == 6
     assert record("kept/trial_4")["resumes"][0]["steps"] > 0

@@ -33,8 +33,8 @@ _NEED_SINGLE_STEPS = {"replay_buffer_class", "optimize_memory_usage", "addons", 
 class Probe(NamedTuple):
     """What a look at an env has shown."""
 
-    observations: Space[Any]
-    actions: Space[Any]
+    observation_space: Space[Any]
+    action_space: Space[Any]
     has_masks: bool
 
 
@@ -58,7 +58,7 @@ def unused_masks_warning(config: RunConfig, env: VecEnv) -> str | None:
 
 def probe_env(config: RunConfig, *, reset: bool = False) -> Probe:
     """Make the config's env, and close it. A mask in the info shows only with `reset`."""
-    bare = config.with_hyperparams(normalize=False, rescale_actions=False, frame_stack=None)
+    bare = config.with_hyperparams(normalize=False, rescale_actions=False, frame_stack=None, train_only={})
     bare = dataclasses.replace(bare, n_workers=min(config.n_workers, 1))
     bare.hyperparams.pop("n_envs", None)
     with stdout_to_stderr(), random_state_kept(), contextlib.closing(build_env(bare, "train", n_envs=1, seed=0)) as env:
@@ -108,13 +108,13 @@ def is_valid(config: RunConfig) -> bool:
 def defaults_for(config: RunConfig, probe: Probe, say: Callable[[str], None]) -> Settings:
     """Those that the config leaves open. They were not chosen on images or board games, which get none."""
     spec, given = algorithm_of(config), config.hyperparams
-    if (normalize := fitting_normalization(probe.observations)) is None or family_of(config.env).is_two_player:
+    if (normalize := fitting_normalization(probe.observation_space)) is None or family_of(config.env).is_two_player:
         return {}
     sections = load_config(shipped_config("defaults")).data
     defaults = without_clashes(sections["all"] | sections.get(spec.base, {}), config, given, say)
     if isinstance(normalize, dict):
         defaults["normalize"] = normalize | ({} if defaults["normalize"] is True else defaults["normalize"])
-    if rescaling_of(probe.actions) is None:
+    if rescaling_of(probe.action_space) is None:
         del defaults["rescale_actions"]
     # A default that the user's subclass declares for itself is the user's choice.
     own, stock = spec.defaults(), ALGORITHMS.get(spec.base, spec).defaults()

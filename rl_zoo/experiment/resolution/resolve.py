@@ -222,8 +222,8 @@ def _starting_point(request: Request, parent: RunConfig | None, implied: dict[st
         # These describe the parent's env.
         own = {key: getattr(RunConfig(), key) for key in _SCORING if key not in request.options}
         config = dataclasses.replace(config, **own)
-        if hyperparams.pop("env_kwargs", None):
-            say(f"The parent's env_kwargs were for {parent.env}, and are not passed to {config.env}.")
+        for key in [key for key in ("env_kwargs", "train_only") if hyperparams.pop(key, None)]:
+            say(f"The parent's {key} were for {parent.env}, and are not passed to {config.env}.")
     return dataclasses.replace(config, hyperparams=hyperparams)
 
 
@@ -310,7 +310,10 @@ def _fine_tuning(config: RunConfig, saved: RunConfig, say: Say) -> RunConfig:
     for key in saved.places.keys() & config.hyperparams.keys():
         read_setting(key, config.hyperparams[key], saved.places[key])
     _report_changes(saved, config, say)
-    return dataclasses.replace(config, key_orders=saved.key_orders or Archive(Path(config.trained_agent)).key_orders())
+    archive = Archive(Path(config.trained_agent))
+    return dataclasses.replace(
+        config, key_orders=saved.key_orders or archive.key_orders(), env_format=archive.env_format
+    )
 
 
 def _fitted_to_env(config: RunConfig, may_change_algo: bool, wants_defaults: bool, say: Say) -> Settings:

@@ -36,7 +36,7 @@ def find_same_request(config: RunConfig) -> RunDir | None:
     ]
     if not runs:
         return None
-    now = sources.current(config)
+    now = sources.current(config, runs)
     for run in reversed(runs):
         if not sources.edited_since(sources.recorded(run), now):
             return run

@@ -153,5 +153,9 @@ def check_settings(config: RunConfig) -> None:
     _check_replay_options(config)
     check_population(config)
     _check_imports(config)
+    if config.hyperparams.get("train_only"):
+        if family_of(config.env).is_shared:
+            raise config.error("train_only", "train_only: a game trains and is evaluated in one instance. Remove it.")
+        _check_imports(config.for_training())
     check_scoring(config)
     check_addons(config)

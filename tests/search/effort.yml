@@ -1,0 +1,2 @@
+default:
+  env_wrapper: tests.search.effort.Effort
