@@ -13,7 +13,7 @@ from rl_zoo.config import user_modules as user_code
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.report.groups import read_groups
 from rl_zoo.runs import sources
-from rl_zoo.runs.run_dir import find_runs
+from rl_zoo.runs.run_dir import RunDir, find_runs
 from tests.helpers import record
 
 # An episode is one step, and its return is PAY + BONUS + the number in `csv` - `fee`.
@@ -265,3 +265,32 @@ def test_scores_from_different_envs_are_pointed_out(zoo):
     assert record(picked)["config"]["hyperparams"]["env_kwargs"]["fee"] in (0, 5)
     train(env_kwargs={"fee": 1})
     assert "differ in its fee" in read_groups(find_runs(Path("logs")))[1][0]
+
+
+LOADS = {
+    "at the top": "import importlib\nPAY = importlib.import_module('p' + 'ay').PAY",
+    "by its path": "import runpy\nPAY = runpy.run_path('pay.py')['PAY']",
+    "through a library, in a step": "from gymnasium.envs.registration import load_env_creator",
+}
+
+
+@pytest.mark.parametrize("how", LOADS)
+def test_a_helper_that_is_loaded_by_name_is_a_source(how):
+    edit("w.py", "from pay import PAY", LOADS[how])
+    if "library" in how:
+        edit("w.py", "0, PAY +", "0, load_env_creator('pay:PAY') +")
+    Path("unused.py").write_text("")
+    first = train()
+    assert set(record(first)["sources"]) == {"w.py", "pay.py"}
+    edit("pay.py", "1", "9")
+    run = RunDir(first)
+    user_code.refresh()
+    assert sources.differing(sources.recorded(run), sources.current(run.config(), [run])) == ["pay.py"]
+    train(seed=1)
+    assert finals() == [[11], [19]]
+
+
+def test_a_helper_that_only_a_worker_loads_is_a_source():
+    edit("w.py", "from pay import PAY", "from gymnasium.envs.registration import load_env_creator\nPAY = 0")
+    edit("w.py", "self.extra = ", "self.extra = load_env_creator('pay:PAY') + ")
+    assert set(record(train(n_workers=1))["sources"]) == {"w.py", "pay.py"}

@@ -64,6 +64,41 @@ def test_intervals_cover_the_truth_at_five_runs(monkeypatch, shape):
     assert coverage(shape, runs=5, repeats=600)[0].min() >= 0.93
 
 
+@settings(max_examples=60)
+@given(st.integers(2, 8), st.integers(1, 60), st.floats(0, 30), st.integers(0, 999))
+def test_the_doubt_of_the_episodes_never_narrows_an_interval(runs, episodes, spread, seed):
+    rng = np.random.default_rng(seed)
+    table = rng.gamma(2, size=(runs, 1)) + spread * rng.gamma(2, size=episodes) + rng.normal(size=(runs, episodes))
+    both = statistics.crossed_mean(table)
+    for alone in (statistics.mean(table.mean(axis=1)), statistics.mean(table.mean(axis=0))):
+        assert both.value == pytest.approx(alone.value)
+        assert not both.low > alone.low + 1e-9 and not both.high < alone.high - 1e-9
+
+
+@pytest.mark.parametrize(("runs", "episodes", "run_spread"), [(3, 12, 1), (5, 12, 0.1), (5, 50, 3), (30, 100, 0.5)])
+def test_the_interval_over_runs_and_episodes_covers_the_truth(runs, episodes, run_spread):
+    rng = np.random.default_rng(0)
+    by_run, by_episode = rng.normal(0, run_spread, (500, runs, 1)), rng.normal(0, 1, (500, 1, episodes))
+    tables = by_run + by_episode + rng.normal(0, 0.5, (500, runs, episodes))
+    _, lows, highs = np.array([statistics.crossed_mean(table)[:3] for table in tables]).T
+    assert np.mean((lows <= 0) & (highs >= 0)) >= 0.94
+    if runs == 30:
+        # With many of both, it is the exact interval of this normal model.
+        exact = stats.norm.ppf(0.975) * np.sqrt(run_spread**2 / runs + 1 / episodes + 0.25 / (runs * episodes))
+        assert np.mean(highs - lows) / 2 == pytest.approx(exact, rel=0.1)
+
+
+def test_runs_with_unequal_episodes_keep_their_own_means():
+    estimate = statistics.crossed_mean([np.array([1.0, 3, 8]), np.array([2.0, np.nan, 4, 12])])
+    assert estimate.value == (4 + 6) / 2 and estimate.low < 4 < 6 < estimate.high
+
+
+def test_an_interval_is_cut_to_what_is_possible_unless_the_scores_belie_that():
+    estimate = statistics.mean(np.array([458.0, 500, 500, 500, 500]))
+    assert estimate.high > 500 and estimate.within(0, 500) == estimate._replace(high=500)
+    assert estimate.within(0, 200) == estimate
+
+
 def test_where_no_interval_can_hold_the_number_says_so():
     for scores, words in (([1, 2, 4], "few runs"), ([9, 500, 499, 498, 500], "two peaks"), ([500] * 5, "all equal")):
         assert f"({words})" in str(statistics.mean(np.array(scores, float)))
