@@ -103,8 +103,11 @@ def run(args: argparse.Namespace) -> None:
         raise ConfigError("-o names the heat map of --grid, and ends in .png, .svg or .pdf.")
     if (grid or has_adversary) and (runs or args.save or args.baselines):
         raise ConfigError("--grid and --adversary score one run alone. Leave out the folder, --save and --baselines.")
-    if args.save and (args.seed is not None or args.env or args.env_kwargs):
-        raise ConfigError("--save keeps a run's score in its own env, on fixed episodes. Leave out --seed and --env*.")
+    if args.save and (args.seed is not None or args.env or args.env_kwargs or args.max_episode_steps):
+        raise ConfigError(
+            "--save keeps a run's score in its own env, on fixed episodes. "
+            "Leave out --seed, --env, --env-kwargs and --max-episode-steps."
+        )
     from rl_zoo.deploy import scoring
     from rl_zoo.deploy.robustness import add_adversary
     from rl_zoo.experiment.agent import Agent
@@ -127,7 +130,9 @@ def run(args: argparse.Namespace) -> None:
         return scoring.print_folder(runs, lambda run: _open(each, run.path, not args.verbose), scorer, args.json)
     agent = _open(args, find_run(args), not args.verbose)
     if has_adversary:
-        owner = Agent(args.adversary_from, device=agent.config.device) if args.adversary_from else agent
+        owner = (
+            Agent(args.adversary_from, device=agent.config.device, trust=args.trust) if args.adversary_from else agent
+        )
         add_adversary(agent, owner, args.deterministic)
     if grid:
         return _print_grid(agent, grid, args, plan_for(agent.run))

@@ -171,7 +171,7 @@ class SourceWatch(contextlib.AbstractContextManager["SourceWatch"]):
         self._watched: dict[str, tuple[Path, object]] = {}
         self._code: set[Path] = set()
         # The caller's own modules, and those of earlier runs in this process.
-        self._loaded_before = set(user_modules._user_modules().values())
+        self._loaded_before = user_modules.imported_files()
         self._read({path.resolve().name: path for path in extra})
 
     def _read(self, extra: dict[str, Path]) -> None:
@@ -188,7 +188,7 @@ class SourceWatch(contextlib.AbstractContextManager["SourceWatch"]):
 
     def add_code(self, files: Iterable[Path] = ()) -> None:
         """Count these files, those loaded since the run began, and what any of them imports."""
-        loaded = set(user_modules._user_modules().values()) - self._loaded_before
+        loaded = user_modules.imported_files() - self._loaded_before
         reached = {path for path in user_modules.with_imports({*files, *loaded} - self._code) if path.is_file()}
         # A file that is already counted may have been edited since, and this run goes on with what it had loaded.
         names = _code_digests(reached - self._code).keys()

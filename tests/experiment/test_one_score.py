@@ -1,6 +1,5 @@
 """A run has one score, on episodes that count, wherever it is shown."""
 
-import csv
 import itertools
 import json
 import math

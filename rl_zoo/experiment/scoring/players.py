@@ -79,7 +79,11 @@ class BaselinePlayer:
 
 def rehearse(config: RunConfig, addons: Sequence[Addon]) -> None:
     """Take a step in each set with each baseline, so that a mistake shows before training and not after it."""
-    if config.is_candidate or not (config.baselines or config.eval_sets):
+    if config.is_candidate:
+        return
+    if (listed := scenarios_of(config.for_evaluation())) and config.eval_episodes != RunConfig.eval_episodes:
+        config.say(f"Each evaluation plays the {len(listed):,} listed scenarios, whatever eval_episodes is.")
+    if not (config.baselines or config.eval_sets or listed):
         return
     for name in set_names(config):
         for env in scenarios_of(config.for_evaluation(name)) or [config.for_evaluation(name)]:
