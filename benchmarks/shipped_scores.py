@@ -18,7 +18,7 @@ from common import WORK, ZOO
 
 from rl_zoo.algos.table import ALGORITHMS
 from rl_zoo.config.return_ranges import known_return_range
-from rl_zoo.config.run_config import without_version
+from rl_zoo.config.run_config import RunConfig, without_version
 from rl_zoo.config.sections import load_config, shipped_config
 from rl_zoo.experiment.resolution.resolve import Request, resolve
 from rl_zoo.experiment.scoring.expected import SCORES_FILE, settings_digest
@@ -87,10 +87,8 @@ def table():
     lines = ["| Algorithm | Env | Steps | Seeds | Mean [95% interval] | Worst | Best | Published | Ours is |"]
     lines.append("|---" * 9 + "|")
     for task, values in returns.items():
-        mean, theirs = (
-            statistics.mean(np.array(values)).within(*known_return_range(RunConfig(env=task))),
-            published.get(without_version(task)),
-        )
+        possible = known_return_range(RunConfig(env=task.partition(":")[2]))
+        mean, theirs = statistics.mean(np.array(values)).within(*possible), published.get(without_version(task))
         verdict = ""
         if theirs is not None:
             verdict = "at or above" if mean.value >= theirs else "within" if mean.high >= theirs else "**below**"

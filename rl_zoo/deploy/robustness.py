@@ -14,11 +14,10 @@ from rl_zoo.addons.adversary import FILE, Adversary
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.errors import ZooError, errors_at
 from rl_zoo.envs.physics import scale_parameter
-from rl_zoo.experiment.agent import Agent, evaluation_config, note_evaluation_env
+from rl_zoo.experiment.agent import Agent, evaluation_config, note_evaluation_env, player_of
 from rl_zoo.experiment.building.addons import as_addon_error
 from rl_zoo.experiment.evaluation import Evaluation, is_deterministic
 from rl_zoo.experiment.scoring.plan import Plan
-from rl_zoo.experiment.scoring.saved import player_of
 from rl_zoo.experiment.scoring.score import play
 
 # The multiples of its usual value that each parameter takes.

@@ -12,10 +12,9 @@ from rl_zoo.config.scoring import RANDOM
 from rl_zoo.core.console import note, print_table
 from rl_zoo.core.errors import ConfigError, ZooError
 from rl_zoo.envs.registry import family_of, stdout_to_stderr
-from rl_zoo.experiment.agent import Agent, evaluation_config, note_evaluation_env
+from rl_zoo.experiment.agent import Agent, evaluation_config, note_evaluation_env, player_of
 from rl_zoo.experiment.evaluation import Evaluation
 from rl_zoo.experiment.scoring.plan import Plan, set_names
-from rl_zoo.experiment.scoring.saved import player_of
 from rl_zoo.experiment.scoring.score import Scored, score
 from rl_zoo.report.groups import read_groups
 from rl_zoo.report.standings import Entry, baseline_table, scenario_table, set_title

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ from rl_zoo.experiment.acting import Actor
 from rl_zoo.experiment.building.addons import build_addons
 from rl_zoo.experiment.building.envs import completed, make_env
 from rl_zoo.experiment.building.models import make_model, make_player
-from rl_zoo.experiment.evaluation import Evaluation, PlayedStep, evaluate, is_deterministic, start_playing
+from rl_zoo.experiment.evaluation import Evaluation, PlayedStep, is_deterministic, start_playing
 from rl_zoo.experiment.loading.archive import Archive
 from rl_zoo.experiment.loading.trust import admit_run, admit_zip
 from rl_zoo.experiment.resolution.resolve import Request, resolve_lone_zip, with_env_resolved
@@ -254,24 +254,6 @@ def evaluation_config(agent: Agent, eval_set: str | None = None) -> RunConfig:
     if eval_set and eval_set not in (sets := agent.config.eval_sets):
         raise ConfigError(f"{agent.run.path} has no set '{eval_set}'. It has: {', '.join(sets) or 'none'}.")
     return agent._evaluation_config(eval_set)
-
-
-def play_agent(
-    agent: Agent,
-    config: RunConfig,
-    episodes: int,
-    seed: int,
-    deterministic: bool | None = None,
-    n_envs: int = 1,
-    is_enough: Callable[[Evaluation], bool] | None = None,
-    seeds_episodes: bool = True,
-) -> Evaluation:
-    """:param config: that of the env to play in"""
-    with (
-        random_state_kept(),
-        contextlib.closing(agent._make_env(config, n_envs, seed, seeds_episodes=seeds_episodes)) as env,
-    ):
-        return evaluate(agent.play(env, seed, deterministic), episodes, is_enough)
 
 
 def note_evaluation_env(agent: Agent, *, is_used: bool = True) -> None:

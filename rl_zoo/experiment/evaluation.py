@@ -5,7 +5,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -213,11 +212,3 @@ def episode_ends(
     is_plain = is_greedy and not uses_masks(config) and not config.hyperparams.get("addons")
     ends: Iterator[EpisodeEnds] | None = play_greedily(model, env) if is_plain and isinstance(model, Compiled) else None
     return ends or (enumerate(step.infos) for step in start_playing(model, env, config, deterministic))
-
-
-def evaluate(
-    steps: Iterator[PlayedStep], episodes: int, is_enough: Callable[[Evaluation], bool] | None = None
-) -> Evaluation:
-    first = next(steps)
-    ends = (enumerate(step.infos) for step in chain([first], steps))
-    return score_episodes(ends, len(first.infos), episodes, is_enough=is_enough)

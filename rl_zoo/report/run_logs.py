@@ -143,10 +143,6 @@ def logged_metrics(run: RunDir) -> dict[str, Series]:
     return _series(steps, columns.pop("time/time_elapsed", steps * np.nan), columns)
 
 
-def recorded_score(record: dict[str, Any]) -> float | None:
-    return record["evaluation"]["mean_return"] if record.get("evaluation") else record.get("train_return")
-
-
 def run_score(run: RunDir) -> tuple[float | None, str | None]:
     """The one score of a run, and what it comes from. It is never that of the test set, as runs are chosen by it."""
     if scores := Scores.read(run):

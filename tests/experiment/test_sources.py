@@ -255,14 +255,14 @@ def test_a_search_stops_at_an_edit_between_its_trials(zoo):
 def test_scores_from_different_envs_are_pointed_out(zoo):
     Path("space.yml").write_text("env_kwargs.fee: [0, 5]\n")
     Path("grid.yml").write_text("grid: {env_kwargs.fee: [0, 5]}\n")
-    for line in (f"tune {FLAGS} --search-space space.yml --dry-run", f"sweep grid.yml {FLAGS} --dry-run"):
-        assert "add --eval-env-kwargs fee:VALUE" in zoo(line).err
-        assert "one env" not in zoo(f"{line} --eval-env-kwargs fee:3").err
+    line = f"sweep grid.yml {FLAGS} --dry-run"
+    assert "add --eval-env-kwargs fee:VALUE" in zoo(line).err
+    assert "one env" not in zoo(f"{line} --eval-env-kwargs fee:3").err
     search = {"search_space": "space.yml", "n_finalists": 0, "no_optim_plots": True, "n_evaluations": 1, "n_trials": 2}
     study = train(optimize_hyperparameters=True, env_kwargs={}, eval_env_kwargs={"fee": 3}, **search)
     assert [line.split(",")[2] for line in (study / "trials.csv").read_text().split()[1:]] == ["8.0", "8.0"]
     picked = train(trial_id=1)
-    assert record(picked)["config"]["hyperparams"]["env_kwargs"]["fee"] in (0, 5)
+    assert record(picked)["config"]["hyperparams"]["train_only"]["env_kwargs.fee"] in (0, 5)
     train(env_kwargs={"fee": 1})
     assert "differ in its fee" in read_groups(find_runs(Path("logs")))[1][0]
 

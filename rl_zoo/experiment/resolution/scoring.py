@@ -48,7 +48,7 @@ def _check_scenarios(config: RunConfig) -> None:
 
 def _check_training_env(config: RunConfig) -> None:
     with as_config_error(config, "env_kwargs"):
-        if listed_scenarios(config.hyperparams.get("env_kwargs") or {}):
+        if listed_scenarios(config.for_training().hyperparams.get("env_kwargs") or {}):
             raise BadValue("`each` lists scenarios to score on. Move it to eval_sets or eval_env_kwargs.")
 
 
@@ -59,7 +59,7 @@ def _check_test_set(config: RunConfig) -> None:
     if name not in sets:
         listed = f"{did_you_mean(name, sets)} It has: {', '.join(sets) or 'none'}."
         raise config.error("test_set", f"test_set: eval_sets has no '{name}'.{listed}")
-    for use, other in (("choose the best model", config.for_evaluation()), ("train", config)):
+    for use, other in (("choose the best model", config.for_evaluation()), ("train", config.for_training())):
         if set(_scenarios(other)) & set(_scenarios(config.for_evaluation(name))):
             raise config.error(
                 "eval_sets",

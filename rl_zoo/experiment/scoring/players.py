@@ -19,7 +19,7 @@ from rl_zoo.envs.baselines import rule_of
 from rl_zoo.envs.random_play import random_steps
 from rl_zoo.experiment.building.envs import make_env, temporary_env
 from rl_zoo.experiment.evaluation import EpisodeEnds, episode_ends, exploration_kept
-from rl_zoo.experiment.scoring.plan import FINAL_SEED, MAX_EPISODES, SEARCH_SEED, Plan, set_names  # noqa: F401
+from rl_zoo.experiment.scoring.plan import FINAL_SEED, Plan, set_names
 
 # An open env, and the endless play in it.
 Playing = tuple[VecEnv, Iterator[EpisodeEnds]]
@@ -90,16 +90,3 @@ def rehearse(config: RunConfig, addons: Sequence[Addon]) -> None:
             for rival in config.baselines or [RANDOM]:
                 with BaselinePlayer(rival, addons).playing(env, Plan(1, FINAL_SEED)) as (_, ends):
                     next(ends)
-
-
-@dataclass(frozen=True)
-class Baselines:
-    addons: Sequence[Addon]
-    seed: int
-
-    def play_briefly(self, config: RunConfig, episodes: int) -> Sequence[Addon]:
-        return self.addons
-
-
-def affordable_episodes(config: RunConfig, addons: Sequence[Addon]) -> int:
-    return int(__import__("rl_zoo.experiment.scoring.final", fromlist=["_"]).count_episodes(config, addons))
