@@ -114,7 +114,10 @@ def _loaded_by_name(path: Path) -> Iterator[Path]:
     yield from (file for file in imported_files() if file.is_relative_to(root))
     for text in texts:
         if text.endswith(".py"):
-            yield from (file.resolve() for file in (path.parent / text, Path(text)) if os.path.isfile(file))
+            for file in (file.resolve() for file in (path.parent / text, Path(text)) if os.path.isfile(file)):
+                # It never shows among the modules, so only this tells `refresh` of an edit.
+                _imported.setdefault(file, file.read_bytes())
+                yield file
         else:
             yield from module_files(text)
 

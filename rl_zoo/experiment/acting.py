@@ -114,7 +114,7 @@ class Actor:
     def predict(self, observation: object, mask: object, deterministic: bool) -> Any:
         relay, env = self.relay, self.relay.env
         masks, relay.observations = self._masks(mask), self._rows(observation)
-        seen = env.reset() if self._is_first else env.step_wait()[0]
+        seen: Any = env.reset() if self._is_first else env.step_wait()[0]
         if self._is_first and self.model.use_sde and not deterministic:
             adapt(self.model.policy).reset_noise(env.num_envs)
         relay.action = None
@@ -122,7 +122,7 @@ class Actor:
             starts = np.full(env.num_envs, self._is_first)
             actions, self._memory = self.model.predict(
                 seen, self._memory, starts, deterministic, **mask_argument(masks)
-            )  # type: ignore[arg-type]
+            )
             env.step_async(actions)
         if relay.action is None:
             raise ZooError(
