@@ -15,10 +15,12 @@ from rl_zoo.algos.table import uses_masks
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, ZooError, errors_at
+from rl_zoo.core.info_keys import IDLE
 from rl_zoo.core.process.children import handling_stop_signals
 from rl_zoo.core.spaces import describe_spaces
 from rl_zoo.datasets.folder import writing
 from rl_zoo.datasets.recorder import EXECUTED_ACTION, Recorder
+from rl_zoo.envs.batches.parallel import GAME
 from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.stack import base_of
 from rl_zoo.envs.vector.view import below_view, insert_below_view
@@ -45,13 +47,33 @@ class Recording:
     verbose: bool = True
 
 
+class _RecorderOfPresentAgents(Recorder):
+    """An agent that has sat out a whole game hands an episode of its share to one that played, as it may never join."""
+
+    def reset(self) -> VecEnvObs:
+        self.has_played = np.zeros(self.num_envs, bool)
+        return super().reset()
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, dones, infos = super().step_wait()
+        self.has_played |= [IDLE not in info for info in infos]
+        for slot, game in ((slot, info[GAME]) for slot, info in enumerate(infos) if GAME in info):
+            agents = np.arange(game["agents"]) + slot - slot % game["agents"]
+            for absent in agents[~self.has_played[agents]]:
+                if self.owed[absent]:
+                    self.owed[absent] -= 1
+                    self.owed[min(agents[self.has_played[agents]], key=self.owed.__getitem__)] += 1
+            self.has_played[agents] = False
+        return observations, rewards, dones, infos
+
+
 def _record(
     recording: Recording, config: RunConfig, env: VecEnv, name: str, player: Player, masks: bool = False
 ) -> None:
     inner, stopper, count = below_view(env), Stopper(config), 0
     with writing(recording.path, config, describe_spaces(inner), name, masks=masks) as writer:
         rescaling = base_of(env).rescaling()
-        recorder = Recorder(inner, writer, recording.episodes, rescaling.to_env if rescaling else None)
+        recorder = _RecorderOfPresentAgents(inner, writer, recording.episodes, rescaling.to_env if rescaling else None)
         env = insert_below_view(env, recorder)
         # Adding to a dataset with the same seed must not repeat its episodes, which would leak into the test split.
         seed = (recording.seed + writer.n_episodes) % 2**32

@@ -148,4 +148,4 @@ def find_spec(env: str) -> EnvSpec:
 
 
 def family_of(env: str) -> EnvFamily:
-    return _family_of_spec(find_spec(env))
+    return next((family for family in FAMILIES if family.spec_of_name(env)), None) or _family_of_spec(find_spec(env))

@@ -37,6 +37,8 @@ class Scripted(gym.Env):
 
     def reset(self, *, seed=None, options=None):
         self.state = np.float32([self.state[0], self.state[1] + 1, 0, 0] if seed is None else [seed % 4, 0, 0, 0])
+        # Many an env draws its start only `if options is None`.
+        assert options is None
         return self.state, self._info()
 
     def step(self, action):
@@ -75,6 +77,20 @@ def sb3_with_clipped_rewards():
 
 def sb3_normalized():
     return VecNormalize(sb3())
+
+
+def layered(num_envs, outer=(), inner=(), mode="NextStep", in_processes=False):
+    """With these of Gymnasium's wrappers around the vector env and around each sub-env, the innermost first."""
+    arguments = {"ClipReward": {"max_reward": 0.5}}
+
+    def wrap(env, names, module):
+        for name in names:
+            env = getattr(module, name)(env, **arguments.get(name, {}))
+        return env
+
+    kind = partial(AsyncVectorEnv, context="fork") if in_processes else SyncVectorEnv
+    env = kind([lambda: wrap(Scripted(), inner, gym.wrappers)] * num_envs, autoreset_mode=mode)
+    return wrap(env, outer, gym.wrappers.vector)
 
 
 def no_vector(num_envs):
@@ -133,12 +149,13 @@ class Team(ParallelEnv):
 
     :param length: makes them all finish together, after this many steps
     :param late: whether the last agent joins only after the first step
+    :param absent: an agent that never joins
     """
 
     possible_agents = ("a", "b", "c")
 
-    def __init__(self, length=None, late=False, unlike=False, vanishes=False):
-        self.length, self.late, self.unlike, self.vanishes = length, late, unlike, vanishes
+    def __init__(self, length=None, late=False, unlike=False, vanishes=False, absent=None):
+        self.length, self.late, self.unlike, self.vanishes, self.absent = length, late, unlike, vanishes, absent
 
     def observation_space(self, agent):
         return OBSERVATIONS
@@ -151,6 +168,7 @@ class Team(ParallelEnv):
         self.first = self.first if seed is None else seed % 4
         self.states = {agent: np.float32([self.first + i, self.game, 0, 0]) for i, agent in enumerate("abc")}
         self.agents, self.coming = (["a", "b"], ["c"]) if self.late else (["a", "b", "c"], [])
+        self.agents = [agent for agent in self.agents if agent != self.absent]
         return {agent: self.states[agent] for agent in self.agents}, {agent: {} for agent in self.agents}
 
     def step(self, actions):
@@ -161,3 +179,24 @@ class Team(ParallelEnv):
         self.agents, self.coming = [agent for agent, step in steps.items() if not any(step[2:])][self.vanishes :], []
         columns = ({agent: step[column] for agent, step in steps.items()} for column in range(4))
         return *columns, {agent: {} for agent in steps}
+
+
+class GoalTeam(Team):
+    """A Team of goal envs, in which each agent's state is also the goal that it has achieved."""
+
+    def observation_space(self, agent):
+        return spaces.Dict(dict.fromkeys(("observation", "achieved_goal", "desired_goal"), OBSERVATIONS))
+
+    def _with_goals(self, states):
+        return {agent: dict.fromkeys(self.observation_space(agent), state) for agent, state in states.items()}
+
+    def reset(self, seed=None, options=None):
+        states, infos = super().reset(seed)
+        return self._with_goals(states), infos
+
+    def step(self, actions):
+        states, *rest = super().step(actions)
+        return self._with_goals(states), *rest
+
+    def compute_reward(self, achieved, desired, infos):
+        return -np.abs(achieved - desired).sum(axis=-1)

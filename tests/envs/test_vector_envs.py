@@ -13,6 +13,8 @@ from stable_baselines3.common.save_util import load_from_pkl
 
 import rl_zoo
 from rl_zoo.addons import Addon
+from rl_zoo.config.run_config import RunConfig
+from rl_zoo.envs.builder import build_env
 from tests.envs.scripted_vectors import mask_of, transition
 from tests.helpers import ROOT, assert_resumes_exactly, record, weights
 
@@ -30,14 +32,6 @@ IN_STEP = [
     ("in_processes", {}),
     ("sb3", {}),
 ]
-WAITING = [
-    ("Native", {}),
-    ("wrapped", {}),
-    ("in_processes", {"shared_memory": False}),
-    ("Team", {}),
-    ("Team", {"late": True}),
-    ("Team", {"length": 3}),
-]
 
 
 class KeepRollout(BaseCallback):
@@ -51,6 +45,7 @@ class KeepRollout(BaseCallback):
 
 def _train(algo, env, arguments, settings, **options):
     options |= {"seed": 0, "eval_freq": -1, "n_timesteps": 3 * STEPS, "env_kwargs": arguments, "sb3_defaults": True}
+    options |= {"final_episodes": 0}
     return rl_zoo.train(algo, env if ":" in env else f"{TOYS}:{env}", hyperparams={"n_envs": 3, **settings}, **options)
 
 
@@ -90,66 +85,94 @@ def test_vector_envs_store_and_log_what_single_envs_do(zoo):
         assert _scores(run) == _scores(single)
 
 
-def _assert_nothing_is_skipped(observations, actions, length):
-    """Each env's own column holds its episodes in order, step by step, whatever lies between them."""
-    for index in range(3):
-        state = np.float32([index, 0, 0, 0])
-        for seen, action in zip(observations[:, index], actions[:, index, 0], strict=True):
-            if seen[0] == index:
-                assert seen.tolist() == state.tolist()
-                state, _, *ends = transition(state, action, length)
-                state = np.float32([index, state[1] + 1, 0, 0]) if any(ends) else state
-        assert state[1] >= 4
+def test_envs_that_reset_on_the_next_step_all_store_the_same(zoo):
+    expected, single = replay("wrapped", {})
+    stored, run = replay("in_processes", {"shared_memory": False})
+    np.testing.assert_equal(stored, expected)
+    assert _scores(run) == _scores(single)
 
 
-@pytest.mark.parametrize(("env", "arguments"), WAITING)
-def test_an_env_that_waits_puts_only_real_steps_in_a_replay_buffer(zoo, env, arguments):
-    stored, run = replay(env, arguments)
-    length, returns = arguments.get("length"), [[[]] for _ in range(3)]
-    for step, slot in np.ndindex(STEPS, 3):
-        row = {name: column[step, slot] for name, column in stored.items()}
-        following, reward, terminated, truncated = transition(row["observations"], row["actions"][0], length)
-        assert (row["next_observations"].tolist(), row["rewards"]) == (following.tolist(), reward)
-        assert bool(row["dones"] and not row["timeouts"]) == terminated
-        if row["observations"][0] == slot:
-            assert bool(row["timeouts"]) == truncated
-            returns[slot][-1].append(reward)
-            returns[slot] += [[]] * (terminated or truncated)
-        if not row["dones"] and step + 1 < STEPS:
-            assert stored["observations"][step + 1, slot].tolist() == following.tolist()
-    _assert_nothing_is_skipped(stored["observations"], stored["actions"], length)
-    assert _scores(run) == [[(sum(rewards), len(rewards)) for rewards in column[:-1]] for column in returns]
-    assert (stored["observations"][..., 0] == np.arange(3)).all() == bool(length)
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"outer": ["NormalizeReward"]},
+        {"outer": ["ClipReward", "RecordEpisodeStatistics", "NormalizeReward"]},
+        {"outer": ["ClipReward"], "mode": "SameStep"},
+        {"inner": ["RecordEpisodeStatistics", "ClipReward"]},
+        {"inner": ["RecordEpisodeStatistics", "NormalizeReward"], "mode": "SameStep", "in_processes": True},
+    ],
+)
+def test_returns_are_the_envs_own_beneath_reward_wrappers(zoo, arguments):
+    stored, run = replay("layered", arguments, engine="sb3")
+    plain = rl_zoo.load(run, env_kwargs={"outer": [], "inner": [], "in_processes": False})
+    assert rl_zoo.load(run).evaluate(6, n_envs=3).returns == plain.evaluate(6, n_envs=3).returns
+    for slot, scores in enumerate(_scores(run)):
+        assert len(scores) >= 4 and all(1 + slot <= total / length <= 1.5 + slot for total, length in scores)
+    # The learner gets the wrapper's rewards.
+    assert (stored["rewards"] % 0.25).any() or stored["rewards"].max() == 0.5
 
 
-@pytest.mark.parametrize("engine", ["sb3", "compiled"])
-@pytest.mark.parametrize(("env", "arguments"), [WAITING[0], WAITING[4]])
-def test_an_env_that_waits_puts_only_real_steps_in_a_rollout(zoo, env, arguments, engine):
-    stored, policy = rollout(env, arguments, engine=engine)
-    observations, actions = stored["observations"], stored["actions"]
-    with torch.no_grad():
-        _, log_probs, _ = policy.evaluate_actions(
-            torch.tensor(observations).flatten(0, 1), torch.tensor(actions).ravel()
-        )
-        np.testing.assert_allclose(stored["log_probs"].ravel(), log_probs, atol=1e-5)
-        for step, slot in np.ndindex(STEPS - 1, 3):
-            following, reward, terminated, truncated = transition(observations[step, slot], actions[step, slot, 0])
-            if not stored["episode_starts"][step + 1, slot]:
-                assert not (terminated or truncated)
-                assert observations[step + 1, slot].tolist() == following.tolist()
-            elif not terminated:
-                reward += GAMMA * policy.predict_values(torch.tensor(following[None])).item()
-            assert stored["rewards"][step, slot] == pytest.approx(reward, abs=1e-5)
-    _assert_nothing_is_skipped(observations, actions, None)
+def _play_games(env, count):
+    """Random play of the first env: each game's episode, the learner's rewards in it, and its number of dones."""
+    generator, games, rewards, ends = np.random.default_rng(0), [], [], 0
+    env.reset()
+    while len(games) < count:
+        _, reward, done, infos = env.step(generator.integers(env.action_space.n, size=env.num_envs))
+        rewards, ends = [*rewards, reward[0]], ends + done[0]
+        if "episode" in infos[0]:
+            games.append(((infos[0]["episode"]["r"], infos[0]["episode"]["l"]), rewards, ends))
+            rewards, ends = [], 0
+    env.close()
+    return games
 
 
-def test_continuous_actions_of_a_waiting_env_are_those_that_were_taken(zoo):
-    settings = {"learning_starts": 36, "train_freq": 12, "batch_size": 8, "buffer_size": 300}
-    run = _train("sac", "Native", {"continuous": True}, settings, save_replay_buffer=True, engine="sb3")
-    buffer = load_from_pkl(run / "replay_buffer.pkl")
-    assert (buffer.observations[:STEPS, :, 0] != np.arange(3)).any()
-    taken = np.floor((buffer.actions[:STEPS, :, 0] + 1) * 1.5)
-    np.testing.assert_equal(buffer.rewards[:STEPS], 1 + buffer.observations[:STEPS, :, 0] + 0.25 * taken)
+def _build(env, n_envs=1, **arguments):
+    config = RunConfig(algo="ppo", env=env, hyperparams={"env_kwargs": arguments})
+    return build_env(config, "train", n_envs=n_envs, seed=0)
+
+
+def invaders(num_envs, is_wrapped=False, **settings):
+    from ale_py.vector_env import AtariVectorEnv
+
+    env = AtariVectorEnv("space_invaders", num_envs, img_height=8, img_width=8, **settings)
+    return gym.wrappers.vector.RecordEpisodeStatistics(env) if is_wrapped else env
+
+
+@pytest.mark.parametrize(
+    ("env", "arguments"),
+    [
+        (f"{__name__}:invaders", {"episodic_life": True}),
+        (f"{__name__}:invaders", {"life_loss_info": True, "autoreset_mode": "SameStep", "is_wrapped": True}),
+        pytest.param("envpool:SpaceInvaders-v5", {"episodic_life": True, "reward_clip": True}, marks=needs_envpool),
+    ],
+)
+def test_an_atari_vector_env_is_scored_by_whole_unclipped_games(env, arguments):
+    (((score, length), rewards, ends),) = _play_games(_build(env, **arguments), 1)
+    # The game has three lives, and an invader is worth 5 points or more.
+    assert (ends, length, set(rewards)) == (3, len(rewards), {0, 1}) and score >= 5 * sum(rewards)
+    if "invaders" in env:
+        ((whole, raw, ends),) = _play_games(_build(env, reward_clipping=False), 1)
+        assert whole == (score, length) == (sum(raw), len(raw)) and ends == 1
+
+
+@needs_envpool
+def test_envpool_tasks_train_with_their_settings(zoo):
+    small = "-n 16 --seed 0 --eval-freq -1 --max-episode-steps 5 -params n_envs:2 n_steps:8 batch_size:16 n_epochs:1"
+    # Gymnasium has retired this version, and EnvPool has not.
+    assert record(zoo.train(f"--env envpool:Taxi-v3 {small}"))["steps"] == 16
+    assert "so it is left out" in zoo("train --env envpool:CarRacing-v3 --dry-run --engine sb3 -params n_envs:1").err
+    assert "MultiInputPolicy" in zoo("train --env envpool:MiniGrid-Empty-5x5-v0 --dry-run --engine sb3").out
+    agent = rl_zoo.load(zoo.train(f"--env envpool:Breakout-v5 {small} --engine sb3"))
+    settings = agent.config.hyperparams
+    assert (settings["policy"], settings["clip_range"]) == ("CnnPolicy", "lin_0.1")
+    assert settings["env_kwargs"]["episodic_life"] and settings["env_kwargs"]["reward_clip"]
+    assert agent.model.observation_space.shape == (4, 84, 84)
+
+
+def unseeded_pool(num_envs):
+    import envpool
+
+    return envpool.make_gymnasium("CartPole-v1", num_envs=num_envs)
 
 
 @needs_envpool
@@ -185,6 +208,7 @@ def test_envpool_stores_what_gymnasiums_cartpole_gives(zoo):
     firsts = [agent.make_env(seed=seed).reset().tolist() for seed in (1, 1, 2**32 - 1)]
     assert firsts[0] == firsts[1] != firsts[2]
     assert "not exact" in zoo(f"train --resume {run} -n 96").err
+    zoo.refuses(f"train --env {__name__}:unseeded_pool", "would not reach", "`seed` argument")
     zoo.refuses("train --env envpool:CartPol-v1", "Did you mean 'CartPole-v1'")
     zoo.refuses("train --env envpool:CartPole-v1 --env-kwargs batch_size:2", "Remove batch_size")
     zoo.refuses("train --env envpool:CartPole-v1 --env-kwargs gravity:2", "gravity")
@@ -192,7 +216,7 @@ def test_envpool_stores_what_gymnasiums_cartpole_gives(zoo):
 
 def test_envpool_says_how_it_is_installed(zoo, monkeypatch):
     monkeypatch.setitem(sys.modules, "envpool", None)
-    zoo.refuses("train --env envpool:CartPole-v1", "envpool:CartPole-v1 needs", 'pip install ".[envpool]"')
+    zoo.refuses("train --env envpool:CartPole-v1", "envpool:CartPole-v1 needs", "pip install", "envpool>=")
 
 
 def test_every_command_works_on_a_team(zoo):
@@ -258,7 +282,8 @@ def test_a_replay_buffer_gets_the_mask_of_each_final_observation(zoo, env, mode)
     _, run = replay(env, {"masked": True, "mode": mode}, engine="sb3")
     buffer = load_from_pkl(run / "replay_buffer.pkl")
     for row in np.ndindex(STEPS, 3):
-        if buffer.timeouts[row] or not buffer.dones[row]:
+        is_real = buffer.idle is None or not buffer.idle[row]
+        if is_real and (buffer.timeouts[row] or not buffer.dones[row]):
             assert buffer.next_masks[row].tolist() == mask_of(buffer.next_observations[row]).tolist()
 
 
@@ -269,10 +294,10 @@ def test_callbacks_reach_the_sub_envs(zoo):
     assert not env.has_attr("missing")
 
 
-@pytest.mark.parametrize("env", [f"{TOYS}:sync", f"{TOYS}:SavesItself", HARVEST])
-def test_an_env_that_can_be_saved_resumes_exactly(zoo, env):
+@pytest.mark.parametrize(("env", "step"), [(f"{TOYS}:sync", 48), (f"{TOYS}:SavesItself", 60), (HARVEST, 48)])
+def test_an_env_that_can_be_saved_resumes_exactly(zoo, env, step):
     flags = f"--env {env} {PPO} normalize:true --eval-freq 24 --save-freq 48"
-    assert_resumes_exactly(zoo, flags, crash_at=60, resume_from=48)
+    assert_resumes_exactly(zoo, flags, crash_at=66, resume_from=step)
 
 
 @pytest.mark.parametrize(
@@ -300,7 +325,13 @@ class WrapsEachEnv(Addon):
     [
         ("sync -params env_wrapper:gymnasium.wrappers.FlattenObservation", ["env_wrapper", "Use vec_env_wrapper"]),
         (f"sync -params addons:[{__name__}.WrapsEachEnv]", ["an add-on wraps single envs"]),
-        ("Native -params addons:[adversary]", ["adversary"]),
+        ("Native -params addons:[adversary]", ["sit out steps", "adversary"]),
+        ("Team -params addons:[episodic_curiosity]", ["sit out steps", "episodic_curiosity"]),
+        ("layered --env-kwargs outer:[NormalizeObservation]", ["NormalizeObservation", "normalize: true"]),
+        ("layered --env-kwargs inner:[NormalizeObservation]", ["NormalizeObservation", "normalize: true"]),
+        ("layered --env-kwargs inner:[NormalizeObservation] in_processes:true", ["NormalizeObservation"]),
+        ("layered --env-kwargs inner:[NormalizeReward,RecordEpisodeStatistics]", ["NormalizeReward"]),
+        ("layered --env-kwargs inner:[NormalizeReward] in_processes:true", ["NormalizeReward"]),
         ("Native --n-workers 1", ["Leave out --n-workers"]),
         ("Native -params n_envs:6", ["n_envs is 6", "has 3 envs"]),
         ("Team -params n_envs:4", ["n_envs is 4", "a multiple of 3"]),

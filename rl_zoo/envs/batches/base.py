@@ -15,6 +15,9 @@ from rl_zoo.envs.vector.mistakes import EnvFault
 
 Info = dict[str, Any]
 
+# EnvPool and ALE keep a seed, plus the number of a sub-env, in 31 bits.
+SEEDS = 2**31 - 2**16
+
 
 class Start(NamedTuple):
     observation: Any
@@ -31,6 +34,8 @@ class Outcome(NamedTuple):
     info: Info
     # False for a lost Atari life, after which the score goes on.
     ends_game: bool = True
+    # The env's own reward, where the learner's has been clipped or scaled.
+    score: float | None = None
 
 
 # By slot: the step of each one that was in an episode, and the episodes that begin now.
@@ -41,6 +46,7 @@ class Batch:
     """A slot whose episode has ended is idle until its next Start. At least one slot is always in an episode.
 
     :param remake: makes the env again, with a seed
+    :param seed: the one that it was made with
     """
 
     size: int
@@ -54,8 +60,8 @@ class Batch:
     # The attributes that a resume point holds beside the env.
     saved: tuple[str, ...] = ()
 
-    def __init__(self, env: Any, remake: Callable[[int], Any], options: VecOptions) -> None:
-        self.env, self.remake, self.options = env, remake, options
+    def __init__(self, env: Any, remake: Callable[[int], Any], seed: int, options: VecOptions) -> None:
+        self.env, self.remake, self.seed, self.options = env, remake, seed, options
         self.inspect()
 
     def inspect(self) -> None:
@@ -83,6 +89,10 @@ class Batch:
 
     def has_attr(self, name: str) -> bool:
         return hasattr(self._owner(name), name)
+
+    def is_in_sub_envs(self, name: str) -> bool:
+        """Whether each of its sub-envs, or a wrapper of each, has this attribute."""
+        return False
 
     def call(self, name: str, slots: list[int], /, *args: Any, **kwargs: Any) -> list[Any]:
         return [getattr(self._owner(name), name)(*args, **kwargs)] * len(slots)

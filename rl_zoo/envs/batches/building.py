@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import gymnasium as gym
@@ -16,16 +17,14 @@ from rl_zoo.config.arguments import arguments_for, check_arguments
 from rl_zoo.config.imports import import_object
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.errors import BadValue, ConfigError
-from rl_zoo.envs.batches.base import Batch, parts_inside
+from rl_zoo.envs.batches.base import SEEDS, Batch, parts_inside
 from rl_zoo.envs.batches.monitor import SlotMonitor
 from rl_zoo.envs.batches.vec_env import BatchVecEnv
 from rl_zoo.envs.families.table import batch_family
+from rl_zoo.envs.running_statistics import refuse_running_statistics
 from rl_zoo.envs.vector.base import VecOptions
 
 _SIZES = ("num_envs", "n_envs")
-_NORMALIZERS = (VecNormalize, gym.wrappers.vector.NormalizeObservation)
-# EnvPool and ALE keep a seed, plus the number of a sub-env, in 31 bits.
-_SEEDS = 2**31 - 2**16
 
 
 class IsBatch(ConfigError):
@@ -58,7 +57,7 @@ def _make(config: RunConfig, creator: Any, given: dict[str, Any], size: int, ren
     check_arguments(creator, arguments)
     if size or needs_size(creator, given):
         arguments |= {name: size or 1 for name in _SIZES if name in parameters}
-    arguments |= {"seed": seed % _SEEDS} if _takes_seed(creator, given) else {}
+    arguments |= {"seed": seed % SEEDS} if _takes_seed(creator, given) else {}
     if render_mode is not None:
         with contextlib.suppress(BadValue):
             check_arguments(creator, {"render_mode": None})
@@ -86,16 +85,32 @@ def _check_settings(config: RunConfig, spec: EnvSpec) -> None:
         raise ConfigError(f"{name} steps its own envs together. Register it with no max_episode_steps and no wrappers.")
 
 
-def _adapted(env: Any, make: Callable[[int], Any], options: VecOptions) -> Batch:
+def _adapted(env: Any, make: Callable[[int], Any], seed: int, options: VecOptions) -> Batch:
     if (family := batch_family(type(env))) is None:
         raise BadValue(f"it takes a number of envs, but gave a {type(env).__name__}, which is no vector env.")
-    for part in parts_inside(env):
-        if isinstance(part, _NORMALIZERS):
-            raise BadValue(
-                f"the statistics of its {type(part).__name__} would not be saved with the agent. "
-                "Remove that wrapper, and set `normalize: true`."
-            )
-    return import_object(family.adapter)(env, make, options)
+    if isinstance(env, gym.vector.VectorWrapper):
+        family = batch_family(type(env.unwrapped)) or family
+    return import_object(family.adapter)(env, make, seed, options)
+
+
+def _refuse_normalizers(batch: Batch) -> None:
+    """Those whose statistics the agent would need, and those that hide the env's own rewards."""
+    parts = parts_inside(batch.env)
+    if is_remote := any("processes" in vars(part) for part in parts):
+        # Wrappers in other processes are known by their attributes.
+        is_frozen = batch.is_in_sub_envs("update_running_mean") and not batch.get_attr("update_running_mean", [0])[0]
+        if batch.is_in_sub_envs("obs_rms") and not is_frozen:
+            parts.append(type("NormalizeObservation", (SimpleNamespace,), {})(obs_rms=None))
+    refuse_running_statistics(parts)
+    hides_rewards = is_remote and batch.is_in_sub_envs("return_rms") and not batch.is_in_sub_envs("episode_returns")
+    for part in parts:
+        if isinstance(part, gym.wrappers.NormalizeReward) or (isinstance(part, VecNormalize) and part.norm_reward):
+            hides_rewards |= not any("episode_returns" in vars(inner) for inner in parts_inside(part))
+    if hides_rewards:
+        raise BadValue(
+            "its rewards are normalised before anything has counted them, so its returns would not be the env's. "
+            "Remove NormalizeReward or VecNormalize, and set `normalize: true`."
+        )
 
 
 def _count_batches(config: RunConfig, batch: Batch, size: int, is_training: bool) -> int:
@@ -131,12 +146,18 @@ def build_batches(
     with contextlib.ExitStack() as on_error:
         count = 1
         while len(batches) < count:
-            env = make(seed + sum(batch.size for batch in batches))
+            env = make(own_seed := seed + sum(batch.size for batch in batches))
             on_error.callback(getattr(env, "close", int))
-            batches.append(_adapted(env, make, options))
+            batches.append(_adapted(env, make, own_seed, options))
             count = count if batches[1:] else _count_batches(config, batches[0], size, is_training)
-        if batches[0].is_seeded_when_made and not _takes_seed(creator, given):
-            config.say(f"Warning: the run's seed does not reach {config.env_name}. Leave its `seed` argument open.")
+        # A run of an earlier release must still open.
+        if config.env_format > 1:
+            _refuse_normalizers(batches[0])
+            if batches[0].is_seeded_when_made and not _takes_seed(creator, given):
+                raise BadValue(
+                    "the run's seed would not reach it, so every run and every evaluation would meet the same episodes. "
+                    "Give it a `seed` argument with no default, pass that on to the pool, and use --seed."
+                )
         keywords = tuple(config.hyperparams.get("monitor_kwargs", {}).get("info_keywords", ()))
         monitor = SlotMonitor(count * batches[0].size, keywords, options.metrics, monitor_dir, config.env_name)
         vec_env = BatchVecEnv(batches, options, monitor)

@@ -3,11 +3,21 @@
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
 
-from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue
-from rl_zoo.envs.batches.base import Info, Start, split_observations
+from rl_zoo.envs.batches.base import Info, Outcome, Start, split_observations
 from rl_zoo.envs.batches.gymnasium_vector import GymnasiumBatch, split_infos
+
+# SB3's convolutions don't fit a smaller image.
+_SMALLEST_SIDE = 36
+
+
+def _no_grid(space: spaces.Space[Any]) -> spaces.Space[Any]:
+    """A small grid of codes, such as MiniGrid's, as plain numbers. A pool can't take the wrapper that flattens it."""
+    is_grid = is_image_space(space) and sorted(space.shape or ())[1] < _SMALLEST_SIDE
+    return spaces.Box(0, 255, space.shape) if is_grid else space
 
 
 class PoolBatch(GymnasiumBatch):
@@ -16,20 +26,35 @@ class PoolBatch(GymnasiumBatch):
     is_seeded_when_made = True
 
     def inspect(self) -> None:
-        settings = self.env.config
-        if self.env.is_async:
+        settings = self.env.unwrapped.config
+        if self.env.unwrapped.is_async:
             raise BadValue("every env of the pool must take each step. Remove batch_size.")
         if settings["max_num_players"] > 1:
             raise BadValue("an EnvPool task with several players can't be used. Choose one with a single player.")
-        for name in filter(settings.get, ("episodic_life", "reward_clip")):
-            note(f"Warning: with {name}, the returns that are logged and evaluated are not the game's score.")
+        self.is_atari = "noop_max" in settings
+        self.ends_at_lost_life = self.is_atari and settings["episodic_life"]
         super().inspect()
+        if isinstance(self.observation_space, spaces.Dict):
+            self.observation_space = spaces.Dict({key: _no_grid(part) for key, part in self.observation_space.items()})
 
     def _follows_reset_mask(self) -> bool:
-        return True
+        return self.env is self.env.unwrapped
+
+    def _scored(self, step: Outcome) -> Outcome:
+        """An Atari task gives its unclipped reward and the real end of its game in the info."""
+        step = super()._scored(step)
+        if not self.is_atari:
+            return step
+        return step._replace(
+            score=float(step.info["reward"]), ends_game=step.truncated or bool(step.info["terminated"])
+        )
 
     def _reset_some(self, slots: list[int], shown: list[Any]) -> dict[int, Start]:
-        observations, infos = self.env.reset(np.array(slots))
+        if self.ends_at_lost_life:
+            # A reset would begin a new game. The step that follows an episode goes on to the next life.
+            observations, *_, infos = self.env.step(np.zeros(len(slots), int), np.array(slots))
+        else:
+            observations, infos = self.env.reset(np.array(slots))
         rows = split_observations(self.batched_space, observations, len(slots))
         starts = map(Start, rows, split_infos(infos, len(slots)))
         return dict(zip(infos["env_id"].tolist(), starts, strict=True))
@@ -41,4 +66,5 @@ class PoolBatch(GymnasiumBatch):
         return super().reset(None, options)
 
     def images(self) -> list[Any]:
-        return list(self.env.render(np.arange(self.size))) if self.env.render_mode == "rgb_array" else [None]
+        pool = self.env.unwrapped
+        return list(pool.render(np.arange(self.size))) if pool.render_mode == "rgb_array" else [None]

@@ -76,6 +76,9 @@ class Sb3Batch(Batch):
         except (NotImplementedError, AttributeError):  # A VecEnv that has no sub-envs often leaves get_attr out.
             return False
 
+    def is_in_sub_envs(self, name: str) -> bool:
+        return self.has_attr(name)
+
     def get_attr(self, name: str, slots: list[int]) -> list[Any]:
         return list(self.env.get_attr(name, slots))
 

@@ -1,9 +1,9 @@
 """The vector env over batches.
 
 SB3 takes a step from every slot at every step, but a slot can be idle: its agent has finished before the others, or its
-sub-env spends this step on an autoreset. Such a slot stands in for one that is in an episode. It shows that slot's
-observations and rewards, as an unreported episode of its own, so that no step is ever invented. The learner must store
-the action that was really taken, which is the job of the callback in `stand_ins.py`.
+sub-env spends this step on an autoreset. Such a slot shows the observation and the mask of one that is playing, so that
+the policy has something valid to act on. Its action is dropped, its reward is 0, and its info has the key IDLE. Its
+wait ends with a done, which clears a frame stack or a policy's memory. `idle.py` keeps the wait out of learning.
 """
 
 import contextlib
@@ -18,21 +18,19 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
 from rl_zoo.core.errors import ConfigError
+from rl_zoo.core.info_keys import IDLE
 from rl_zoo.core.state.generators import OwnGenerators, random_state_kept
 from rl_zoo.core.state.modules import ModuleState
 from rl_zoo.core.state.snapshot import is_stateful, pickled
 from rl_zoo.envs.baselines import Rule
 from rl_zoo.envs.batches.base import Batch, Info, Outcome, Start, Stepped, parts_inside
 from rl_zoo.envs.batches.monitor import SlotMonitor
-from rl_zoo.envs.batches.parallel import GAME
 from rl_zoo.envs.batches.saving import load_batch, save_batch
 from rl_zoo.envs.snapshot import TRIAL_EPISODES, TRIAL_STEPS
 from rl_zoo.envs.vector import standard_spaces
 from rl_zoo.envs.vector.base import VecOptions, WatchedVecEnv
 from rl_zoo.envs.vector.mistakes import NO_MASKS, EnvFault
 
-# The key in a stand-in's info for the slot whose step it repeats.
-STANDS_IN_FOR = "stands_in_for"
 _ADVICE = "(give it state_dict and load_state_dict methods)"
 
 
@@ -42,10 +40,12 @@ class BatchVecEnv(WatchedVecEnv):
     def __init__(self, batches: list[Batch], options: VecOptions, monitor: SlotMonitor) -> None:
         self.batches, self.options, self.monitor = batches, options, monitor
         first = batches[0]
-        self.batch_size, self.may_idle = first.size, first.may_idle
+        self.batch_size, self.may_idle = first.size, first.may_idle and first.size > 1
         declared = standard_spaces.in_key_order(first.observation_space, options.key_order)
         self.read_observation = standard_spaces.observation_reader(declared)
-        actions, self.convert_action = standard_spaces.agent_actions(first.action_space, options.rescale_actions)
+        actions, self.convert_action = standard_spaces.agent_actions(
+            first.action_space, options.rescale_actions, options.discrete_integers
+        )
         super().__init__(first.size * len(batches), standard_spaces.standard_space(declared), actions)
         self.rules = [Rule(options.rule, first.action_space) for _ in range(self.num_envs)] if options.rule else []
         self.metadata = getattr(first.env, "metadata", {})
@@ -100,10 +100,10 @@ class BatchVecEnv(WatchedVecEnv):
         return outcomes, starts
 
     def _show(self, beginning: Sequence[int]) -> VecEnvObs:
-        """The observations of all the slots, once those that begin an episode know whose they will show."""
-        playing = sorted(self.playing)
+        """The observations of all the slots. Those in `beginning` begin an episode or a wait."""
+        first = min(self.playing)
+        self.sources = [slot if slot in self.playing else first for slot in range(self.num_envs)]
         for slot in beginning:
-            self.sources[slot] = slot if slot in self.playing else playing[slot % len(playing)]
             self.reset_infos[slot] = self.playing[self.sources[slot]].info
         rows = [self.playing[source].observation for source in self.sources]
         empty: Any = create_empty_array(self.observation_space, self.num_envs)
@@ -130,7 +130,7 @@ class BatchVecEnv(WatchedVecEnv):
             if slot in self.uncounted:
                 step.info.pop("episode", None)
                 continue
-            self.monitor.add(slot, step.reward, step.info)
+            self.monitor.add(slot, step.reward if step.score is None else step.score, step.info)
             done = step.terminated or step.truncated
             is_over = done and step.ends_game
             if is_cut := self.monitor.lengths[slot] == self.options.cap and not is_over:
@@ -148,18 +148,17 @@ class BatchVecEnv(WatchedVecEnv):
             starts.clear()
             starts.update(self._reset_batches([None] * self.num_envs, [None] * self.num_envs))
 
-    def _info(self, slot: int, step: Outcome, starts: dict[int, Start]) -> tuple[Info, bool]:
-        """A slot's info, and whether its episode ends. That of a stand-in is cut when its own next one begins."""
-        info, source = dict(step.info), self.sources[slot]
-        done = step.terminated or step.truncated or slot in starts
-        if source != slot:
-            info = {key: value for key, value in info.items() if key not in ("episode", "is_success", "capped", GAME)}
-            # A dataset's recorder looks for the second.
-            info |= {STANDS_IN_FOR: source, "executed_action": np.array(self.actions[source])}
-        info["TimeLimit.truncated"] = done and not step.terminated
-        if done:
+    def _idle_step(self, slot: int) -> Outcome:
+        """It ends as the slot's own episode begins."""
+        start = self.playing.get(slot)
+        return Outcome(start and start.observation, 0.0, start is not None, False, {IDLE: True})
+
+    @staticmethod
+    def _info(step: Outcome) -> Info:
+        info = {**step.info, "TimeLimit.truncated": step.truncated and not step.terminated}
+        if step.terminated or step.truncated:
             info["terminal_observation"] = copy.deepcopy(step.observation)
-        return info, done
+        return info
 
     def _add_next_masks(self, outcomes: dict[int, Outcome]) -> None:
         going_on = [slot for slot, step in outcomes.items() if not (step.terminated or step.truncated)]
@@ -171,6 +170,7 @@ class BatchVecEnv(WatchedVecEnv):
                     "It has reset itself, so action_masks() comes too late. Add that key, or set action_masks: false."
                 )
                 raise EnvFault("no 'action_mask' in its info at a time limit,", advice, slot)
+            self.check_mask(mask, slot, is_last=slot not in masks)
             step.info["action_mask"] = np.array(mask, bool)
 
     def step_async(self, actions: np.ndarray) -> None:
@@ -186,10 +186,12 @@ class BatchVecEnv(WatchedVecEnv):
         } | starts
         if self.options.next_masks:
             self._add_next_masks(outcomes)
-        shown = [outcomes[source] for source in self.sources]
-        infos, dones = zip(*(self._info(slot, step, starts) for slot, step in enumerate(shown)), strict=True)
-        rewards = np.array([step.reward for step in shown], np.float32)
-        return self._show(np.flatnonzero(dones).tolist()), rewards, np.array(dones), list(infos)
+        self.stepped = sorted(outcomes)
+        self.total_steps -= self.num_envs - len(outcomes)
+        steps = [outcomes.get(slot) or self._idle_step(slot) for slot in range(self.num_envs)]
+        rewards = np.array([step.reward for step in steps], np.float32)
+        dones = np.array([step.terminated or step.truncated for step in steps])
+        return self._show(np.flatnonzero(dones).tolist()), rewards, dones, list(map(self._info, steps))
 
     def _masks(self, slots: list[int]) -> list[np.ndarray]:
         masks = [self.playing[slot].info.get("action_mask") for slot in slots]
@@ -198,6 +200,8 @@ class BatchVecEnv(WatchedVecEnv):
                 raise ConfigError(NO_MASKS)
             every = [mask for batch in self.batches for mask in batch.masks()]
             masks = [every[slot] for slot in slots]
+        for slot, mask in zip(slots, masks, strict=True):
+            self.check_mask(mask, slot)
         return [np.array(mask, bool) for mask in masks]
 
     def _slots(self, indices: VecEnvIndices) -> list[int]:
@@ -223,7 +227,7 @@ class BatchVecEnv(WatchedVecEnv):
         self._ask(indices, lambda batch, slots: batch.set_attr(attr_name, value, slots))
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
-        with self._generators:
+        with self._generators, self.faults_explained():
             if method_name == "action_masks":
                 return self._masks([self.sources[slot] for slot in self._slots(indices)])
             return self._ask(indices, lambda batch, slots: batch.call(method_name, slots, *args, **kwargs))

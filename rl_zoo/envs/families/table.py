@@ -8,7 +8,7 @@ from rl_zoo.envs.families.atari import Atari
 from rl_zoo.envs.families.base import EnvFamily
 from rl_zoo.envs.families.compiled import Compiled
 from rl_zoo.envs.families.game import Game
-from rl_zoo.envs.families.pool import EnvPool
+from rl_zoo.envs.families.pool import AtariPool, EnvPool
 from rl_zoo.envs.families.simulators import Box2D, MiniGrid, MuJoCo, Panda, ViZDoom
 
 GYMNASIUM = EnvFamily()
@@ -18,6 +18,13 @@ FAMILIES = (
     Box2D("box2d", r"^gymnasium\.envs\.box2d", simulator="Box2D", extra="box2d", has_own_generator=True),
     MuJoCo("mujoco", r"^gymnasium\.envs\.mujoco", simulator="mujoco", extra="mujoco", has_own_generator=True),
     MuJoCo("other mujoco", r"^[\w.]+\.mujoco"),
+    EnvFamily(
+        "atari vector",
+        r"^ale_py\.vector_env",
+        includes_subclasses=True,
+        plays_deterministically=False,
+        adapter="rl_zoo.envs.batches.atari.AtariBatch",
+    ),
     Atari(
         "atari",
         "^ale_py",
@@ -58,6 +65,7 @@ FAMILIES = (
         is_two_player=True,
     ),
     Game("game", r"^rl_zoo\.games\.", has_section=True, plays_deterministically=False, is_shared=True),
+    AtariPool("atari", has_section=True, plays_deterministically=False),
     EnvPool(
         "envpool",
         r"^envpool\.python\.gymnasium_envpool|^rl_zoo\.envs\.families\.pool",
@@ -92,7 +100,7 @@ def family_of_module(module: str) -> EnvFamily:
 
 def family_of_class(kind: type) -> EnvFamily:
     own, *inherited = (family_of_module(base.__module__) for base in kind.__mro__)
-    return next((family for family in inherited if family.includes_subclasses), own)
+    return next((family for family in (own, *inherited) if family.includes_subclasses), own)
 
 
 def batch_family(kind: type) -> EnvFamily | None:
