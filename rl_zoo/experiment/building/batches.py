@@ -47,10 +47,14 @@ def skip_idle_rows(config: RunConfig, model: BaseAlgorithm) -> None:
         raise _refusal(config, "replay_buffer_class", type(replay).__name__)
 
 
-def stand_in_callbacks(config: RunConfig, env: VecEnv) -> list[BaseCallback]:
+def idle_callbacks(env: VecEnv) -> list[BaseCallback]:
     """They go before all the others, which then see the right count of steps."""
     if not may_idle(env):
         return []
     # Now, as the first reset comes before training starts.
     keep_idle_out_of_statistics(env)
     return [SkipIdleSteps()]
+
+
+def stand_in_callbacks(config: RunConfig, env: VecEnv) -> list[BaseCallback]:
+    return idle_callbacks(env)
