@@ -9,19 +9,19 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from rl_zoo.core import files, machine
+from rl_zoo.config.sections import release_digest
+from rl_zoo.core import files
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError, describe, require
 from rl_zoo.jobs.base import POLL_SECONDS, Pool
 from rl_zoo.jobs.job import Job, Outcome
 
-_VERSION = machine.versions().get("rl_zoo", "unknown")
 CONNECT_SECONDS = 10
 
 
 def _problem_here(token: Path, version: str) -> str | None:
-    if version != _VERSION:
-        return f"has rl_zoo {_VERSION}, not {version}. Install the same version everywhere."
+    if version != release_digest():
+        return "has other code in its rl_zoo than this command. Install the same version everywhere."
     if not token.exists():
         return f"can't see {token.parent}. Give -f a folder that all the workers share, at the same path."
     return None
@@ -79,7 +79,7 @@ class DaskPool(Pool):
             note("Waiting for a worker to join the scheduler.")
             self.client.wait_for_workers(1)
         try:
-            problems = self.client.run(_problem_here, self.token, _VERSION)
+            problems = self.client.run(_problem_here, self.token, release_digest())
         except ImportError as error:
             raise ZooError(f"A worker can't import rl_zoo ({error}). Install it on every worker.") from None
         for worker, problem in problems.items():
@@ -100,7 +100,7 @@ class DaskPool(Pool):
 
     def submit(self, number: int, job: Job) -> None:
         # As bytes, so that the worker itself need not import torch.
-        future = self.client.submit(_perform, pickle.dumps(job), self.token, _VERSION, pure=False)
+        future = self.client.submit(_perform, pickle.dumps(job), self.token, release_digest(), pure=False)
         self.jobs[future] = number
 
     def collect(self) -> list[tuple[int, Outcome]]:

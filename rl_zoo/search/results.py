@@ -111,4 +111,6 @@ def conclude(study: Study, config: RunConfig, options: SearchOptions) -> None:
     print(f"The best is trial {ranked[0].number}.")
     if settings := ranked[0].user_attrs["settings"]:
         print("".join(f"  {line}\n" for line in dump_yaml(settings).splitlines()), end="")
-    note(f"Results: {study.folder}\n  Train it: {command('train', '-conf', study.folder / 'best.yml')}")
+    # A config file can't name the model that the trials began from.
+    parent = ["-i", config.trained_agent] if config.trained_agent else []
+    note(f"Results: {study.folder}\n  Train it: {command('train', '-conf', study.folder / 'best.yml', *parent)}")

@@ -121,7 +121,7 @@ def _read_range(config: RunConfig, key: str, fields: Settings, place: str) -> Di
         raise BadValue(f"a log range takes no step, and must lie {'below 1' if one_minus else 'above 0'}.")
     ends = [_as_read(config, key, fields[end], place) for end in ("low", "high")]
     is_whole = all(isinstance(end, int) for end in ends) and (step or 1.0).is_integer()
-    is_whole = is_whole and not is_real_setting(config, key)
+    is_whole = is_whole and not (is_real_setting(config, key) or isinstance(current_value(config, key), float))
     if "type" in fields:
         is_whole = choice("int", "float")(fields["type"]) == "int"
     decays = choice("constant", "linear")(fields.get("schedule", "constant")) == "linear"

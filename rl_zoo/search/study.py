@@ -1,6 +1,7 @@
 """A study's trials: choosing the next one, taking over those that a stop left, and recording results."""
 
 import contextlib
+import dataclasses
 import json
 import secrets
 import statistics
@@ -51,7 +52,7 @@ class Study:
     def __init__(
         self, storage: BaseStorage, address: str, name: str, folder: Path, definition: dict[str, Any], space: Space
     ) -> None:
-        self.storage, self.address, self.folder, self.space = storage, address, folder, space
+        self.storage, self.address, self.folder = storage, address, folder
         direction = Objective.parse(definition["objective"]).direction
         self.optuna = optuna.create_study(storage=storage, study_name=name, direction=direction, load_if_exists=True)
         self.id = storage.get_study_id_from_name(name)
@@ -61,6 +62,9 @@ class Study:
         with self.lock():
             self.definition = self._agree_on(definition)
             self.owner = self._folder_id(name)
+        # An earlier release may have read a range as one of whole numbers, and Optuna can't mix the two kinds.
+        begun = {key: kind for trial in self.trials() for key, kind in trial.distributions.items()}
+        self.space = [dataclasses.replace(part, distribution=begun.get(part.name, part.distribution)) for part in space]
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:

@@ -167,7 +167,8 @@ class Search:
         settings, signature = trial.user_attrs["settings"], trial.user_attrs.get("signature")
         request, named = Request({"trust": self.config.trust}), [self.config, [part.choices for part in self.space]]
         admit_trial(self.folder, self.study.definition["config"], settings, signature, request, named)
-        config = with_settings(self.config, settings)
+        env_format = self.study.definition["config"].get("env_format", 1)
+        config = dataclasses.replace(with_settings(self.config, settings), env_format=env_format)
         # A multiple of the number of envs, or rounding would add an evaluation just before the closing one.
         frequency = math.ceil(config.n_timesteps / self.n_evaluations / config.n_envs) * config.n_envs
         # A study that began with no common episodes goes on with none, so that its trials can be compared.

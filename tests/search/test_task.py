@@ -57,6 +57,13 @@ def test_what_counts_as_the_task(zoo, key, values, expected):
     assert found == {"training": ([key], []), "warning": ([], [key]), "agent": ([], [])}[expected]
 
 
+def test_a_range_with_whole_ends_is_real_where_the_configs_value_is(zoo):
+    Path("own.yml").write_text(CONFIG)
+    Path("space.yml").write_text(f"env_kwargs.fee: {{low: 0, high: 1}}\n{TIME_LIMIT}: {{low: 2, high: 9}}")
+    lines = zoo("tune -conf own.yml --search-space space.yml --dry-run").out.splitlines()
+    assert lines == ["env_kwargs.fee: 0 to 1", f"{TIME_LIMIT}: 2 to 9, whole numbers"]
+
+
 def test_train_only_takes_only_settings_of_the_env(zoo):
     zoo.refuses("train -params train_only.gamma:0.5", "can't hold 'gamma'", "env_kwargs")
     zoo.refuses("train -params train_only.env_wrapper:nowhere.Wrapper", "nowhere")

@@ -10,7 +10,9 @@ from typing import Any
 from stable_baselines3.common.logger import KVWriter
 
 from rl_zoo.config.run_config import RunConfig
+from rl_zoo.core.console import without_password
 from rl_zoo.core.errors import Interrupted, require
+from rl_zoo.core.renames import map_strings
 from rl_zoo.runs.run_dir import RunDir
 
 STEP = "global_step"
@@ -46,7 +48,7 @@ def tracked(config: RunConfig, run: RunDir) -> Iterator[None]:
         entity=config.wandb_entity,
         group=config.wandb_group,
         tags=list(config.wandb_tags),
-        config=config.to_dict(),
+        config=map_strings(without_password, config.to_dict()),
         dir=str(run.path),
     )
     exit_code = FAILED
