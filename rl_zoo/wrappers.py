@@ -7,6 +7,7 @@ from rl_zoo.envs.wrappers.extra_observations import ElapsedTimeWrapper, NoisyTVW
 from rl_zoo.envs.wrappers.general import (
     ActionNoiseWrapper,
     ActionSmoothingWrapper,
+    ContinuousActions,
     DelayedRewardWrapper,
     FrameSkip,
     HistoryWrapper,
@@ -21,6 +22,7 @@ __all__ = [
     "ActionSmoothingWrapper",
     "ActionSubset",
     "ButtonCombinations",
+    "ContinuousActions",
     "Crop",
     "DelayedRewardWrapper",
     "ElapsedTimeWrapper",

@@ -20,7 +20,7 @@ from rl_zoo.core.errors import ConfigError, ZooError, describe
 from rl_zoo.core.libraries import is_library
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.core.state.snapshot import pickled
-from rl_zoo.envs.random_play import random_steps
+from rl_zoo.envs.random_play import ignores_seed, random_steps
 from rl_zoo.envs.registry import family_of, stdout_to_stderr
 from rl_zoo.envs.vector.local import LocalVecEnv
 from rl_zoo.envs.vector.stack import base_of, load_vec_env, save_vec_env
@@ -78,6 +78,14 @@ def _findings(subject: Subject, facts: dict[str, str]) -> Iterator[Finding]:
         yield from signal(sample, subject.config)
     with subject.opened() as env:
         is_single = isinstance(base_of(env), LocalVecEnv)
+        if ignores_seed(env, subject.masks):
+            yield Finding(
+                "warning",
+                "seeding",
+                "It plays the same episode whatever the seed, so a score rests on one episode and has no interval.",
+                "Draw the start from self.np_random, or list scenarios in eval_sets, as in "
+                "test: {start: {each: [0, 100, 200]}}.",
+            )
     affordable = max(int(sample.steps_per_second / 10), 3)
     if is_single:
         broken = [

@@ -43,7 +43,10 @@ def _episode(subject: Subject, base: LocalVecEnv, seed: int, action_seed: int = 
         mask = None
         if subject.masks:
             has_method = env.has_wrapper_attr("action_masks")
-            mask = np.array(env.get_wrapper_attr("action_masks")() if has_method else info["action_mask"])
+            given = env.get_wrapper_attr("action_masks")() if has_method else info["action_mask"]
+            with base.faults_explained():
+                base.check_mask(given, 0)
+            mask = np.array(given, bool)
         (action,) = actions(mask)
         observation, reward, *ends, info = env.step(base.convert_action(action) if base.convert_action else action)
         is_over = any(ends)

@@ -10,7 +10,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 from rl_zoo.checking.findings import Finding
 from rl_zoo.checking.sample import Sample
 from rl_zoo.config.run_config import RunConfig
-from rl_zoo.core.spaces import bounded_values, choices_of, parts_of
+from rl_zoo.core.spaces import BOUND_ACTIONS, bounded_values, choices_of, parts_of
 from rl_zoo.envs.registry import find_spec
 
 # From fewer steps than this, nothing follows about what never happened.
@@ -107,12 +107,7 @@ def actions(sample: Sample, config: RunConfig) -> Iterator[Finding]:
     if not isinstance(space := sample.action_space, spaces.Box):
         return
     if not bounded_values(space).all():
-        yield Finding(
-            "error",
-            "action scale",
-            "The actions have no bounds, which SB3's algorithms need.",
-            "Declare finite ones, as in Box(-1, 1, shape).",
-        )
+        yield Finding("error", "action scale", f"Some of the actions in {space} have no bounds.", BOUND_ACTIONS)
         return
     low, high = (end.astype(float).ravel()[len(choices_of(space)) :] for end in (space.low, space.high))
     width = high - low

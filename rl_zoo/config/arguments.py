@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from rl_zoo.config.imports import build_objects
 from rl_zoo.config.values import boolean, parse_number
 from rl_zoo.core.errors import BadValue, did_you_mean
@@ -28,7 +30,7 @@ def check_arguments(target: Callable[..., Any], arguments: dict[str, Any]) -> No
 
 
 def arguments_for(target: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:
-    """The arguments, with imports built. Text such as "2" or "false" is read where a number or a switch is expected."""
+    """The arguments, with imports built. Text and lists are read as the numbers, switches or arrays that are due."""
     built, parameters = build_objects(arguments), _parameters(target) or {}
     for key in [key for key, value in built.items() if isinstance(value, str) and key in parameters]:
         annotation, default = parameters[key].annotation, parameters[key].default
@@ -38,4 +40,7 @@ def arguments_for(target: Callable[..., Any], arguments: dict[str, Any]) -> dict
                 built[key] = boolean(built[key])
             elif kind in (int, float, "int", "float"):
                 built[key] = parse_number(built[key])
+    for key in [key for key, value in built.items() if isinstance(value, list) and key in parameters]:
+        if parameters[key].annotation in (np.ndarray, "np.ndarray"):
+            built[key] = np.array(built[key])
     return dict(built)

@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from gymnasium import spaces
+from gymnasium.wrappers import NormalizeReward
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.preprocessing import is_image_space
 
@@ -17,6 +18,22 @@ def layers_of(env: Env) -> list[Any]:
     while hasattr(layers[-1], "env") and layers[-1] is not env.unwrapped:
         layers.append(layers[-1].env)
     return layers
+
+
+def gives_reward_vectors(env: Env) -> bool:
+    """Whether it declares rewards of several objectives, as MO-Gymnasium's envs do, and has not yet weighed them."""
+    space = getattr(env.unwrapped, "reward_space", None)
+    is_weighed = any(type(layer).__name__ == "LinearReward" for layer in layers_of(env))
+    return isinstance(space, spaces.Space) and bool(space.shape) and not is_weighed
+
+
+def with_monitor_on_raw_rewards(monitor: Monitor) -> Env:
+    """The same layers, with the Monitor moved beneath any that scales rewards by running statistics."""
+    scalers = [layer for layer in layers_of(monitor) if isinstance(layer, NormalizeReward)]
+    if not scalers:
+        return monitor
+    outermost, monitor.env, scalers[-1].env = monitor.env, scalers[-1].env, monitor
+    return outermost
 
 
 class EpisodeEnds:

@@ -12,7 +12,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
-from functools import partial, wraps
+from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,6 +20,7 @@ import gymnasium as gym
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize, VecTransposeImage, is_vecenv_wrapped
 
@@ -28,21 +29,28 @@ from rl_zoo.config.imports import extend_import_path, import_module, import_obje
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.scenarios import in_first_scenario
 from rl_zoo.config.settings import components
+from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue, describe
 from rl_zoo.core.libraries import raised_in_user_code
+from rl_zoo.core.spaces import parts_of
+from rl_zoo.envs.adapters import gives_reward_vectors, layers_of, with_monitor_on_raw_rewards
 from rl_zoo.envs.baselines import PlayedByRule, RuleSpec
 from rl_zoo.envs.batches.building import IsBatch, build_batches, needs_size
 from rl_zoo.envs.families.table import batch_family, family_of_class
 from rl_zoo.envs.recorder import make_restorable
 from rl_zoo.envs.registry import family_of, find_spec, stdout_to_stderr
+from rl_zoo.envs.running_statistics import refuse_running_statistics
 from rl_zoo.envs.vector.base import VecOptions
 from rl_zoo.envs.vector.local import LocalVecEnv
-from rl_zoo.envs.vector.stack import keep_stack_in_planes
+from rl_zoo.envs.vector.normalization import declare_floats, make_normalizer
+from rl_zoo.envs.vector.stack import keep_stack_in_planes, vec_layers
 from rl_zoo.envs.vector.standard_spaces import in_key_order
 from rl_zoo.envs.vector.workers import EnvWorkerError, WorkerVecEnv
-from rl_zoo.envs.wrappers.general import Env
+from rl_zoo.envs.wrappers.general import Env, HistoryWrapper, HistoryWrapperObsDict
 
 Role = Literal["train", "evaluate"]
+
+_note_once = cache(note)
 
 
 def import_user_modules(config: RunConfig) -> None:
@@ -84,7 +92,8 @@ def _wrap(config: RunConfig, key: str, env: Any, expected: type) -> Any:
                     "Check whether it belongs in env_wrapper or vec_env_wrapper."
                 )
             check_arguments(wrapper, arguments)
-            env = wrapper(env, **arguments_for(wrapper, arguments))
+            is_stored = config.env_format == 1 and wrapper in (HistoryWrapper, HistoryWrapperObsDict)
+            env = wrapper(env, **arguments_for(wrapper, arguments), **({"as_floats": False} if is_stored else {}))
             if not isinstance(env, expected):
                 raise BadValue(f"it returned {type(env).__name__}, not a {expected.__name__}.")
     return env
@@ -138,8 +147,27 @@ def _make_env(config: RunConfig, spec: EnvSpec, render_mode: str | None, rule: R
     return PlayedByRule(env, rule) if rule else env
 
 
-def _wrap_env(config: RunConfig, extra: Callable[[Env], Env] | None, env: Env) -> Env:
-    env = _wrap(config, "env_wrapper", env, gym.Env)
+def _check_statistics(config: RunConfig, key: str, layers: list[Any]) -> None:
+    try:
+        refuse_running_statistics(layers)
+    except BadValue as error:
+        if config.env_format > 1:
+            raise config.error(key, f"{config.env_name}: {error}") from None
+        _note_once(f"Warning: this agent's score in {config.env_name} can't be relied on, as {error}")
+
+
+def _wrap_env(config: RunConfig, extra: Callable[[Env], Env] | None, monitor: Monitor) -> Env:
+    """The config's wrappers go above the Monitor, which scores the env's own reward, unless that is a vector."""
+    is_movable = config.env_format > 1
+    if is_movable and gives_reward_vectors(monitor):
+        for checker in (layer for layer in layers_of(monitor) if isinstance(layer, gym.wrappers.PassiveEnvChecker)):
+            # It would warn that the reward is no number.
+            checker.checked_step = checker.checked_data_reuse = True
+        monitor.env = _wrap(config, "env_wrapper", monitor.env, gym.Env)
+        env = with_monitor_on_raw_rewards(monitor)
+    else:
+        env = _wrap(config, "env_wrapper", with_monitor_on_raw_rewards(monitor) if is_movable else monitor, gym.Env)
+    _check_statistics(config, "env_wrapper", layers_of(env))
     env = extra(env) if extra else env
     return family_of_class(type(env.unwrapped)).optimize(env)
 
@@ -152,21 +180,36 @@ def _check_no_env_addons(config: RunConfig, env: VecEnv, wrap_env: Callable[[Env
         raise config.error("addons", f"addons: {problem} Use its wrap_vec hook in place of wrap_env.")
 
 
-def _normalize(config: RunConfig, role: Role, env: VecEnv) -> VecEnv:
+def _normalized_keys(config: RunConfig, space: spaces.Space[Any]) -> list[str | None]:
+    """The keys of the parts that `normalize` scales. Discrete parts become one-hot, and need no statistics."""
+    setting, parts = config.hyperparams.get("normalize"), parts_of(space)
+    given = setting.get("norm_obs_keys") if isinstance(setting, dict) and isinstance(space, spaces.Dict) else None
+    for key in set(given or ()) - set(parts):
+        raise config.error("normalize", f"norm_obs_keys: there is no key {key!r}. Choose from {list(parts)}.")
+    boxes = [key for key, part in parts.items() if isinstance(part, spaces.Box)]
+    return list(given or boxes) if config.normalizes_observations else []
+
+
+def _normalize(config: RunConfig, role: Role, env: VecEnv, replays: bool) -> VecEnv:
     setting = config.hyperparams.get("normalize")
     if not setting:
         return env
     arguments = {"gamma": config.hyperparams.get("gamma", 0.99), **(setting if isinstance(setting, dict) else {})}
     if role != "train":
         arguments.update(training=False, norm_reward=False)
-    if isinstance(space := env.observation_space, spaces.Dict):
-        # Discrete parts become one-hot, and need no statistics.
-        arguments.setdefault("norm_obs_keys", [key for key in space if isinstance(space[key], spaces.Box)] or None)
-        for key in set(arguments["norm_obs_keys"] or ()) - set(space):
-            raise config.error("normalize", f"norm_obs_keys: there is no key {key!r}. Choose from {list(space)}.")
+    if isinstance(env.observation_space, spaces.Dict):
+        arguments["norm_obs_keys"] = _normalized_keys(config, env.observation_space) or None
     with as_config_error(config, "normalize"):
         check_arguments(VecNormalize, arguments)
-        return VecNormalize(env, **arguments)
+        normalizer = make_normalizer(env, arguments)
+    # An agent of env format 1 has learnt from, and stored, what a stack or a replay buffer of integers kept.
+    if config.env_format > 1 or not (replays or config.hyperparams.get("frame_stack")):
+        declare_floats(normalizer)
+    return normalizer
+
+
+def _has_channels_last(space: spaces.Space[Any]) -> bool:
+    return is_image_space(space) and not is_image_space_channels_first(space)  # type: ignore[arg-type]
 
 
 def _stack_and_transpose(config: RunConfig, env: VecEnv) -> VecEnv:
@@ -174,11 +217,24 @@ def _stack_and_transpose(config: RunConfig, env: VecEnv) -> VecEnv:
         with as_config_error(config, "frame_stack"):
             env = VecFrameStack(env, config.hyperparams["frame_stack"])
         keep_stack_in_planes(env)
-    space = env.observation_space
-    parts: Any = space.values() if isinstance(space, spaces.Dict) else [space]
-    if any(is_image_space(part) and not is_image_space_channels_first(part) for part in parts):
-        return env if is_vecenv_wrapped(env, VecTransposeImage) else VecTransposeImage(env)
-    return env
+    images = {key: part for key, part in parts_of(env.observation_space).items() if is_image_space(part)}
+    if not any(map(_has_channels_last, images.values())) or is_vecenv_wrapped(env, VecTransposeImage):
+        return env
+    if not all(map(_has_channels_last, images.values())):
+        shapes = ", ".join(f"{key} is {part.shape}" for key, part in images.items())
+        problem = f"{config.env_name} has images with their channels first and others with them last: {shapes}."
+        raise config.error("env", f"{problem} Give them all as (height, width, channels).")
+    return VecTransposeImage(env)
+
+
+def _with_view(config: RunConfig, role: Role, env: VecEnv, replays: bool) -> VecEnv:
+    """Normalised, stacked and transposed, as the policy is to see it."""
+    scaled = _normalized_keys(config, env.observation_space)
+    raw = [part for key, part in parts_of(env.observation_space).items() if key not in scaled]
+    if replays and (config.hyperparams.get("frame_stack") or any(map(_has_channels_last, raw))):
+        # A replay buffer stores what VecNormalize receives, so that must already have the policy's shape.
+        return _normalize(config, role, _stack_and_transpose(config, env), replays)
+    return _stack_and_transpose(config, _normalize(config, role, env, replays))
 
 
 def build_env(
@@ -206,7 +262,7 @@ def build_env(
     :param rule: a baseline that acts in the agent's place
     :param wrap_env: the add-ons' wrappers of each env, and `wrap_vec` those of the vector env
     """
-    config = in_first_scenario(config)
+    config = in_first_scenario(config.for_training() if role == "train" else config)
     import_user_modules(config)
     spec, family = find_spec(config.env), family_of(config.env)
     family.check_vector(config, n_envs)
@@ -226,6 +282,8 @@ def build_env(
         next_masks=masks and replays and role == "train",
         key_order=tuple(config.key_orders.get("agent", ())),
         rescale_actions=bool(config.hyperparams.get("rescale_actions")),
+        discrete_integers=config.env_format > 1,
+        widens_float16=config.env_format > 1 and config.normalizes_observations,
         metrics=config.metrics,
         seed_step=n_envs if seeds_episodes else 0,
         rule=rule,
@@ -250,12 +308,7 @@ def build_env(
         if wrap_env and singles is None:
             _check_no_env_addons(config, env, wrap_env)
         env = _wrap(config, "vec_env_wrapper", env, VecEnv)
-        env = wrap_vec(env) if wrap_vec else env
-        rewards_only = config.hyperparams.get("normalize") and not config.normalizes_observations
-        if replays and (rewards_only or config.hyperparams.get("frame_stack")):
-            # A replay buffer stores what VecNormalize receives, so that must already have the policy's shape.
-            env = _normalize(config, role, _stack_and_transpose(config, env))
-        else:
-            env = _stack_and_transpose(config, _normalize(config, role, env))
+        _check_statistics(config, "vec_env_wrapper", vec_layers(env))
+        env = _with_view(config, role, wrap_vec(env) if wrap_vec else env, replays)
         on_error.pop_all()
     return env

@@ -12,6 +12,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
+from rl_zoo.config.user_modules import imported_files
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.core.libraries import is_library
 from rl_zoo.core.state.generators import OwnGenerators, random_state_kept, seed_global_generators
@@ -47,16 +48,18 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         self.options, env = options or VecOptions(), envs[0]
         declared = standard_spaces.in_key_order(env.observation_space, self.options.key_order)
         # DummyVecEnv lays its buffers out by the envs' own space, and refuses a nested one.
-        super().__init__([partial(_declaring, part, standard_spaces.standard_space(declared)) for part in envs])
+        standard = standard_spaces.standard_space(declared, self.options.widens_float16)
+        super().__init__([partial(_declaring, part, standard) for part in envs])
         self.envs = envs
-        actions = standard_spaces.agent_actions(env.action_space, self.options.rescale_actions)
-        self.action_space, self.convert_action = actions
+        self.action_space, self.convert_action = standard_spaces.agent_actions(
+            env.action_space, self.options.rescale_actions, self.options.discrete_integers
+        )
         self.read_observation = standard_spaces.observation_reader(declared)
         parts = self.convert_action
         if self.options.masks and isinstance(parts, ActionParts) and not parts.is_in_declared_order:
             # The env would most likely give its mask in its own order.
             raise ConfigError(
-                f"A mask covers the action's parts in the order {', '.join(parts.parts)}. "
+                f"A mask covers the action's parts in the order {', '.join(map(str, parts.parts))}. "
                 "List them in that order in the env's action_space and in its mask."
             )
         self.episode_ends = [EpisodeEnds(env, self.options.cap) for env in self.envs]
@@ -90,10 +93,9 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
     def _keep_mask(self, index: int, info: dict[str, Any]) -> None:
         if "action_mask" not in info:
             raise ConfigError(NO_MASKS)
-        mask = info["action_mask"]
-        if isinstance(mask, dict | tuple) and isinstance(self.convert_action, ActionParts):
-            raise ConfigError("info['action_mask'] must be one flat array. Join the masks of the action's parts.")
-        self._masks[index] = np.array(mask, dtype=bool)
+        # Whether it allows anything matters only once the agent asks for it.
+        self.check_mask(info["action_mask"], index, is_last=True)
+        self._masks[index] = np.array(info["action_mask"], dtype=bool)
 
     @staticmethod
     def blame(error: Exception, index: int, is_reset: bool) -> None:
@@ -154,12 +156,14 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         """Complete a step's info, and reset an env whose episode has ended. Returns the observation, info and done."""
         info = own_info
         info = {key: x if type(x) in _IMMUTABLE else deepcopy(x) for key, x in info.items()} if info.keys() else {}
-        if self._keeps_masks:
+        # The last info of an episode that has terminated needs no mask.
+        if self._keeps_masks and not terminated:
             self._keep_mask(index, info)
         if self.options.next_masks:
             # A reset at a time limit would lose the mask of the next state.
             (mask,) = [np.ones(self.action_space.n)] if terminated else self._call("action_masks", index)  # type: ignore[attr-defined]
-            info["action_mask"] = np.array(mask, bool)
+            self.check_mask(mask, index, is_last=True)
+            info["action_mask"] = np.array(mask, bool).ravel()
         if self.options.cap is not None and self.episode_ends[index].is_cut(info):
             truncated = True
         info["TimeLimit.truncated"] = truncated and not terminated
@@ -203,8 +207,16 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         return [method(*args, **kwargs) for method in self.get_attr(name, indices)]
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
+        with self.faults_explained():
+            return self.call_method(method_name, indices, *args, **kwargs)
+
+    def call_method(self, name: str, indices: VecEnvIndices, /, *args: Any, **kwargs: Any) -> list[Any]:
+        """`env_method`, which leaves an EnvFault for its caller to explain."""
         with self._generators or _SHARED:
-            return self._call(method_name, indices, *args, **kwargs)
+            results = self._call(name, indices, *args, **kwargs)
+        for index, mask in zip(self._get_indices(indices), results, strict=True) if name == "action_masks" else ():
+            self.check_mask(mask, index)
+        return results
 
     def describe_env(self) -> dict[str, Any]:
         env = self.envs[0]
@@ -213,6 +225,7 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
             "observation_space": env.observation_space,
             "action_space": env.action_space,
             "key_order": standard_spaces.key_order(env.unwrapped.observation_space),
+            "user_files": list(imported_files()),
         }
 
     def save_envs(self) -> list[dict[str, Any]]:

@@ -39,7 +39,11 @@ def _fault_in_values(names: dict[str, Any]) -> EnvFault | None:
         float(reward)
     except (TypeError, ValueError):
         what = f"of shape {tuple(reward.shape)}" if hasattr(reward, "shape") else f"of type {type(reward).__name__}"
-        return EnvFault(f"a reward {what}, {brief(reward)},", "A reward is one number: sum its parts, or use .item().")
+        advice = (
+            "A reward is one number: sum its parts, or use .item(). "
+            "For an env_wrapper such as MO-Gymnasium's LinearReward to weigh them, the env must declare a reward_space."
+        )
+        return EnvFault(f"a reward {what}, {brief(reward)},", advice)
     for name in ("terminated", "truncated"):
         if np.size(names.get(name, False)) != 1:
             return EnvFault(f"`{name}` of shape {np.shape(names[name])}", "It must be one True or False.")

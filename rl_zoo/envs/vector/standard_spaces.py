@@ -20,7 +20,7 @@ Space = spaces.Space[Any]
 _FIX = "Change what the env returns, or its observation_space."
 
 
-def standard_space(space: Space) -> Space:
+def standard_space(space: Space, widens_float16: bool = False) -> Space:
     """The observation space itself, if SB3 can read it as it is. A nested one becomes a Dict of one level."""
     leaves = leaves_of(space)
     for name, part in leaves.items():
@@ -29,15 +29,17 @@ def standard_space(space: Space) -> Space:
                 f"A network can't read the env's observation{f' {name!r}' if name else ''}, which is a "
                 f"{type(part).__name__} space. Add an env_wrapper that drops it, or turns it into numbers."
             )
+    parts: dict[Any, Space] = {name: _standard_part(part, widens_float16) for name, part in leaves.items()}
     if not is_nested(space):
-        return _standard_part(space)
-    parts: dict[Any, Space] = {name: _standard_part(part) for name, part in leaves.items()}
+        return parts[None]
     children = children_of(space)
     is_same = parts.keys() == children.keys() and all(part is children[key] for key, part in parts.items())
     return space if is_same else spaces.Dict(list(parts.items()))
 
 
-def _standard_part(space: Space) -> Space:
+def _standard_part(space: Space, widens_float16: bool = False) -> Space:
+    if widens_float16 and isinstance(space, spaces.Box) and space.dtype == np.float16:
+        return spaces.Box(space.low.astype(np.float32), space.high.astype(np.float32), space.shape)
     if isinstance(space, spaces.Discrete) and space.start:
         return spaces.Discrete(int(space.n))
     if isinstance(space, spaces.MultiDiscrete) and (space.start.any() or space.nvec.ndim != 1):

@@ -253,7 +253,8 @@ class WorkerVecEnv(WatchedVecEnv):
         self._call(indices, "set_attr", attr_name, value)
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
-        return [result for (result,) in self._call(indices, "env_method", method_name, *args, **kwargs)]
+        with self.faults_explained():
+            return [result for (result,) in self._call(indices, "call_method", method_name, None, *args, **kwargs)]
 
     def env_is_wrapped(self, wrapper_class: type[Any], indices: VecEnvIndices = None) -> list[bool]:
         return [answer for (answer,) in self._call(indices, "env_is_wrapped", wrapper_class)]

@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from rl_zoo.config.values import integer
 from rl_zoo.core.errors import BadValue, brief, did_you_mean
@@ -18,17 +19,19 @@ _NES_BUTTONS = ("A", "B", "select", "start", "up", "down", "left", "right")
 _NOTHING = ("", "noop", "none")
 
 
-def _number_of(item: Any, names: Sequence[str], count: int, kind: str) -> int:
+def _number_of(item: Any, names: Sequence[str], count: int, kind: str, start: int = 0) -> int:
     def spelling(name: Any) -> str:
         return re.sub("[-_ ]", "", str(name).lower())
 
     known = [spelling(name) for name in names]
     if spelling(item) in known:
-        return known.index(spelling(item))
-    if isinstance(item, str) and not item.strip().isdecimal():
-        choices = f"It has: {', '.join(names)}." if names else f"This env names none: use 0 to {count - 1}."
+        return start + known.index(spelling(item))
+    if isinstance(item, str) and not item.strip().lstrip("-").isdecimal():
+        choices = (
+            f"It has: {', '.join(names)}." if names else f"This env names none: use {start} to {start + count - 1}."
+        )
         raise BadValue(f"there is no {kind} {brief(item)}.{did_you_mean(item, names)} {choices}")
-    return int(integer(0, count - 1)(item))
+    return int(integer(start, start + count - 1)(item))
 
 
 def _listed(value: Any, name: str, example: str) -> Sequence[Any]:
@@ -98,19 +101,23 @@ class ActionSubset(gym.ActionWrapper[Any, Any, Any], ListedState, state="actions
         super().__init__(env)
         if not isinstance(env.action_space, spaces.Discrete):
             raise BadValue(f"it needs Discrete actions, not {env.action_space}. For buttons, use ButtonCombinations.")
-        count = int(env.action_space.n)
+        count, start = int(env.action_space.n), int(env.action_space.start)
         names = env.get_wrapper_attr("get_action_meanings")() if env.has_wrapper_attr("get_action_meanings") else []
         names = names if len(names) == count else []
-        self.actions = [_number_of(item, names, count, "action") for item in _listed(actions, "actions", "[0, 2, 3]")]
+        listed = _listed(actions, "actions", "[0, 2, 3]")
+        self.actions = [_number_of(item, names, count, "action", start) for item in listed]
         self.action_space = spaces.Discrete(len(self.actions))
         if env.has_wrapper_attr("action_masks"):
             self.action_masks = self._masks_from_below
 
     def _masks_from_below(self) -> np.ndarray:
-        return np.asarray(self.env.get_wrapper_attr("action_masks")())[self.actions]
+        return self._cut(self.env.get_wrapper_attr("action_masks")())
+
+    def _cut(self, mask: ArrayLike) -> np.ndarray:
+        return np.asarray(mask)[np.subtract(self.actions, self.env.action_space.start)]  # type: ignore[attr-defined]
 
     def _cut_mask(self, info: dict[str, Any]) -> dict[str, Any]:
-        return {**info, "action_mask": np.asarray(info["action_mask"])[self.actions]} if "action_mask" in info else info
+        return {**info, "action_mask": self._cut(info["action_mask"])} if "action_mask" in info else info
 
     def reset(self, **kwargs: Any) -> Reset:
         observation, info = self.env.reset(**kwargs)

@@ -92,6 +92,24 @@ class DelayedRewardWrapper(Wrapper, ListedState, state="delay held"):
         return observation, paid, terminated, truncated, info
 
 
+class ContinuousActions(gym.ActionWrapper[Any, Any, Any], ListedState, rebuilt="declared"):
+    """The agent chooses floats, within `low` and `high` as well as the env's own bounds. Integers are then rounded."""
+
+    def __init__(
+        self, env: Env, low: float | Sequence[float] = -np.inf, high: float | Sequence[float] = np.inf
+    ) -> None:
+        super().__init__(env)
+        self.declared = space = box_space(env.action_space, "actions")
+        dtype = space.dtype.type if space.dtype.kind == "f" else np.float32
+        lows, highs = np.maximum(space.low, np.float64(low)), np.minimum(space.high, np.float64(high))  # type: ignore[arg-type]
+        self.action_space = spaces.Box(np.asarray(lows, dtype), np.asarray(highs, dtype), space.shape, dtype)
+
+    def action(self, action: np.ndarray) -> np.ndarray:
+        space = self.declared
+        value = action if space.dtype.kind == "f" else np.rint(np.asarray(action, float))
+        return np.asarray(np.clip(value, space.low, space.high), space.dtype)
+
+
 class ActionNoiseWrapper(gym.ActionWrapper[Any, Any, Any], ListedState, state="noise_std", rebuilt="bounds"):
     """Adds Gaussian noise, which the agent does not see, to each action."""
 
@@ -146,18 +164,22 @@ class TruncatedOnSuccessWrapper(Wrapper, ListedState, state="reward_offset n_suc
         return self.env.get_wrapper_attr("compute_reward")(*goals_and_info) + self.reward_offset
 
 
-class HistoryWrapper(Wrapper, ListedState, state="histories"):
-    """Observes the last `horizon` observations and then the last `horizon` actions, oldest first."""
+class HistoryWrapper(Wrapper, ListedState, state="histories", rebuilt="dtype"):
+    """Observes the last `horizon` observations and then the last `horizon` actions, oldest first.
 
-    def __init__(self, env: Env, horizon: int = 2) -> None:
+    :param as_floats: False keeps the type of the observations, even if that is an integer and cuts the actions
+    """
+
+    def __init__(self, env: Env, horizon: int = 2, as_floats: bool = True) -> None:
         super().__init__(env)
         parts = (box_space(self._inner(env.observation_space), "observations"), box_space(env.action_space, "actions"))
         self.histories = [np.zeros((horizon, *part.shape), part.dtype) for part in parts]
         low, high = (
             np.concatenate([np.tile(getattr(part, end), horizon) for part in parts]) for end in ("low", "high")
         )
-        dtype: Any = parts[0].dtype
-        self.observation_space = self._outer(env.observation_space, spaces.Box(low, high, dtype=dtype))
+        self.dtype = (np.promote_types(parts[0].dtype, np.float32) if as_floats else parts[0].dtype).type
+        space = spaces.Box(low.astype(self.dtype), high.astype(self.dtype), dtype=self.dtype)
+        self.observation_space = self._outer(env.observation_space, space)
 
     def _inner(self, observation: Any) -> Any:
         return observation
@@ -170,7 +192,7 @@ class HistoryWrapper(Wrapper, ListedState, state="histories"):
             history[:-1] = history[1:]
             history[-1] = newest
         parts = [history.ravel() for history in self.histories]
-        flat = np.concatenate(parts, dtype=parts[0].dtype, casting="unsafe")
+        flat = np.concatenate(parts, dtype=self.dtype, casting="unsafe")
         return self._outer(observation, flat)
 
     def reset(self, **kwargs: Any) -> Reset:

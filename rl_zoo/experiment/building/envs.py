@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,7 +14,15 @@ from rl_zoo.addons import Addon
 from rl_zoo.algos.table import ALGORITHMS, algorithm_of, uses_masks
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.errors import ConfigError
-from rl_zoo.core.spaces import check_same_spaces, choices_of, describe_spaces, is_nested
+from rl_zoo.core.spaces import (
+    AS_CONTINUOUS,
+    BOUND_ACTIONS,
+    bounded_values,
+    check_same_spaces,
+    choices_of,
+    describe_spaces,
+    is_integer_box,
+)
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.builder import Role, build_env
 from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
@@ -113,7 +120,14 @@ def check_env(config: RunConfig, env: VecEnv) -> None:
         advice = (
             f"Use one of: {', '.join(fitting)}." if fitting else "Wrap the env so that its actions are Box or Discrete."
         )
+        if is_integer_box(base_of(env).describe_env()["action_space"]) and spaces.Box in spec.actions:
+            advice += f" Actions in a Box of integers are discrete. {AS_CONTINUOUS}"
         raise ConfigError(f"{config.algo} can't choose the {kind} actions of {config.env_name}. {advice}")
+    if isinstance(actions, spaces.Box):
+        # A policy that squashes its actions spreads them over the whole range, which even the largest float overflows.
+        is_squashed = spec.replays or config.hyperparams.get("policy_kwargs", {}).get("squash_output")
+        if not (bounded_values(actions).all() if is_squashed else actions.is_bounded()):
+            raise ConfigError(f"{config.env_name} has actions in {actions}, which lacks a bound. {BOUND_ACTIONS}")
     check_spaces(config, env)
     critic_only_keys(config, env)
     policy = str(config.hyperparams.get("policy", "")).lower()
@@ -155,21 +169,12 @@ def offers_unused_masks(config: RunConfig, env: VecEnv) -> bool:
 
 
 def check_masks(config: RunConfig, env: VecEnv) -> None:
-    """Check the shape of the action mask of an env that was just reset."""
+    """Check the action masks of an env that was just reset."""
     if not uses_masks(config):
         return
-    has_parts = is_nested(base_of(env).describe_env()["action_space"])
-    if not has_parts and "action_masks" not in algorithm_of(config).extra_keys:
-        return
-    if not isinstance(env.action_space, spaces.Discrete | spaces.MultiDiscrete):
+    takes_buttons = algorithm_of(config).masks and isinstance(env.action_space, spaces.MultiBinary)
+    if not takes_buttons and not isinstance(env.action_space, spaces.Discrete | spaces.MultiDiscrete):
         raise config.error(
             "action_masks", f"action_masks: {config.env_name} has no discrete actions to mask. Remove it."
         )
-    mask = _first_mask(env)
-    if has_parts and isinstance(mask, dict | tuple):
-        raise ConfigError("action_masks() must give one flat array. Join the masks of the action's parts.")
-    if math.prod(shape := np.shape(mask)) != spaces.flatdim(env.action_space):
-        raise config.error(
-            "action_masks",
-            f"action_masks: the mask has shape {shape}, and needs one entry for each of {env.action_space}.",
-        )
+    env.env_method("action_masks")
