@@ -18,7 +18,7 @@ from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.builder import import_user_modules
 from rl_zoo.experiment.agent import make_addons
 from rl_zoo.experiment.building.addons import start_addons
-from rl_zoo.experiment.building.batches import stand_in_callbacks
+from rl_zoo.experiment.building.batches import idle_callbacks
 from rl_zoo.experiment.building.collection import collect_by_kernels
 from rl_zoo.experiment.building.devices import on_earlier_device
 from rl_zoo.experiment.building.envs import check_masks, completed, make_envs, offers_unused_masks, reset_env
@@ -111,7 +111,7 @@ class ExperimentManager:
         model = make_model(config, envs.train, self.mixins, leads=True, share_frames=not has_plain_buffer(point))
         if parent is not None:
             start_from_parent(config, model)
-        own = [*stand_in_callbacks(config, envs.train), *start_addons(addons, config, model, closing)]
+        own = [*idle_callbacks(envs.train), *start_addons(addons, config, model, closing)]
         parts = self._extended(Parts(config, envs, model, addons, own, configured, list(self.callbacks)))
         if point is None:
             reset_env(model)

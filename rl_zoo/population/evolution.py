@@ -18,7 +18,7 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.yaml_io import Document
 from rl_zoo.core.console import command, note
 from rl_zoo.core.errors import ConfigError, NotFinite, ZooError
-from rl_zoo.experiment.agent import Agent, evaluation_config
+from rl_zoo.experiment.agent import Agent, evaluation_config, player_of
 from rl_zoo.experiment.callbacks.evaluator import write_evaluations
 from rl_zoo.experiment.evaluation import Evaluation
 from rl_zoo.experiment.extending import buffer_folders, copy_final_model, say_how_to_train_on
@@ -27,7 +27,6 @@ from rl_zoo.experiment.record import open_run
 from rl_zoo.experiment.resolution.population import Population, derived_seed
 from rl_zoo.experiment.scoring.final import say_results, score_final_model
 from rl_zoo.experiment.scoring.plan import Plan
-from rl_zoo.experiment.scoring.saved import player_of
 from rl_zoo.experiment.scoring.score import play
 from rl_zoo.jobs.job import Job
 from rl_zoo.jobs.pool import Pool, open_pool

@@ -54,7 +54,3 @@ def idle_callbacks(env: VecEnv) -> list[BaseCallback]:
     # Now, as the first reset comes before training starts.
     keep_idle_out_of_statistics(env)
     return [SkipIdleSteps()]
-
-
-def stand_in_callbacks(config: RunConfig, env: VecEnv) -> list[BaseCallback]:
-    return idle_callbacks(env)
