@@ -3,6 +3,8 @@
 import itertools
 import json
 import math
+import re
+import time
 from pathlib import Path
 
 import gymnasium as gym
@@ -12,7 +14,6 @@ from gymnasium import spaces
 
 import rl_zoo
 from rl_zoo.core.errors import ZooError
-from rl_zoo.experiment import evaluation
 from rl_zoo.experiment.scoring import final
 from rl_zoo.runs.run_dir import RunDir
 from rl_zoo.runs.scores import Scores
@@ -85,15 +86,12 @@ def test_every_command_gives_the_same_score_and_each_mean_one_interval(zoo):
 
 
 def test_the_number_of_episodes_does_not_depend_on_the_clock_and_a_long_score_shows_progress(zoo, monkeypatch):
-    class Slow:
-        monotonic = staticmethod(itertools.count(step=4).__next__)
-
-    monkeypatch.setattr(evaluation, "time", Slow)
-    monkeypatch.setattr("rl_zoo.experiment.stopping.Stopper.elapsed", lambda _: 1e-3)
+    # Four seconds pass at each look at the clock.
+    monkeypatch.setattr("time.monotonic", itertools.count(time.monotonic(), 4).__next__)
     said = zoo(f"train --env {ENV} {TINY} -n 160").err
     # A tenth of the budget, in episodes of two steps.
     assert "over 8 common episodes" in said
-    assert "Scoring agent: 3 of 8 episodes, about " in said and "Scoring random: " in said
+    assert re.search(r"Scoring agent: [1-7] of 8 episodes, about \d+ s left", said) and "Scoring random: " in said
     assert "Scoring" not in zoo("evaluate --verbose 0").err
 
 
