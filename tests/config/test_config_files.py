@@ -146,7 +146,7 @@ def test_dotted_paths_are_imported_and_built(zoo):
 """)
     run = zoo.train("-conf c.yml")
     assert (record(run)["steps"], record(run)["spaces"]["observations"]) == (40, "Box(5,)")
-    assert zoo.json(f"evaluate {run}")["episodes"] == 10
+    assert zoo.json(f"evaluate {run} --episodes 2")["episodes"] == 2
 
 
 def test_quoted_numbers_and_switches_reach_envs_and_wrappers_as_such(zoo):
@@ -169,7 +169,7 @@ hyperparams = {"CartPole-v1": dict(
     for name in ("my_conf.py", "my_conf"):
         run = zoo.train(f"-conf {name}")
         assert ",0.125," in (run / "progress.csv").read_text()
-        assert zoo.json(f"evaluate {run}")["episodes"] == 10
+        assert zoo.json(f"evaluate {run} --episodes 2")["episodes"] == 2
 
 
 def test_a_dry_run_and_a_saved_config_train_the_same_run(zoo):

@@ -98,7 +98,7 @@ def test_a_split_depends_on_its_seed_alone():
 def test_collect_records_whole_episodes_and_adds_new_ones(zoo):
     run = zoo.train(f"{QUICK} normalize:true frame_stack:2")
     said = zoo(f"collect {run} --episodes 5 --n-envs 2 -o data").out
-    scored = zoo.json(f"evaluate {run} --episodes 5 --n-envs 2")["mean_return"]
+    scored = zoo.json(f"evaluate {run} --episodes 5 --n-envs 2 --seed 0")["mean_return"]
     assert f"5 episodes of CartPole-v1, {5 * scored:,.0f} steps, mean return {scored:.2f}" in said
     zoo(f"collect {run} --episodes 5 --n-envs 2 -o data")
     dataset = open_dataset("data")

@@ -78,7 +78,7 @@ def test_the_exported_file_alone_plays_the_declared_env_to_the_same_score(zoo, c
         state = {name: outputs[f"next_{name}"] for name in state}
         observation, reward, *_ = env.step(from_names("action", env.action_space, outputs))
         total += reward
-    assert total == pytest.approx(zoo.json(f"evaluate {run} --episodes 1")["mean_return"], rel=1e-4)
+    assert total == pytest.approx(zoo.json(f"evaluate {run} --episodes 1 --seed 0")["mean_return"], rel=1e-4)
 
 
 @pytest.mark.parametrize("is_continuous", [True, False])

@@ -98,7 +98,7 @@ def test_a_run_of_format_1_with_a_start_in_its_record_still_plays(zoo):
     text, declared = (run / "run.json").read_text(), str(spaces.MultiDiscrete([3, 3], start=[-1, -1]))
     (run / "run.json").write_text(text.replace("MultiDiscrete([3 3])", declared))
     assert "start" in record(run)["spaces"]["actions"]
-    assert zoo.json(f"evaluate {run}")["episodes"] == 10
+    assert zoo.json(f"evaluate {run} --episodes 2")["episodes"] == 2
 
 
 @pytest.mark.parametrize("wrapper", ["", "env_wrapper:gymnasium.wrappers.FlattenObservation"])

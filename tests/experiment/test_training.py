@@ -86,7 +86,7 @@ def test_env_kwargs_reach_evaluation_and_play_and_merge_with_flags(zoo):
     run = zoo.train(f"{WALK} {QUICK} -conf c.yml --env-kwargs reward:3")
     assert record(run)["evaluation"]["mean_return"] == 12
     expected = {"mean_return": 12, "std_return": 0, "episodes": 10, "mean_length": 4}
-    assert zoo.json(f"evaluate {run}").items() >= expected.items()
+    assert zoo.json(f"evaluate {run} --episodes 10").items() >= expected.items()
     assert "reward 15.00" in zoo(f"enjoy {run} --episodes 1 --env-kwargs length:5").out
     other = zoo.train(f"{WALK} {QUICK} -conf c.yml --eval-env {TOYS}:make_walk")
     assert record(other)["evaluation"]["mean_return"] == 7
