@@ -29,6 +29,7 @@ os.environ["RL_ZOO_HOME"] = _HOME.name
 os.environ.pop("DISPLAY", None)
 os.environ.pop("WAYLAND_DISPLAY", None)
 MODULES = import_everything()
+DRAW_CURVES = ("test_training", "test_faults", "test_damaged_logs", "test_fonts", "test_notebook", "test_tutorial")
 
 # As in the `rl-zoo` command, the collector runs seldom, and never walks the million objects that imports make.
 gc.freeze()
@@ -63,6 +64,13 @@ def _isolated():
     # The path stays, as the server that jobs fork from keeps the environment that it started with.
     shutil.rmtree(_HOME.name, ignore_errors=True)
     os.makedirs(_HOME.name, exist_ok=True)
+
+
+@pytest.fixture(autouse=True)
+def _no_curves(request, monkeypatch):
+    """Drawing its learning curve takes as long as a short run, so only the tests that are about such files do."""
+    if request.path.stem not in DRAW_CURVES:
+        monkeypatch.setattr("rl_zoo.experiment.record.draw_learning_curve", lambda run, title: None)
 
 
 @pytest.fixture

@@ -53,7 +53,7 @@ def _own_globals(modules):
 def _is_users(name):
     # Not `getattr`, which would wake a library's lazy modules.
     spec = getattr(sys.modules.get(name), "__dict__", {}).get("__spec__")
-    if spec is None or name.startswith(("tests.", "benchmarks.", *_COMPILED)) or name in ("tests", "benchmarks"):
+    if spec is None or name.startswith(_COMPILED):
         return False
     places = [spec.origin] if spec.has_location else getattr(spec.submodule_search_locations, "_path", ())
     return name.startswith("rl_zoo3") or any(is_users_file(name, place) for place in places)
@@ -75,6 +75,8 @@ def _imports():
     yield
     for name in list(filter(_is_users, sys.modules.keys() - modules)):
         del sys.modules[name]
+        parent, _, child = name.rpartition(".")
+        getattr(sys.modules.get(parent), "__dict__", {}).pop(child, None)
     sys.path = path
     sys.meta_path = [finder for finder in sys.meta_path if finder in finders or "rl_zoo" not in repr(finder)]
     added = {name: spec for name, spec in gym.registry.items() if name not in specs and _comes_from_a_library(spec)}
