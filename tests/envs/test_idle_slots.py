@@ -133,6 +133,15 @@ def test_replay_draws_each_real_step_equally_often(zoo, taken, env, arguments, s
         assert (tuple(batch.next_observations[row].tolist()), batch.dones[row].item()) == (state, ends[0])
 
 
+def test_fine_tuning_keeps_the_idle_rows_of_a_saved_buffer_out(zoo, taken):
+    watch, run = train(taken, "dqn", "Team", {}, REPLAY, save_replay_buffer=True)
+    parent = watch.model.replay_buffer
+    child = load_from_pkl(zoo.train(f"-i {run}/Team.zip -n 3 --save-replay-buffer") / "replay_buffer.pkl")
+    assert child.pos > parent.pos and parent.idle.any()
+    np.testing.assert_equal(child.idle[: parent.pos], parent.idle[: parent.pos])
+    zoo.refuses(f"train -i {run}/Team.zip -n 3 --env {TOYS}:Scripted", "sat out steps")
+
+
 def test_hindsight_takes_steps_and_goals_from_real_episodes(zoo, taken):
     settings = {**REPLAY, "replay_buffer_class": "HerReplayBuffer"}
     watch, run = train(taken, "dqn", "GoalTeam", {"late": True}, settings, save_replay_buffer=True)

@@ -153,6 +153,10 @@ def test_a_game_with_no_click_waits_for_the_focus(catch, desktop, make, capfd):
     catch.file.write_text(re.sub(r"click: \[.*?\]", "", catch.file.read_text()))
     wait_for(lambda: catch.shows("title: seen"))
     with contextlib.closing(OtherWindow()) as other, ThreadPoolExecutor() as pool:
+        # As a window manager does, put the game in a frame, which itself never has the focus.
+        frame = other.server.screen().root.create_window(100, 80, 240, 300, 0, X.CopyFromParent)
+        frame.map()
+        other.game.reparent(frame, 0, 20)
         other.give_focus_to(other.window)
         reset = pool.submit(make(catch.file).reset)
         try:
