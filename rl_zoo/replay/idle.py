@@ -52,7 +52,7 @@ def real_rows(buffer: RolloutBuffer) -> np.ndarray:
 class HerBufferWithIdleRows(HerReplayBuffer):
     """HER draws only from whole episodes, so an idle row is kept out of every episode."""
 
-    def add(self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: list[dict[str, Any]]) -> None:  # type: ignore[override]
+    def add(self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: list[dict[str, Any]]) -> None:
         self._current_ep_start[[IDLE in info for info in infos]] = (self.pos + 1) % self.buffer_size
         super().add(obs, next_obs, action, reward, done, infos)
 

@@ -155,7 +155,7 @@ def build_batches(
             _refuse_normalizers(batches[0])
             if batches[0].is_seeded_when_made and not _takes_seed(creator, given):
                 raise BadValue(
-                    "the run's seed would not reach it, so every run and every evaluation would meet the same episodes. "
+                    "the run's seed would not reach it, so all runs and evaluations would meet the same episodes. "
                     "Give it a `seed` argument with no default, pass that on to the pool, and use --seed."
                 )
         keywords = tuple(config.hyperparams.get("monitor_kwargs", {}).get("info_keywords", ()))

@@ -48,9 +48,9 @@ def keep_idle_out_of_statistics(env: VecEnv) -> None:
             continue
         layer.ret_rms = _MomentsOfSomeRows(layer.ret_rms, lambda: base.stepped)
         if isinstance(moments := vars(layer).get("obs_rms"), dict):
-            layer.obs_rms = {key: _MomentsOfSomeRows(part, playing) for key, part in moments.items()}
+            vars(layer)["obs_rms"] = {key: _MomentsOfSomeRows(part, playing) for key, part in moments.items()}
         elif moments is not None:
-            layer.obs_rms = _MomentsOfSomeRows(moments, playing)
+            vars(layer)["obs_rms"] = _MomentsOfSomeRows(moments, playing)
 
 
 class SkipIdleSteps(BaseCallback, ListedState, rebuilt="row"):

@@ -46,7 +46,8 @@ class BatchVecEnv(WatchedVecEnv):
         actions, self.convert_action = standard_spaces.agent_actions(
             first.action_space, options.rescale_actions, options.discrete_integers
         )
-        super().__init__(first.size * len(batches), standard_spaces.standard_space(declared), actions)
+        observations = standard_spaces.standard_space(declared, options.widens_float16)
+        super().__init__(first.size * len(batches), observations, actions)
         self.rules = [Rule(options.rule, first.action_space) for _ in range(self.num_envs)] if options.rule else []
         self.metadata = getattr(first.env, "metadata", {})
         # The observation and the info of each slot that is in an episode, and the slot that each slot shows.

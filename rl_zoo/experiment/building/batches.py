@@ -39,7 +39,7 @@ def skip_idle_rows(config: RunConfig, model: BaseAlgorithm) -> None:
     if rollout is not None:
         if not type(rollout).get.__module__.startswith(_LIBRARIES):
             raise _refusal(config, "rollout_buffer_class", f"the `get` of {type(rollout).__name__}")
-        rollout.__class__ = skipping_idle_rows(type(rollout))
+        rollout.__class__ = skipping_idle_rows(rollout.__class__)
         rollout.reset()
     elif type(replay) is HerReplayBuffer:
         replay.__class__ = HerBufferWithIdleRows
