@@ -70,6 +70,7 @@ CASES = {
     "replay": (f"--algo sac {PLANT} {QUICK_REPLAY} {SCALED} frame_stack:2", Plant),
     "memory": (f"--algo ppo_lstm {PLANT} {QUICK} {SCALED} policy_kwargs.lstm_hidden_size:4", Plant),
     "nested": (f"{PLANT} --env-kwargs nested:true {QUICK} {SCALED}", lambda: Plant(nested=True)),
+    "whole numbers": (f"{PLANT} --env-kwargs whole:true {QUICK} normalize:true", lambda: Plant(whole=True)),
     "vec wrapper": (f"{PLANT} {QUICK} normalize:true rescale_actions:false vec_env_wrapper:{HERE}:Halved", Plant),
     "wrapper": (f"{PLANT} {QUICK} {SCALED} env_wrapper:rl_zoo.wrappers.TimeFeatureWrapper", None),
 }

@@ -6,7 +6,9 @@ import json
 import os
 import pickle
 import shutil
+import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,7 @@ import rl_zoo
 from rl_zoo.core import signing
 from rl_zoo.core.state.pickle_scan import uses_in
 from rl_zoo.experiment.loading.known import is_known_use
+from rl_zoo.jobs.job import Job
 from tests.experiment.test_agent import Trap
 from tests.helpers import QUICK, QUICK_REPLAY, record
 
@@ -218,6 +221,13 @@ def test_a_home_that_cannot_be_written_stops_nothing(zoo, colleague, monkeypatch
     Path("wrap.py").write_text(WRAP)
     monkeypatch.setenv("RL_ZOO_HOME", str(Path("wrap.py/home").resolve()))
     assert "Set RL_ZOO_HOME" in zoo(f"train {QUICK} env_wrapper:wrap.py:W -n 32 --engine sb3 --final-episodes 2").err
+
+
+def test_a_worker_with_another_home_signs_as_the_user(zoo):
+    job = pickle.dumps(Job(partial(signing.sign, b"a run"), Path("log").resolve()))
+    command, there = [sys.executable, "-m", "rl_zoo.jobs.job"], {**os.environ, "RL_ZOO_HOME": "worker"}
+    reply = subprocess.run(command, input=job, env=there, capture_output=True, check=True).stdout
+    assert signing.sign(b"a run").encode() in reply and not Path("worker").exists()
 
 
 def torch_file(value):
