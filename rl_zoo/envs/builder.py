@@ -32,7 +32,7 @@ from rl_zoo.config.settings import components
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue, describe
 from rl_zoo.core.libraries import raised_in_user_code
-from rl_zoo.core.spaces import parts_of
+from rl_zoo.core.spaces import is_integer_box, parts_of
 from rl_zoo.envs.adapters import gives_reward_vectors, layers_of, with_monitor_on_raw_rewards
 from rl_zoo.envs.baselines import PlayedByRule, RuleSpec
 from rl_zoo.envs.batches.building import IsBatch, build_batches, needs_size
@@ -197,14 +197,17 @@ def _normalize(config: RunConfig, role: Role, env: VecEnv, replays: bool) -> Vec
     arguments = {"gamma": config.hyperparams.get("gamma", 0.99), **(setting if isinstance(setting, dict) else {})}
     if role != "train":
         arguments.update(training=False, norm_reward=False)
+    scaled = _normalized_keys(config, env.observation_space)
     if isinstance(env.observation_space, spaces.Dict):
-        arguments["norm_obs_keys"] = _normalized_keys(config, env.observation_space) or None
+        arguments["norm_obs_keys"] = scaled or None
     with as_config_error(config, "normalize"):
         check_arguments(VecNormalize, arguments)
         normalizer = make_normalizer(env, arguments)
     # An agent of env format 1 has learnt from, and stored, what a stack or a replay buffer of integers kept.
     if config.env_format > 1 or not (replays or config.hyperparams.get("frame_stack")):
         declare_floats(normalizer)
+    elif not replays and any(is_integer_box(parts_of(normalizer.observation_space)[key]) for key in scaled):
+        _note_once("Warning: this agent learnt from normalised values that were cut to integers. Train a new one.")
     return normalizer
 
 

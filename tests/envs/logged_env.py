@@ -78,6 +78,10 @@ class Logged(gym.Env):
         return observation, reward, *ends.values(), info
 
 
+def together(num_envs, **arguments):
+    return gym.vector.SyncVectorEnv([lambda: Logged(**arguments)] * num_envs, autoreset_mode="SameStep")
+
+
 def read_episodes(path):
     """Each is a list of entries: that of the reset, and then one for each step."""
     episodes = []

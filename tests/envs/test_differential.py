@@ -21,7 +21,8 @@ from tests.envs import reference
 from tests.envs.logged_env import ACTIONS, OBSERVATIONS, observation_space, read_episodes
 from tests.envs.reference import WRAPPERS, action_columns, is_picture, leaves, row_for_env, row_of_env_action
 
-N_DRAWS = int(os.environ.get("RL_ZOO_DRAWS", 24))
+# The last few have a raw picture beside a scaled part, float16, and integers under HistoryWrapper.
+DRAWS = range(int(os.environ.get("RL_ZOO_DRAWS", 0))) or [*range(20), 71, 143]
 SEED, PLAY_SEED, ROLLOUT, GAMMA = 10, 500, 8, 0.9
 SINGLE, CONTINUOUS = ("discrete", "shifted", "count"), ("unit", "wide", "matrix", "boxes")
 FITTING_ACTIONS = {
@@ -53,6 +54,7 @@ class Case:
     n_workers: int
     engine: str
     has_callback: bool
+    is_vector_env: bool
 
 
 def draw(number):
@@ -82,6 +84,7 @@ def draw(number):
         n_workers=int(rng.random() < 0.12),
         engine=rng.choice(["auto", "auto", "sb3"]),
         has_callback=rng.random() < 0.4,
+        is_vector_env=not wrappers and rng.random() < 0.35,
     )  # fmt: skip
 
 
@@ -159,6 +162,13 @@ def check_actions(case, rows, chosen, is_scaled):
     assert_close([row_of_env_action(space, row["action"]) for row in rows], expected)
 
 
+def check_masks_obeyed(case, rows):
+    space = ACTIONS[case.actions]()
+    for row in rows:
+        chosen = row_of_env_action(space, row["action"]) - [start for start, _ in action_columns(space)[1]]
+        assert all(mask[int(choice)] for mask, choice in zip(row["mask"], chosen, strict=True))
+
+
 def check_likeliest_actions(case, model, rows):
     chosen = model.predict(batch_of(rows, "seen"), deterministic=True, **masks_of(case, rows))[0]
     check_actions(case, rows, chosen, case.rescales)
@@ -233,15 +243,15 @@ def check_callback(watcher, steps):
                 assert info["TimeLimit.truncated"] == (not row["terminated"])
 
 
-@pytest.mark.parametrize("number", range(N_DRAWS))
+@pytest.mark.parametrize("number", DRAWS)
 def test_the_policy_the_buffer_and_the_env_get_what_the_reference_says(zoo, tmp_path, monkeypatch, number):
     print(case := draw(number))
     saved, save, watcher = [], BaseAlgorithm.save, Watcher()
     monkeypatch.setattr(BaseAlgorithm, "save", lambda model, *args: saved.append(model) or save(model, *args))
     run = rl_zoo.train(
-        case.algo, "tests.envs.logged_env:Logged", n_timesteps=2 * ROLLOUT * case.n_envs,
+        case.algo, f"tests.envs.logged_env:{'together' if case.is_vector_env else 'Logged'}", n_timesteps=2 * ROLLOUT * case.n_envs,
         hyperparams=settings_of(case, tmp_path), callbacks=[watcher] * case.has_callback, seed=SEED, sb3_defaults=True,
-        engine=case.engine, n_workers=case.n_workers, eval_freq=-1, verbose=0,
+        engine=case.engine, n_workers=0 if case.is_vector_env else case.n_workers, eval_freq=-1, verbose=0,
     )  # fmt: skip
     model, replays = saved[-1], case.algo in REPLAYING
     envs, (space, *_) = zip(*(wrapped(case, tmp_path / f"{SEED + i}.log") for i in range(case.n_envs)), strict=True)
@@ -253,6 +263,8 @@ def test_the_policy_the_buffer_and_the_env_get_what_the_reference_says(zoo, tmp_
     rows = [row for step in steps for row in step]
     assert len(steps) == 2 * ROLLOUT
     assert all(ACTIONS[case.actions]().contains(row["action"]) for row in rows)
+    if case.masks and "skip" not in case.wrappers:
+        check_masks_obeyed(case, rows)
     if case.has_callback:
         check_callback(watcher, steps)
     with torch.no_grad():

@@ -12,7 +12,7 @@ from stable_baselines3 import PPO
 
 import rl_zoo
 from rl_zoo.wrappers import ActionSubset, ContinuousActions
-from tests.helpers import QUICK, QUICK_REPLAY, record
+from tests.helpers import QUICK, QUICK_REPLAY, assert_resumes_exactly, record
 
 HERE = "tests.envs.test_rewards_masks_and_integers"
 ACTIONS = {
@@ -171,6 +171,7 @@ NOTHING = "mask:[0,0,0] at:3"
         (f"{NOTHING} --n-workers 1", ["(env 0)", "allows nothing at step 6."]),
         (f"{NOTHING} -params env_wrapper:{HERE}.MaskInInfo", ["allows nothing at step 6."]),
         (f"{NOTHING} --algo ppo_lstm -params action_masks:true", ["allows nothing at step 6."]),
+        (f"{NOTHING} --env {HERE}:vector", ["allows nothing at step 6."]),
         ("mask:[1,1,0,0,0] at:1 actions:multi", ["allows nothing for entry 1 of the action at step 2."]),
         ("mask:[1,1] at:0 actions:binary", ["mask of shape (2,) at step 0.", "length 4", "two for each"]),
         ("mask:[1,1] at:2", ["mask of shape (2,) at step 4.", "Discrete(3)"]),
@@ -223,6 +224,11 @@ def test_the_logs_and_the_score_hold_the_true_return(zoo, flags, score):
     run = zoo.train(f"{QUICK} --env {HERE}:{flags}")
     assert record(run)["evaluation"]["mean_return"] == score
     assert {float(row.split(",")[0]) for row in (run / "0.monitor.csv").read_text().splitlines()[2:]} == {score}
+
+
+def test_a_run_whose_monitor_lies_between_wrappers_resumes_exactly(zoo):
+    flags = f"--env {HERE}:scaled_rewards {QUICK} frame_stack:2 callback:tests.toys.Idle --resume-interval 0"
+    assert_resumes_exactly(zoo, f"{flags} --final-episodes 0", crash_at=80, resume_from=64)
 
 
 def test_a_vector_reward_that_nothing_weighs_is_refused(zoo):

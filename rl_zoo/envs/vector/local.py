@@ -12,7 +12,6 @@ import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
-from rl_zoo.config.user_modules import imported_files
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.core.libraries import is_library
 from rl_zoo.core.state.generators import OwnGenerators, random_state_kept, seed_global_generators
@@ -225,7 +224,6 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
             "observation_space": env.observation_space,
             "action_space": env.action_space,
             "key_order": standard_spaces.key_order(env.unwrapped.observation_space),
-            "user_files": list(imported_files()),
         }
 
     def save_envs(self) -> list[dict[str, Any]]:

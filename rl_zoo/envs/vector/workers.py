@@ -17,6 +17,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvO
 from stable_baselines3.common.vec_env.util import dict_to_obs, obs_space_info
 
 from rl_zoo.config.imports import extend_import_path
+from rl_zoo.config.user_modules import imported_files
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.libraries import format_traceback
 from rl_zoo.core.process.children import become_helper, how_it_ended, process_context
@@ -51,6 +52,9 @@ class _WorkerEnv(LocalVecEnv):
 
     def describe(self) -> tuple[Any, ...]:
         return self.observation_space, self.action_space, self.metadata
+
+    def describe_env(self) -> dict[str, Any]:
+        return {**super().describe_env(), "user_files": list(imported_files())}
 
     def share(self, name: str, index: int, space: Any, n_envs: int) -> None:
         self.memory = SharedMemory(name)
