@@ -79,5 +79,5 @@ def take_sample(subject: Subject) -> Sample:
         sample.steps_per_second = base_of(env).total_steps / max(base_of(env).step_seconds, 1e-9)
     for key in parts:
         sample.observations[key] = np.stack([np.ravel((row if key is None else row[key])[0]) for row in seen[:-1]])
-    sample.info_keys.discard("TimeLimit.truncated")
+    sample.info_keys -= {"TimeLimit.truncated", "terminal_observation"}
     return sample

@@ -22,7 +22,7 @@ from tests.envs.logged_env import ACTIONS, OBSERVATIONS, observation_space, read
 from tests.envs.reference import WRAPPERS, action_columns, is_picture, leaves, row_for_env, row_of_env_action
 
 # The last few have a raw picture beside a scaled part, float16, and integers under HistoryWrapper.
-DRAWS = range(int(os.environ.get("RL_ZOO_DRAWS", 0))) or [*range(20), 71, 143]
+DRAWS = range(int(os.environ.get("RL_ZOO_DRAWS", 0))) or [*range(20), 65, 71, 143]
 SEED, PLAY_SEED, ROLLOUT, GAMMA = 10, 500, 8, 0.9
 SINGLE, CONTINUOUS = ("discrete", "shifted", "count"), ("unit", "wide", "matrix", "boxes")
 FITTING_ACTIONS = {

@@ -184,7 +184,7 @@ def test_a_faulty_mask_stops_the_run(zoo, flags, words):
 
 @pytest.mark.parametrize("flags", [f"--algo maskable_ppo {QUICK}", f"--algo dqn {QUICK_REPLAY}"])
 def test_only_an_episodes_last_mask_may_allow_nothing(zoo, flags):
-    line = f"--env {HERE}:BadMask {flags} --env-kwargs mask:[0,0,0]"
+    line = f"--env {HERE}:BadMask {flags} --final-episodes 0 --env-kwargs mask:[0,0,0]"
     zoo.refuses(f"train {line} at:2", "allows nothing")
     assert record(zoo.train(f"{line} at:5"))["evaluation"]["mean_return"] == 10
     assert record(zoo.train(f"{line} at:4 max_episode_steps:4"))["evaluation"]["mean_return"] == 8
@@ -202,7 +202,7 @@ def test_check_finds_a_faulty_mask(zoo, arguments, words):
     ("flags", "name"),
     [
         ("scaled_observations", "NormalizeObservation"),
-        ("Counter -params env_wrapper:gymnasium.wrappers.NormalizeObservation --n-workers 1", "NormalizeObservation"),
+        ("Counter -params env_wrapper:gymnasium.wrappers.NormalizeObservation", "NormalizeObservation"),
         (f"Counter -params env_wrapper:{HERE}.Centred", "Centred"),
         ("Counter -params vec_env_wrapper:stable_baselines3.common.vec_env.VecNormalize", "VecNormalize"),
     ],
@@ -221,7 +221,7 @@ def test_running_statistics_that_would_be_lost_are_refused(zoo, flags, name):
     ],
 )
 def test_the_logs_and_the_score_hold_the_true_return(zoo, flags, score):
-    run = zoo.train(f"{QUICK} --env {HERE}:{flags}")
+    run = zoo.train(f"{QUICK} --final-episodes 0 --env {HERE}:{flags}")
     assert record(run)["evaluation"]["mean_return"] == score
     assert {float(row.split(",")[0]) for row in (run / "0.monitor.csv").read_text().splitlines()[2:]} == {score}
 

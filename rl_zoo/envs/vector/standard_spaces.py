@@ -71,9 +71,7 @@ def action_converter(space: Space, discrete_integers: bool = True) -> Callable[[
     return lambda action: (np.reshape(action, space.shape or ()) + start).astype(space.dtype)[()]
 
 
-def agent_actions(
-    space: Space, rescale: bool, discrete_integers: bool
-) -> tuple[Space, Callable[[Any], Any] | None]:
+def agent_actions(space: Space, rescale: bool, discrete_integers: bool) -> tuple[Space, Callable[[Any], Any] | None]:
     """The agent's action space, and the converter to the env's."""
     standard, convert = standard_action_space(space, discrete_integers), action_converter(space, discrete_integers)
     rescaling = rescaling_of(standard) if rescale else None
