@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
     selection = read_selection(args)
     groups, notes = read_groups(runs, selection, args.ignore_changes)
     if not groups:
-        raise ZooError(f"No run can be reported. {notes[-1]} `rl-zoo plot` shows unfinished runs.")
+        raise ZooError(f"No run can be reported. `rl-zoo plot` shows unfinished runs. {notes[-1]}")
     ranges = read_ranges(Path(args.score_ranges), [group.env for group in groups]) if args.score_ranges else None
     objective = args.key or Objective("return")
     logged = {name.partition("/")[2] for group in groups for name in group.runs[0].curves}

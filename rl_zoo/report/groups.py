@@ -121,7 +121,7 @@ def _summarize(run: RunDir, seed: int, selection: Selection) -> RunSummary:
         series = series.smoothed(TRAINING_WINDOW) if name in episodes else series
         curves[name] = series[np.unique(np.linspace(0, len(series) - 1, _POINTS).round().astype(int))]
     if not curves:
-        raise ZooError("it logged no episode and no evaluation")
+        raise ZooError("it logged no episode and no evaluation.")
     is_cut = selection.max_steps and selection.max_steps < max(
         run.record().get("steps", 0), *(run.final_steps() or [0])
     )
@@ -184,7 +184,7 @@ def read_groups(
         try:
             config, status = selection.config(run), run.status()
             if status != "finished":
-                raise ZooError(f"it is {status}" if status != "failed" else "it failed")
+                raise ZooError(f"it is {status}." if status != "failed" else "it failed.")
             configs[run] = config
         except ZooError as error:
             left_out[run] = error
@@ -193,7 +193,7 @@ def read_groups(
         key, digests = keys[run]
         try:
             if config.seed >= 0 and (key, config.seed) in seen:
-                raise ZooError(f"it repeats the settings and the seed of {seen[key, config.seed].path}")
+                raise ZooError(f"it repeats the settings and the seed of {seen[key, config.seed].path}.")
             summary = _summarize(run, config.seed, selection) if has_logs else RunSummary(run, config.seed, {})
         except ZooError as error:
             left_out[run] = error
@@ -207,7 +207,7 @@ def read_groups(
     if not ignore_changes and any(digests for _, digests in keys.values()):
         notes.append("Runs on other code or data are groups of their own. To pool them, add --ignore-changes.")
     notes += evaluation_warnings(configs[run] for run in seen.values())
-    notes += [f"{run.path} is left out: {str(error).rstrip('.')}." for run, error in left_out.items()]
+    notes += [f"{run.path} is left out: {error}" for run, error in left_out.items()]
     namesakes = defaultdict(list)
     for group in groups.values():
         namesakes[group.env, group.method].append(group)

@@ -208,10 +208,10 @@ class Selection:
         """One run's curves, up to the last step wanted. Raises a ZooError if the run is to be left out."""
         last = max((series.steps[-1] for series in curves.values()), default=0)
         if self.min_steps and last < self.min_steps:
-            raise ZooError(f"its logs end at step {last:,.0f}, before --min-timesteps")
+            raise ZooError(f"its logs end at step {last:,.0f}, before --min-timesteps.")
         if not self.max_steps or not curves:
             return curves
         parts = {name: series[series.steps <= self.max_steps] for name, series in curves.items()}
         if not any(parts.values()):
-            raise ZooError("it logged nothing before --max-timesteps")
+            raise ZooError("it logged nothing before --max-timesteps.")
         return {name: part for name, part in parts.items() if part}

@@ -178,3 +178,14 @@ def test_scores_of_format_1_are_upgraded(zoo):
 )  # fmt: skip
 def test_an_absurd_count_is_refused_at_once(zoo, line):
     zoo.refuses(f"{line} 1e12", line.split()[1], "must be at most")
+
+
+class Sloppy(Market):
+    observation_space = spaces.Box(0, 0.5, (1,))
+
+
+def test_gymnasiums_warnings_are_not_repeated_for_each_scenario(zoo, recwarn):
+    run = zoo.train(f"--env {__file__}:Sloppy {TINY} --eval-env-kwargs price:{{\\'each\\':[1,2,3,4,5,6]}}")
+    recwarn.clear()
+    assert zoo.json(f"evaluate {run}")["episodes"] == 6
+    assert sum("`reset()` method is not within" in str(warning.message) for warning in recwarn) == 1

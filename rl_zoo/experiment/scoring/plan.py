@@ -5,6 +5,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.values import MAX_COUNT, integer, optional
 from rl_zoo.core.errors import errors_at
@@ -53,7 +55,7 @@ class Plan:
         given: dict[str, Any] = {"deterministic": deterministic, "is_count_given": episodes is not None}
         for name, (value, low, high) in counts.items():
             with errors_at(name):
-                given[name] = optional(integer(low, high))(value.item() if hasattr(value, "item") else value)
+                given[name] = optional(integer(low, high))(np.asarray(value).tolist())
         own = Scores.read_if_sound(run)
         plan = cls(own.episodes, own.seed, own.n_envs, own.deterministic) if own else cls(otherwise)
         return dataclasses.replace(plan, **{name: value for name, value in given.items() if value is not None})

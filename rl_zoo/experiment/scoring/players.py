@@ -1,6 +1,7 @@
 """Those who can be scored: a model, in training or saved, and a baseline. Each opens an env and plays on in it."""
 
 import contextlib
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -23,6 +24,14 @@ from rl_zoo.experiment.scoring.plan import FINAL_SEED, Plan, set_names
 
 # An open env, and the endless play in it.
 Playing = tuple[VecEnv, Iterator[EpisodeEnds]]
+
+
+@contextlib.contextmanager
+def checker_silenced() -> Iterator[None]:
+    """Gymnasium's checker repeats its warnings for each new env, and a score may make hundreds."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"gymnasium\.utils\.passive_env_checker")
+        yield
 
 
 @dataclass(frozen=True)
@@ -69,7 +78,7 @@ class BaselinePlayer:
     def playing(self, config: RunConfig, plan: Plan) -> Iterator[Playing]:
         bare = config.with_hyperparams(normalize=False, frame_stack=None)
         rule = None if self.name == RANDOM else rule_of(config, self.name)
-        with random_state_kept():
+        with random_state_kept(), checker_silenced():
             set_random_seed(plan.seed)
             env = make_env(bare, "evaluate", plan.n_envs, plan.seed, self.addons, seeds_episodes=True, rule=rule)
             with contextlib.closing(env):

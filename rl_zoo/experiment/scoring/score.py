@@ -1,5 +1,6 @@
 """The one way to score: `play` for one player in one env, and `score` for an agent and its baselines in each set."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +18,7 @@ from rl_zoo.envs.random_play import ignores_seed
 from rl_zoo.envs.registry import family_of, find_spec
 from rl_zoo.experiment.evaluation import Evaluation, Progress, score_episodes
 from rl_zoo.experiment.scoring.plan import Plan
-from rl_zoo.experiment.scoring.players import BaselinePlayer, ModelPlayer
+from rl_zoo.experiment.scoring.players import BaselinePlayer, ModelPlayer, checker_silenced
 from rl_zoo.runs.scores import Scores
 
 # Is called between steps, and may raise to stop the play.
@@ -55,9 +56,10 @@ def play(player: ModelPlayer | BaselinePlayer, config: RunConfig, plan: Plan, po
     def is_enough(so_far: Evaluation) -> bool:
         return so_far.episodes >= plan.min_episodes and sum(so_far.lengths) >= plan.max_steps
 
+    enough = is_enough if math.isfinite(plan.max_steps) else None
     for env_config, part in parts or [(config, plan)]:
-        with player.playing(env_config, part) as (env, ends):
-            enough = is_enough if math.isfinite(plan.max_steps) else None
+        checker = checker_silenced() if result.episodes else contextlib.nullcontext()
+        with checker, player.playing(env_config, part) as (env, ends):
             score_episodes(ends, env.num_envs, part.episodes, progress.poll, enough, into=result)
             ranges.append(_return_range(env_config, env))
     result.return_range = min(low for low, _ in ranges), max(high for _, high in ranges)

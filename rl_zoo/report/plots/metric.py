@@ -33,7 +33,7 @@ def _metrics(runs: list[RunDir], selection: Selection) -> dict[RunDir, tuple[dic
             curves = selection.cut({**logged_metrics(run), **evaluations(run, episodes), **episodes})
             logs[run] = {name: curves.pop(name) for name in episodes if name in curves}, curves
         except ZooError as error:
-            notes.append(f"{run.path} is left out: {str(error).rstrip('.')}.")
+            notes.append(f"{run.path} is left out: {error}")
     if not logs:
         raise ZooError(f"No run can be drawn. {notes[0]}")
     for message in notes:
