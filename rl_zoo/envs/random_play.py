@@ -10,6 +10,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvStepRetu
 
 from rl_zoo.core.spaces import bounded_values, choices_of
 from rl_zoo.core.state.snapshot import pickled
+from rl_zoo.envs.vector.masks import choice_counts
 
 # A space's own `sample` takes longer than most envs' steps, so the numbers of this many steps are drawn at once.
 _BLOCK = 256
@@ -17,16 +18,10 @@ _BLOCK = 256
 _SEEDS, _STEPS = 8, 500
 
 
-def _choice_counts(space: Any) -> np.ndarray:
-    if isinstance(space, spaces.MultiBinary):
-        return np.full(space.shape, 2)
-    return np.asarray(space.n if isinstance(space, spaces.Discrete) else space.nvec)
-
-
 def _draw(space: Any, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
     shape = (*size, *space.shape)
     if not isinstance(space, spaces.Box):
-        return rng.integers(_choice_counts(space), size=shape)
+        return rng.integers(choice_counts(space), size=shape)
     low, high = space.low.astype(float), space.high.astype(float)
     is_whole = np.full(space.shape, space.dtype.kind != "f")
     is_whole.flat[: len(choices_of(space))] = True
@@ -45,7 +40,7 @@ def random_actions(space: spaces.Space[Any], n_envs: int, seed: int) -> Callable
         if masks is None:
             return next(unmasked)
         masks = masks.reshape(n_envs, -1)
-        parts = np.split((1 + rng.random(masks.shape)) * masks, np.cumsum(_choice_counts(space))[:-1], axis=1)
+        parts = np.split((1 + rng.random(masks.shape)) * masks, np.cumsum(choice_counts(space))[:-1], axis=1)
         return np.stack([part.argmax(axis=1) for part in parts], axis=1).reshape(n_envs, *space.shape or ())
 
     return choose
