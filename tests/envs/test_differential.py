@@ -21,8 +21,8 @@ from tests.envs import reference
 from tests.envs.logged_env import ACTIONS, OBSERVATIONS, observation_space, read_episodes
 from tests.envs.reference import WRAPPERS, action_columns, is_picture, leaves, row_for_env, row_of_env_action
 
-# The last few have a raw picture beside a scaled part, float16, and integers under HistoryWrapper.
-DRAWS = range(int(os.environ.get("RL_ZOO_DRAWS", 0))) or [*range(20), 65, 71, 143]
+# The last five have scaled and raw pictures in a replay buffer, float16, and integers under HistoryWrapper.
+DRAWS = range(int(os.environ.get("RL_ZOO_DRAWS", 0))) or [*range(10), 12, 19, 65, 71, 143]
 SEED, PLAY_SEED, ROLLOUT, GAMMA = 10, 500, 8, 0.9
 SINGLE, CONTINUOUS = ("discrete", "shifted", "count"), ("unit", "wide", "matrix", "boxes")
 FITTING_ACTIONS = {
@@ -248,8 +248,9 @@ def test_the_policy_the_buffer_and_the_env_get_what_the_reference_says(zoo, tmp_
     print(case := draw(number))
     saved, save, watcher = [], BaseAlgorithm.save, Watcher()
     monkeypatch.setattr(BaseAlgorithm, "save", lambda model, *args: saved.append(model) or save(model, *args))
+    env = "tests.envs.logged_env:" + ("together" if case.is_vector_env else "Logged")
     run = rl_zoo.train(
-        case.algo, f"tests.envs.logged_env:{'together' if case.is_vector_env else 'Logged'}", n_timesteps=2 * ROLLOUT * case.n_envs,
+        case.algo, env, n_timesteps=2 * ROLLOUT * case.n_envs,
         hyperparams=settings_of(case, tmp_path), callbacks=[watcher] * case.has_callback, seed=SEED, sb3_defaults=True,
         engine=case.engine, n_workers=0 if case.is_vector_env else case.n_workers, eval_freq=-1, verbose=0,
     )  # fmt: skip

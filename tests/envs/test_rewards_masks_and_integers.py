@@ -119,7 +119,9 @@ def vector(num_envs, **arguments):
 
 @pytest.mark.parametrize(("dtype", "actions"), [("int32", "count"), ("uint8", "counts")])
 def test_an_export_takes_and_gives_the_envs_own_integers(zoo, dtype, actions):
-    run = zoo.train(f"--env {HERE}:Counter --env-kwargs dtype:{dtype} actions:{actions} {QUICK} frame_stack:2")
+    run = zoo.train(
+        f"--env {HERE}:Counter --env-kwargs dtype:{dtype} actions:{actions} {QUICK} frame_stack:2 --eval-freq -1"
+    )
     assert record(run)["spaces"]["actions"] == {"count": "Discrete(8)", "counts": "MultiDiscrete([3 3 3 3])"}[actions]
     zoo(f"export {run}")
     statistics = rl_zoo.load(run).make_env().obs_rms
