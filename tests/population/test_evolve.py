@@ -84,7 +84,7 @@ def test_weak_members_copy_strong_ones_and_the_best_is_an_ordinary_run(zoo):
     assert np.load(champion / "evaluations.npz")["results"].mean(axis=1).tolist() == ancestry
 
     assert [(row["status"], row["steps"]) for row in zoo.json("runs logs")] == [("finished", 288)]
-    assert zoo.json(f"evaluate {RUN} --episodes 2") == zoo.json(f"evaluate {champion} --episodes 2")
+    assert zoo.json(f"evaluate {RUN} --episodes 2 --seed 0") == zoo.json(f"evaluate {champion} --episodes 2 --seed 0")
     assert "Episode 1" in zoo("enjoy --no-render --load-best --episodes 1").out
     assert (RUN / "lineage.png").exists()
     assert "already finished" in zoo(PBT).err
