@@ -127,6 +127,14 @@ def test_a_reachability_network_goes_from_run_to_run(zoo):
     assert torch.equal(network(zoo.train(f"-i {run}") / name), trained)
 
 
+def test_a_search_takes_the_settings_that_a_flag_leaves_open_and_knows_which_are_real(zoo):
+    space = [f"addons.icm.{key}: {{low: 1, high: 2}}" for key in ("scale", "hidden", "features")]
+    Path("space.yml").write_text("\n".join(space))
+    said = zoo(f"tune --search-space space.yml --dry-run -params {params('{icm:{features:4}}')}")
+    lines = [line.strip() for line in (said.out + said.err).splitlines() if "1 to 2" in line]
+    assert lines == ["addons.icm.scale: 1 to 2", "addons.icm.hidden: 1 to 2, whole numbers"]
+
+
 def test_a_search_space_reaches_the_settings(zoo):
     Path("conf.yml").write_text("addons: [icm, rnd]\n")
     line = "tune -conf conf.yml --search-space space.yml --dry-run"
