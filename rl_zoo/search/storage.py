@@ -93,7 +93,7 @@ def definitions_of_studies(log_folder: str, address: str | None, env: str) -> di
     """By name, the definitions of our studies in a storage or, without one, of those on `env` in the log folder."""
     records = [] if address else study_folder(log_folder, "any").parent.glob(f"*/{STUDY_RECORD}")
     embedded = [str(path.with_name(EMBEDDED)) for path in records if json.loads(path.read_bytes())["env"] == env]
-    found = {}
+    found: dict[str, Any] = {}
     for place in [address] if address else embedded:
         with contextlib.suppress(ZooError), open_storage(place, create=False) as storage:
             found |= {study.study_name: study.user_attrs.get(DEFINITION) for study in storage.get_all_studies()}

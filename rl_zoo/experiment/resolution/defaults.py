@@ -43,7 +43,7 @@ def offers_masks(env: VecEnv) -> bool:
     if not isinstance(env.action_space, ALGORITHMS[MASKED_ALGO].actions):
         return False
     infos = env.unwrapped.reset_infos
-    return env.has_attr("action_masks") or (bool(infos) and np.ndim(infos[0].get("action_mask")) > 0)
+    return env.has_attr("action_masks") or (bool(infos) and np.ndim(infos[0].get("action_mask", 0)) > 0)
 
 
 def unused_masks_warning(config: RunConfig, env: VecEnv) -> str | None:
