@@ -3,6 +3,7 @@
 `tests/data/make_format_2.py` says what each case holds. These tests use only commands and documented files.
 """
 
+import contextlib
 import csv
 import json
 import pickle
@@ -21,11 +22,11 @@ from tests.helpers import ROOT, record
 MADE_IN = "/tmp/format-2"
 ON_TORCH = [
     "ppo_torch", "sac_torch", "simba_torch", "td3_torch", "atari_torch", "icm_torch", "adversary_torch",
-    "self_play_torch", "unknown_env", "scored", "subclass", "masks", "nested", "vector_env",
+    "self_play_torch", "unknown_env", "scored", "subclass", "masks", "nested", "vector_env", "whole_numbers",
 ]  # fmt: skip
 COMPILED = ["ppo", "ppo_lstm", "sac", "droq", "dqn_rainbow"]
-# That release learnt from copies of transitions, and from truncated numbers.
-FAULTY = ["waiting_vector_env", "whole_numbers"]
+# That release learnt from copies of transitions.
+FAULTY = ["waiting_vector_env"]
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +83,12 @@ def test_a_stopped_compiled_run_resumes_and_says_if_the_kernels_have_changed(zoo
     assert any("kernel_version was 2" in reason for reason in record(run)["resumes"][0]["inexact"]) == has_changed
     assert inexact(run) == []
     assert record(run)["updates"] == record(run_in("whole"))["updates"] > 0
+
+
+def test_an_agent_that_learnt_from_cut_integers_plays_with_its_own_spaces(zoo, enter):
+    enter("whole_numbers")
+    with contextlib.closing(rl_zoo.load(run_in("whole"), trust=True).make_env()) as env:
+        assert (env.reset().dtype, env.action_space.shape) == (np.int32, (1,))
 
 
 @pytest.mark.parametrize("case", FAULTY)
