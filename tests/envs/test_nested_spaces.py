@@ -24,7 +24,7 @@ CASES = {
     "ppo": ("boxes", "mixed", f"{QUICK} normalize:true frame_stack:2 critic_only:[secret]"),
     "a2c": ("tuple", "mixed", "--algo a2c -n 40 --seed 0 -params normalize.norm_obs_keys:\"['0']\""),
     "cnn": ("image", "mixed", f"{QUICK} -n 32"),
-    "choices": ("tuple", "discrete", QUICK),
+    "choices": ("tuple", "discrete", f"--algo ppo {QUICK}"),
     "sac": ("boxes", "continuous", f"--algo sac {QUICK_REPLAY} buffer_size:200 policy_kwargs.net_arch:[8]"),
     "dqn": ("tuple", "single", f"--algo dqn {QUICK_REPLAY} buffer_size:200"),
 }
