@@ -145,6 +145,13 @@ def test_an_envs_masks_are_used_unasked(zoo, flags, algo):
     assert "already finished" in zoo(f"train {line}").err
 
 
+def test_a_policy_that_cannot_take_masks_keeps_ppo(zoo):
+    Path("strict.py").write_text(STRICT)
+    policy = "policy:stable_baselines3.common.policies.ActorCriticPolicy"
+    section, said = settings(zoo, f"--env strict.py:ByMethod -params {policy}")
+    assert section["algo"] == "ppo" and "ppo ignores the action masks" in said
+
+
 def test_an_algorithm_that_cannot_use_masks_says_so(zoo):
     Path("strict.py").write_text(STRICT)
     with pytest.raises(AssertionError, match="forbidden action") as raised:

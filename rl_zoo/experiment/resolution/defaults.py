@@ -105,6 +105,15 @@ def is_valid(config: RunConfig) -> bool:
     return True
 
 
+def suits_masked_algo(config: RunConfig) -> bool:
+    """Whether a config that was written for PPO can train with masks, which need their own policy and buffer."""
+    settings = config.hyperparams
+    has_own_parts = (
+        settings.get("critic_only") or settings.get("rollout_buffer_class") or "." in settings.get("policy", "")
+    )
+    return not has_own_parts and is_valid(dataclasses.replace(config, algo=MASKED_ALGO))
+
+
 def defaults_for(config: RunConfig, probe: Probe, say: Callable[[str], None]) -> Settings:
     """Those that the config leaves open. They were not chosen on images or board games, which get none."""
     spec, given = algorithm_of(config), config.hyperparams

@@ -34,8 +34,8 @@ from rl_zoo.experiment.loading.zip_settings import algorithms_of, with_zip_setti
 from rl_zoo.experiment.resolution.defaults import (
     MASKED_ALGO,
     defaults_for,
-    is_valid,
     probe_env,
+    suits_masked_algo,
     tuned_keys,
     without_clashes,
 )
@@ -324,7 +324,7 @@ def _fitted_to_env(config: RunConfig, may_change_algo: bool, wants_defaults: boo
     if not (may_change_algo or may_mask or wants_defaults):
         return {}
     probe = probe_env(config, reset=may_change_algo or may_mask)
-    if probe.has_masks and may_change_algo and is_valid(dataclasses.replace(config, algo=MASKED_ALGO)):
+    if probe.has_masks and may_change_algo and suits_masked_algo(config):
         return {"algo": MASKED_ALGO}
     added = defaults_for(config, probe, say) if wants_defaults else {}
     if probe.has_masks and may_mask:
