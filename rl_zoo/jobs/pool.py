@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rl_zoo.core.console import note
-from rl_zoo.core.process.children import handling_stop_signals, process_context
+from rl_zoo.core.process.children import child_process, handling_stop_signals, process_context
 from rl_zoo.jobs.base import POLL_SECONDS, Pool
 from rl_zoo.jobs.cluster import DaskPool
 from rl_zoo.jobs.job import Job, Outcome
@@ -44,7 +44,7 @@ class LocalPool(Pool):
     def submit(self, number: int, job: Job) -> None:
         reader, writer = self.context.Pipe(duplex=False)
         requests, stopper = self.context.Pipe(duplex=False)
-        process = self.context.Process(target=_serve, args=(job, writer, requests, os.getpid()))
+        process = child_process(self.context, _serve, job, writer, requests, os.getpid())
         try:
             process.start()
         except (EOFError, ConnectionError):

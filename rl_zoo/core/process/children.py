@@ -65,6 +65,17 @@ def process_context(start_method: str | None, preload: str) -> Any:
     return multiprocessing.get_context(start_method)
 
 
+def _run_in(variables: dict[str, str], target: Callable[..., None], *arguments: Any) -> None:
+    os.environ.clear()
+    os.environ.update(variables)
+    target(*arguments)
+
+
+def child_process(context: Any, target: Callable[..., None], *arguments: Any, daemon: bool | None = None) -> Any:
+    """It gets our present environment variables, and not those that the fork server started with."""
+    return context.Process(target=_run_in, args=(dict(os.environ), target, *arguments), daemon=daemon)
+
+
 def how_it_ended(exit_code: int | None) -> str:
     if exit_code is None or exit_code >= 0:
         return f"exit code {exit_code}"

@@ -20,7 +20,7 @@ from rl_zoo.config.imports import extend_import_path
 from rl_zoo.config.user_modules import imported_files
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.libraries import format_traceback
-from rl_zoo.core.process.children import become_helper, how_it_ended, process_context
+from rl_zoo.core.process.children import become_helper, child_process, how_it_ended, process_context
 from rl_zoo.core.state.generators import get_random_state, set_random_state
 from rl_zoo.envs.vector.base import VecOptions, WatchedVecEnv
 from rl_zoo.envs.vector.local import LocalVecEnv
@@ -143,7 +143,7 @@ class WorkerVecEnv(WatchedVecEnv):
                 pipe, far_end = context.Pipe()
                 factories = {index: cloudpickle.dumps(env_fns[index]) for index in self._envs_of(worker)}
                 arguments = (far_end, _Worker(factories, seed, options), sys.path, os.getpid())
-                process = context.Process(target=_serve, args=arguments, daemon=True)
+                process = child_process(context, _serve, *arguments, daemon=True)
                 process.start()
                 far_end.close()
                 self.pipes.append(pipe)
