@@ -2,6 +2,7 @@ import gc
 import multiprocessing
 import os
 import shutil
+import sys
 import sysconfig
 import tempfile
 
@@ -9,6 +10,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from rl_zoo.config import user_modules
 from tests.desktop import desktop  # noqa: F401
 from tests.helpers import Zoo
 from tests.isolation import import_everything, isolated
@@ -52,6 +54,14 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if item in first]
 
 
+def pytest_collection_finish():
+    # Otherwise each run would take all the test files that are loaded for its user's project, and read them.
+    for name, module in list(sys.modules.items()):
+        if name.startswith("tests.") and name.rpartition(".")[2].startswith(("test_", "conftest", "isolation")):
+            user_modules._files[name] = module, None
+    user_modules._users_among.cache_clear()
+
+
 def pytest_runtest_logfinish():
     gc.collect()
     gc.freeze()
@@ -61,7 +71,6 @@ def pytest_runtest_logfinish():
 def _isolated():
     with isolated(MODULES):
         yield
-    # The path stays, as the server that jobs fork from keeps the environment that it started with.
     shutil.rmtree(_HOME.name, ignore_errors=True)
     os.makedirs(_HOME.name, exist_ok=True)
 

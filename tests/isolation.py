@@ -13,12 +13,15 @@ import numpy as np
 import torch
 
 import rl_zoo
+from rl_zoo.config import user_modules
 from rl_zoo.core.libraries import is_users_file
 
 # Importing these does more than define things.
 _PROGRAMS = ("rl_zoo.__main__", "rl_zoo.jobs.preload")
 # These hold compiled code, which takes seconds to make and is the same whoever made it.
 _COMPILED = ("rl_zoo.engine", "rl_zoo.compiler", "rl_zoo.envs.compiled", "compiled_toys")
+# A cache that checks its own entries.
+_FILES = (user_modules, "_files")
 _CONTAINERS, _PLAIN = (dict, list, set), (bool, int, float, str, type(None))
 
 
@@ -41,7 +44,7 @@ def _own_globals(modules):
         for module in modules
         if not module.__name__.startswith(_COMPILED)
         for name, value in vars(module).items()
-        if type(value) in _CONTAINERS + _PLAIN and not name.startswith("__")
+        if type(value) in _CONTAINERS + _PLAIN and not name.startswith("__") and (module, name) != _FILES
     ]
     yield
     for module, name, value, content in found:
@@ -70,13 +73,15 @@ def _comes_from_a_library(spec):
 @contextlib.contextmanager
 def _imports():
     """Many tests write a file of the same name, or register the same id."""
-    modules, path, finders, specs = set(sys.modules), sys.path, list(sys.meta_path), dict(gym.registry)
+    modules, path, finders, specs = dict(sys.modules), sys.path, list(sys.meta_path), dict(gym.registry)
     sys.path = list(path)
     yield
-    for name in list(filter(_is_users, sys.modules.keys() - modules)):
+    for name in list(filter(_is_users, sys.modules.keys() - modules.keys())):
         del sys.modules[name]
         parent, _, child = name.rpartition(".")
         getattr(sys.modules.get(parent), "__dict__", {}).pop(child, None)
+    # To rl_zoo, the tests' own modules are a user's, which it unloads after an edit to a file that they can reach.
+    sys.modules.update({name: module for name, module in modules.items() if name.partition(".")[0] == "tests"})
     sys.path = path
     sys.meta_path = [finder for finder in sys.meta_path if finder in finders or "rl_zoo" not in repr(finder)]
     added = {name: spec for name, spec in gym.registry.items() if name not in specs and _comes_from_a_library(spec)}

@@ -7,7 +7,7 @@ import importlib.util
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -17,6 +17,8 @@ from rl_zoo.core.libraries import is_users_file
 
 # What each of the user's files held when it was imported.
 _imported: dict[Path, bytes] = {}
+# Each module that has been looked at, and its file if it is the user's.
+_files: dict[str, tuple[ModuleType, Path | None]] = {}
 # The folders of this run and of earlier runs, and those of them that were not on `sys.path` before.
 _current: set[str] = set()
 _earlier: set[str] = set()
@@ -135,23 +137,33 @@ def _direct_imports(path: Path) -> Iterator[Path]:
                     yield from _files_below(path.parents[node.level - 1], name.split("."))
 
 
-def with_imports(paths: Iterable[Path]) -> set[Path]:
+def with_imports(paths: Iterable[Path], direct: Callable[[Path], Iterable[Path]] = _direct_imports) -> set[Path]:
     """These files, and all the user's files that their import statements reach."""
     found, todo = set(), list(paths)
     while todo:
         if (path := todo.pop()) not in found:
             found.add(path)
             with contextlib.suppress(OSError):
-                todo.extend(_direct_imports(path) if path.suffix == ".py" else ())
+                todo.extend(direct(path) if path.suffix == ".py" else ())
     return found
 
 
+@functools.lru_cache(maxsize=1)
+def _users_among(names: tuple[str, ...], identities: tuple[int, ...]) -> dict[str, Path]:
+    loaded = {name: part for name in names if type(part := sys.modules.get(name)) is ModuleType}
+    for name, module in loaded.items():
+        if _files.get(name, [None])[0] is not module:
+            # Not `getattr`, which would wake a library's lazy modules.
+            file = vars(module).get("__file__")
+            is_users = isinstance(file, str) and file.endswith(".py") and _is_users(name, file)
+            _files[name] = module, Path(str(file)).resolve() if is_users else None
+    return {name: path for name in loaded if (path := _files[name][1])}
+
+
 def _user_modules() -> dict[str, Path]:
-    """The file of each of the user's modules that is loaded."""
-    # Not `getattr`, which would wake a library's lazy modules.
-    files = {name: vars(part).get("__file__") for name, part in list(sys.modules.items()) if type(part) is ModuleType}
-    sources = {name: file for name, file in files.items() if isinstance(file, str) and file.endswith(".py")}
-    return {name: Path(file).resolve() for name, file in sources.items() if _is_users(name, file)}
+    """The file of each of the user's modules that is loaded. `_files` keeps them alive, so no id is used again."""
+    loaded = sys.modules.copy()
+    return _users_among(tuple(loaded), tuple(map(id, loaded.values())))
 
 
 def _unload(stale: set[Path]) -> None:
@@ -160,8 +172,8 @@ def _unload(stale: set[Path]) -> None:
         return
     import gymnasium
 
-    files = _user_modules()
-    names = [name for name, path in files.items() if stale & with_imports([path, *module_files(name)])]
+    files, direct = _user_modules(), functools.cache(lambda path: list(_direct_imports(path)))
+    names = [name for name, path in files.items() if stale & with_imports([path, *module_files(name)], direct)]
     for name in names:
         module = sys.modules.pop(name)
         _imported.pop(files[name], None)

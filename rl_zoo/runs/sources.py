@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import functools
 import glob
 import hashlib
 import itertools
@@ -50,9 +51,14 @@ def _syntax(node: Any) -> Any:
     return node
 
 
+@functools.lru_cache(maxsize=1024)
+def _code_digest(source: bytes) -> str:
+    return _digest(_syntax(user_modules.parse(source)))
+
+
 def _file_digest(path: Path, limit: int = MAX_BYTES) -> str:
     if path.suffix == ".py":
-        return _digest(_syntax(user_modules.parse(user_modules.source_of(path))))
+        return _code_digest(user_modules.source_of(path))
     if (size := path.stat().st_size) <= limit:
         content = path.read_bytes()
         is_text = b"\0" not in content
