@@ -20,10 +20,12 @@ from functools import partial
 from pathlib import Path
 
 from common import WORK, ZOO, fresh_folder, measure, print_table
-from resume_cases import CASES, case_flags, fingerprint
 
 from rl_zoo.core.files import PARTIAL_PREFIX
 from rl_zoo.core.machine import usable_cores
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+from tests.resume_cases import CASES, case_flags, fingerprint
 
 SCALE = 6
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -26,6 +27,9 @@ class Desktop:
 @pytest.fixture
 def desktop(monkeypatch):
     """Starts Xvfb on a free display, and points DISPLAY at it."""
+    if "pygame" in sys.modules:
+        # An env that an earlier test rendered may have left it on the driver for no display.
+        sys.modules["pygame"].display.quit()
     reader, writer = os.pipe()
     command = ["Xvfb", "-displayfd", str(writer), "-screen", "0", "640x480x24", "-nolisten", "tcp", "-noreset"]
     server = subprocess.Popen(command, pass_fds=[writer], stderr=subprocess.DEVNULL)

@@ -17,11 +17,11 @@ import pytest
 import torch
 from stable_baselines3.common.evaluation import evaluate_policy
 
-from benchmarks.resume_cases import fingerprint
 from rl_zoo.cli.main import execute
 from rl_zoo.experiment.callbacks.user import UserCallbacks
 from rl_zoo.experiment.loading.archive import Archive
 from tests.fork_server import ForkedCommand
+from tests.resume_cases import fingerprint
 
 ROOT = Path(__file__).parent.parent
 TOYS = ROOT / "tests" / "toys.py"
@@ -143,7 +143,8 @@ def assert_resumes_exactly(zoo, flags, *, crash_at, resume_from):
     assert "not exact" not in zoo(f"train {flags} --resume auto").err
     (resumed,) = Path("logs").glob("*/*")
     assert record(resumed)["resumes"][0]["steps"] == resume_from
-    assert fingerprint(resumed) == fingerprint(whole)
+    found, expected = fingerprint(resumed), fingerprint(whole)
+    assert found == expected, [name for name in expected if found.get(name) != expected[name]]
     return whole, resumed
 
 

@@ -11,6 +11,7 @@ from typing import ClassVar
 
 import gymnasium as gym
 import numpy as np
+import torch
 from gymnasium import spaces
 from gymnasium.envs.classic_control import CartPoleEnv
 from stable_baselines3.common.callbacks import BaseCallback
@@ -295,3 +296,10 @@ class NoisyRewards(VecEnvWrapper):
         extra = np.float32([info["TimeLimit.truncated"] + np.random.rand() for info in infos])
         infos[0].pop("terminal_observation", None)
         return observations, rewards + extra, dones, infos
+
+
+class Branching(torch.nn.Module):
+    """An activation that can't be recorded."""
+
+    def forward(self, x):
+        return x.tanh() if x.sum() > 0 else x.relu()

@@ -19,12 +19,12 @@ from rl_zoo.core.spaces import check_same_spaces
 from rl_zoo.core.state.listed import ListedState
 from rl_zoo.datasets.folder import warn_of_other_env
 from rl_zoo.datasets.opening import NoDataset, open_dataset
-from rl_zoo.datasets.transitions import Batch, Transitions, joined
+from rl_zoo.datasets.transitions import DatasetRows, Transitions, joined
 from rl_zoo.datasets.types import Dataset
 from rl_zoo.envs.vector.view import EnvView, below_view
 
 
-def _steps_from(dataset: Dataset, view: EnvView, start: int) -> Iterator[tuple[Batch, bool]]:
+def _steps_from(dataset: Dataset, view: EnvView, start: int) -> Iterator[tuple[DatasetRows, bool]]:
     """Each step from the `start`-th on as a batch of one, with whether its episode ends there."""
     for index, episode in enumerate(dataset.episodes):
         if start < episode.steps:
@@ -44,7 +44,7 @@ def fill(model: Any, dataset: Dataset) -> int:
     is_scaled = isinstance(model.action_space, spaces.Box)
     for number, row in enumerate(itertools.islice(zip(*columns, strict=False), rows), 1):
         steps, ends = zip(*row, strict=True)
-        batch = Batch._make(None if field[0] is None else joined(field) for field in zip(*steps, strict=True))
+        batch = DatasetRows._make(None if field[0] is None else joined(field) for field in zip(*steps, strict=True))
         actions = model.policy.scale_action(batch.actions) if is_scaled else batch.actions
         # The run's own first steps must not look like the sequel of the last recorded ones.
         dones = np.array(ends) | (number == rows)

@@ -16,7 +16,7 @@ from rl_zoo.envs.vector.normalization import widen_raw_observations
 
 
 @dataclass
-class Control:
+class TrainingLoopControl:
     """The harness's hold on a model. It is not saved in the zip."""
 
     # Schedules run from step 0 to this step, in every part of a resumed run.
@@ -27,9 +27,6 @@ class Control:
     between_updates: Callable[[], None] | None = None
     # Applied in turn to each batch that an update draws from the replay buffer.
     batch_hooks: Sequence[Callable[[Any], Any]] = ()
-    # Gives what collects in place of the model's own loop, if anything can.
-    collector: Callable[[], Any] | None = None
-    is_collecting: bool = False
     # The run has to pause at the first update from this step on.
     pause_at: int = sys.maxsize
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
@@ -65,8 +62,8 @@ class Managed(BaseAlgorithm):
     """
 
     @cached_property
-    def control(self) -> Control:
-        return Control()
+    def control(self) -> TrainingLoopControl:
+        return TrainingLoopControl()
 
     def _excluded_save_params(self) -> list[str]:
         # SB3 chooses this buffer from `n_steps` again on a load, and warns if the zip names it too.
@@ -91,15 +88,9 @@ class Managed(BaseAlgorithm):
         if self.control.between_updates is not None:
             self.control.between_updates()
 
-    def collect_rollouts(self, env: Any, callback: Any, *args: Any, **kwargs: Any) -> Any:
+    def collect_rollouts(self, *args: Any, **kwargs: Any) -> Any:
         self._pause()
-        control = self.control
-        if not (collector := control.collector and control.collector()):
-            return super().collect_rollouts(env, callback, *args, **kwargs)  # type: ignore[misc]
-        control.is_collecting = True
-        result = collector.collect(callback, kwargs.get("log_interval"))
-        control.is_collecting = False
-        return result
+        return super().collect_rollouts(*args, **kwargs)  # type: ignore[misc]
 
     def _do_one_update(self, *args: Any, **kwargs: Any) -> Any:
         """ARS has this in place of rollouts."""

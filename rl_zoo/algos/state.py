@@ -7,16 +7,16 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import recursive_getattr
 
-from rl_zoo.algos.dqn.dueling import DuelingHead
+from rl_zoo.algos.dueling import DuelingHead
 from rl_zoo.core.errors import ZooError, describe
 from rl_zoo.core.state.snapshot import capture, restore
 
 # Built again from the config, or saved another way. The batch-norm lists are aliases of the policy's buffers.
 _NOT_STATE = (
-    "env", "_vec_normalize_env", "_logger", "_custom_logger", "device", "verbose", "start_time", "control", "_compiled",
+    "env", "_vec_normalize_env", "_logger", "_custom_logger", "device", "verbose", "start_time", "control", "_engine",
     "policy_class", "policy_kwargs", "rollout_buffer", "replay_buffer", "batch_norm_stats", "batch_norm_stats_target",
     "options", "dueling_head", "actor_batch_norm_stats", "actor_batch_norm_stats_target", "critic_batch_norm_stats",
-    "critic_batch_norm_stats_target", "population", "_watch",
+    "critic_batch_norm_stats_target", "population", "_loaded_modules",
 )  # fmt: skip
 # `learn` sets these for its own call.
 _OF_THIS_CALL = ("_total_timesteps", "_num_timesteps_at_start")

@@ -13,6 +13,7 @@ from rl_zoo.config.imports import canonical_path, import_object, path_of
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.user_modules import extend_import_path
 from rl_zoo.core.errors import BadValue, ConfigError, did_you_mean
+from rl_zoo.core.libraries import is_stock
 from rl_zoo.core.spaces import choices_of
 
 _ANY = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -22,14 +23,12 @@ _DISCRETE = (spaces.Discrete,)
 _SMALLEST_CNN_SIDE = 36
 # The harness sets these itself.
 _RESERVED = ("env", "seed", "device", "verbose", "tensorboard_log", "_init_setup_model", "action_noise", "self")
+# The methods by which a subclass of one of our algorithms changes what it learns.
+LOSSES = ("loss", "actor_loss", "critic_loss")
 _PRIORITIES = ("prioritized_replay",)
 _DELAY_KEYS = ("policy_delay", "qf_learning_rate")
 _Q_KEYS = (*_PRIORITIES, "action_masks")
 _DQN_KEYS = (*_Q_KEYS, "double_q", "dueling", "loss", "clip_reward", "max_grad_value", "exploration", "temperature")
-
-
-# The engine's classes have these only to set themselves up, and always call the next in line.
-_ALWAYS_CALLED = ("_setup_model", "_setup_learn", "_excluded_save_params")
 
 
 def _parameters(kind: type) -> dict[str, Any]:
@@ -50,10 +49,9 @@ class AlgoSpec:
 
     stock: str
     actions: tuple[type, ...]
-    compiled: str | None = None
-    # Settings that SB3's class does not take, and its subclass that honours them on torch.
+    # Our subclass of it, which the compiled engine can run, and the further settings that it takes.
+    ours: str | None = None
     extra_keys: tuple[str, ...] = ()
-    extended: str | None = None
     replays: bool = False
     masks: bool = False
     single_env: bool = False
@@ -92,15 +90,19 @@ class AlgoSpec:
         """The settings that its class has beyond those of a built-in algorithm."""
         return self.defaults().keys() - (_parameters(self.base_class()) if self.base else ())
 
-    def overridden(self, replacement: str) -> list[str]:
-        """The methods of the user's subclass that one of our classes would replace or bypass."""
-        shared = self.base_class().__mro__
+    def has_own(self, *methods: str) -> bool:
+        """Whether the user's subclass overrides any of them."""
+        return not is_stock(self.subclass, *(name for name in methods if hasattr(self.subclass, name)))
 
-        def added_by(kind: Any) -> set[str]:
-            return {name for base in kind.__mro__ if base not in shared for name in vars(base) if name[:2] != "__"}
+    def has_our_base(self) -> bool:
+        """Whether the user's subclass is built on a class of `rl_zoo.sb3`."""
+        return bool(self.subclass and self.ours and issubclass(self.subclass, import_object(self.ours)))
 
-        clashes = added_by(self.stock_class()) & added_by(import_object(replacement))
-        return sorted(clashes - {*_ALWAYS_CALLED, "_abc_impl"})
+    def clashes(self) -> list[str]:
+        """The names that a subclass of SB3's class has added, and to which our class gives another meaning."""
+        if not (self.subclass and self.ours) or self.has_our_base():
+            return []
+        return sorted(set(dir(self.subclass)) & set(dir(import_object(self.ours))) - set(dir(self.base_class())))
 
     def can_choose(self, actions: Space[Any]) -> bool:
         return self.structured if choices_of(actions) else isinstance(actions, self.actions)
@@ -113,82 +115,71 @@ class AlgoSpec:
 
 
 ALGORITHMS = {
-    "a2c": AlgoSpec(
-        "stable_baselines3.A2C", _ANY, compiled="rl_zoo.algos.compiled.on_policy.CompiledA2C", structured=True
-    ),
-    "ppo": AlgoSpec(
-        "stable_baselines3.PPO", _ANY, compiled="rl_zoo.algos.compiled.on_policy.CompiledPPO", structured=True
-    ),
+    "a2c": AlgoSpec("stable_baselines3.A2C", _ANY, ours="rl_zoo.algos.a2c.A2C", structured=True),
+    "ppo": AlgoSpec("stable_baselines3.PPO", _ANY, ours="rl_zoo.algos.ppo.PPO", structured=True),
     "trpo": AlgoSpec("sb3_contrib.TRPO", _ANY),
     "ppo_lstm": AlgoSpec(
         "sb3_contrib.RecurrentPPO",
         _ANY,
-        compiled="rl_zoo.algos.compiled.recurrent_ppo.CompiledRecurrentPPO",
+        ours="rl_zoo.algos.recurrent_ppo.RecurrentPPO",
         extra_keys=("action_masks",),
-        extended="rl_zoo.algos.masked_recurrent.MaskedRecurrentPPO",
         policies=("MlpLstmPolicy", "CnnLstmPolicy", "MultiInputLstmPolicy"),
     ),
     "maskable_ppo": AlgoSpec(
         "sb3_contrib.MaskablePPO",
         _ANY[1:],
-        compiled="rl_zoo.algos.compiled.maskable_ppo.CompiledMaskablePPO",
+        ours="rl_zoo.algos.maskable_ppo.MaskablePPO",
         masks=True,
     ),
     "ars": AlgoSpec("sb3_contrib.ARS", _ANY[:2], single_env=True, policies=("MlpPolicy",) * 3),
     "dqn": AlgoSpec(
         "stable_baselines3.DQN",
         _DISCRETE,
-        compiled="rl_zoo.algos.compiled.dqn.CompiledDQN",
+        ours="rl_zoo.algos.dqn.DQN",
         extra_keys=_DQN_KEYS,
-        extended="rl_zoo.algos.dqn.learner.ExtendedDQN",
         replays=True,
     ),
     "qrdqn": AlgoSpec(
         "sb3_contrib.QRDQN",
         _DISCRETE,
-        compiled="rl_zoo.algos.compiled.qrdqn.CompiledQRDQN",
+        ours="rl_zoo.algos.qrdqn.QRDQN",
         extra_keys=_Q_KEYS,
-        extended="rl_zoo.algos.dqn.qrdqn.ExtendedQRDQN",
         replays=True,
     ),
     "ddpg": AlgoSpec(
         "stable_baselines3.DDPG",
         _CONTINUOUS,
-        compiled="rl_zoo.algos.compiled.td3.CompiledDDPG",
+        ours="rl_zoo.algos.td3.DDPG",
         extra_keys=_PRIORITIES,
-        extended="rl_zoo.algos.prioritized.PrioritizedDDPG",
         replays=True,
     ),
     "td3": AlgoSpec(
         "stable_baselines3.TD3",
         _CONTINUOUS,
-        compiled="rl_zoo.algos.compiled.td3.CompiledTD3",
+        ours="rl_zoo.algos.td3.TD3",
         extra_keys=_PRIORITIES,
-        extended="rl_zoo.algos.prioritized.PrioritizedTD3",
         replays=True,
     ),
     "sac": AlgoSpec(
         "stable_baselines3.SAC",
         _CONTINUOUS,
-        compiled="rl_zoo.algos.compiled.sac.CompiledSAC",
+        ours="rl_zoo.algos.sac.SAC",
         extra_keys=(*_PRIORITIES, *_DELAY_KEYS),
-        extended="rl_zoo.algos.prioritized.PrioritizedSAC",
         more_policies={"DroQPolicy": "rl_zoo.policies.DroQPolicy", "SimbaPolicy": "rl_zoo.policies.SimbaPolicy"},
         replays=True,
     ),
     "tqc": AlgoSpec(
         "sb3_contrib.TQC",
         _CONTINUOUS,
-        compiled="rl_zoo.algos.compiled.tqc.CompiledTQC",
+        ours="rl_zoo.algos.tqc.TQC",
         extra_keys=_DELAY_KEYS,
-        extended="rl_zoo.algos.delayed_tqc.DelayedTQC",
         more_policies={"DroQPolicy": "rl_zoo.policies.DroQTQCPolicy", "SimbaPolicy": "rl_zoo.policies.SimbaTQCPolicy"},
         replays=True,
     ),
     "crossq": AlgoSpec(
         "sb3_contrib.CrossQ",
         _CONTINUOUS,
-        compiled="rl_zoo.algos.compiled.crossq.CompiledCrossQ",
+        ours="rl_zoo.algos.crossq.CrossQ",
         critic_widths=(1024, 1024),
         replays=True,
         policies=("MlpPolicy",) * 3,
@@ -211,11 +202,11 @@ def _spec_of_class(kind: Any) -> AlgoSpec:
     spec = next((rows[base] for base in getattr(kind, "__mro__", ()) if base in rows), None)
     if spec is None:
         raise BadValue(f"{kind!r} is not an SB3 algorithm. Subclass one, or OnPolicyAlgorithm or OffPolicyAlgorithm.")
-    if kind in rows:
+    if kind in rows or (spec.ours and kind is import_object(spec.ours)):
         return spec
     spec = dataclasses.replace(spec, subclass=kind)
     # Our extra settings would be lost on a class that has its own update, or its own argument of that name.
-    is_open = spec.extended and not spec.overridden(spec.extended)
+    is_open = not (spec.has_own("train") or spec.clashes())
     return dataclasses.replace(
         spec, extra_keys=tuple(key for key in spec.extra_keys if is_open and key not in spec.defaults())
     )
@@ -240,7 +231,7 @@ def algorithm_name(typed: str) -> str:
     module, _, name = typed.strip().replace(":", ".").rpartition(".")
     if _spelling(name) not in _BUILT_IN:
         return name
-    if not module or module.startswith(("stable_baselines3", "sb3")):
+    if not module or module.startswith(("stable_baselines3", "sb3", "rl_zoo.")):
         return _BUILT_IN[_spelling(name)]
     return re.split(r"[./\\]", module.removesuffix(".py"))[-1] + f"_{name}"
 

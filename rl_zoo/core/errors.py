@@ -26,6 +26,9 @@ class BadValue(ConfigError):
     """A value that is wrong wherever it came from. The caller adds the place."""
 
 
+NOT_FINITE_ADVICE = "Look for a division by zero or an unstable simulation in the env or its wrappers."
+
+
 class NotFinite(ZooError):
     """NaN or infinity in an observation, a reward or the weights."""
 

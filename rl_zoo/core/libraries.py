@@ -36,6 +36,16 @@ def is_local(module: str) -> bool:
     return module == "__main__" or (not is_library(module) and path is not None and is_users_file(module, path))
 
 
+def is_stock(target: object, *methods: str) -> bool:
+    """Whether those methods of an object or a class are a library's: neither overridden nor patched."""
+    for name in methods:
+        method = getattr(target, name)
+        module = getattr(getattr(method, "__func__", method), "__globals__", {}).get("__name__", "")
+        if module.partition(".")[0] not in _LIBRARIES:
+            return False
+    return True
+
+
 def is_unpatched(target: object) -> bool:
     """Whether a library's object still has its library's methods, with none replaced on it or on its class."""
     for kind in type(target).__mro__:

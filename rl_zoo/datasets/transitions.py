@@ -31,7 +31,7 @@ class View(Protocol):
     def actions(self, recorded: np.ndarray) -> np.ndarray: ...
 
 
-class Batch(NamedTuple):
+class DatasetRows(NamedTuple):
     observations: Any
     actions: np.ndarray
     rewards: np.ndarray
@@ -110,10 +110,10 @@ class _Pool:
         window = self.own[steps, None] + ahead + np.arange(1 - self.view.depth, 1)
         return self.view(_rows(self.frames, np.maximum(window, 0)), window >= self.earliest[steps, None])
 
-    def batch(self, steps: np.ndarray, with_next: bool) -> Batch:
+    def batch(self, steps: np.ndarray, with_next: bool) -> DatasetRows:
         following = self._observe(steps, 1) if with_next else None
         masks = () if self.masks is None else self.masks[:, steps]
-        return Batch(
+        return DatasetRows(
             self._observe(steps, 0), self.actions[steps], self.rewards[steps], following, self.terminated[steps], *masks
         )
 
@@ -162,13 +162,15 @@ class Transitions:
             self._whole = pool if is_first else None
             yield pool
 
-    def in_order(self, batch_size: int, *, with_next: bool = False) -> Iterator[Batch]:
+    def in_order(self, batch_size: int, *, with_next: bool = False) -> Iterator[DatasetRows]:
         """Each step once. Episodes come in their given order, unless `shuffled` has been used."""
         for pool in self._pools(self.episodes):
             for start in range(0, len(pool.own), batch_size):
                 yield pool.batch(np.arange(start, min(start + batch_size, len(pool.own))), with_next)
 
-    def shuffled(self, batch_size: int, random: np.random.Generator, *, with_next: bool = False) -> Iterator[Batch]:
+    def shuffled(
+        self, batch_size: int, random: np.random.Generator, *, with_next: bool = False
+    ) -> Iterator[DatasetRows]:
         """Endless passes over every step. Each pass deals the episodes into pools anew."""
         while True:
             for pool in self._pools(random.permutation(self.episodes).tolist()):

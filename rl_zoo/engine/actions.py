@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from rl_zoo.engine.jit import DoubleMatrix, Doubles, F, Matrix, Vector, exact_kernel, inline, kernel
-from rl_zoo.engine.nn.functions import rounded
+from rl_zoo.core.errors import NotFinite
+from rl_zoo.engine.jit import DoubleMatrix, Doubles, F, Matrix, exact_kernel, inline, rounded
 
 
 class Bounds(NamedTuple):
@@ -17,6 +17,14 @@ class Bounds(NamedTuple):
 @inline
 def _clip(value: float, low: float, high: float) -> float:
     return low if value < low else high if value > high else value
+
+
+@exact_kernel
+def check_actions(actions: Matrix) -> None:
+    for i in range(len(actions)):
+        for j in range(actions.shape[1]):
+            if actions[i, j] != actions[i, j]:
+                raise NotFinite("Training has diverged: the policy gives an action that is NaN.")
 
 
 @exact_kernel
@@ -46,21 +54,3 @@ def rescale(actions: DoubleMatrix, centre: Doubles, radius: Doubles, bounds: Bou
     for i in range(len(actions)):
         for j in range(actions.shape[1]):
             actions[i, j] = _clip(centre[j] + radius[j] * actions[i, j], bounds.low[j], bounds.high[j])
-
-
-@kernel
-def best_actions(values: Matrix, n_actions: int, masks: Matrix, out: Vector) -> None:
-    """:param values: a row for each sample, with the actions' values side by side for each quantile
-    :param masks: 1 for each allowed action, or no columns. Where none is allowed, all are.
-    """
-    for i in range(len(out)):
-        n_allowed, best, best_total = F(0), -1, F(0)
-        for action in range(masks.shape[1]):
-            n_allowed += masks[i, action]
-        for action in range(n_actions):
-            total = F(0)
-            for k in range(action, values.shape[1], n_actions):
-                total += values[i, k]
-            if (n_allowed == 0 or masks[i, action]) and (best < 0 or total > best_total):
-                best, best_total = action, total
-        out[i] = best

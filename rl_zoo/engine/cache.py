@@ -11,7 +11,9 @@ import inspect
 import os
 import pickle
 import sys
-from collections.abc import Callable, Iterator
+import uuid
+import zlib
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,13 +22,12 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core.compiler import CompileResult
+from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
-from rl_zoo.core import files
 
-
-def _digest(value: object) -> str:
+def digest(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
@@ -34,39 +35,52 @@ def _digest(value: object) -> str:
 def _version() -> str:
     """Of all the kernels together, since each relies on those that it calls."""
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
-    return _digest((sources, sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__))
+    return digest((sources, sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__))
 
 
-class KernelCache:
-    """One kernel's cache. Whatever goes wrong with it costs a recompile at most."""
+def _folder_name() -> Path:
+    return Path("rl_zoo", _version(), digest(cpu_target.target_context.codegen().magic_tuple()))
 
-    def __init__(self, function: Callable[..., Any], signature: Any, context: Any) -> None:
-        self.name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}-{_digest(signature)}.gz"
-        self.source_folder, self.context = Path(inspect.getfile(function)).parent, context
 
-    def _paths(self) -> Iterator[Path]:
-        """In the user's cache folder, and then beside the source, for a home that can't be written."""
-        name = Path("rl_zoo", _version(), _digest(self.context.codegen().magic_tuple()), self.name)
+class CacheFile:
+    """In the user's cache folder, or else beside the source, for a home that can't be written."""
+
+    def __init__(self, name: str, source_folder: Path) -> None:
+        self.paths = [source_folder / "__pycache__" / _folder_name() / name]
         with contextlib.suppress(RuntimeError):  # The user has no home.
             home = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-            yield home / name
-        yield self.source_folder / "__pycache__" / name
+            self.paths.insert(0, home / _folder_name() / name)
 
-    def exists(self) -> bool:
-        return any(map(os.path.exists, self._paths()))
-
-    def load(self) -> Any:
-        # numba would first import all of its compiler, and SciPy, which ready machine code does not need.
-        rtsys.initialize(self.context)
-        for path in self._paths():
-            with contextlib.suppress(Exception):  # A damaged file fails in many ways, at the latest by gzip's checksum.
-                return CompileResult._rebuild(self.context, *pickle.loads(gzip.decompress(path.read_bytes())))
+    def read(self) -> bytes | None:
+        for path in self.paths:
+            with contextlib.suppress(OSError, EOFError, zlib.error):  # Damage shows at the latest in gzip's checksum.
+                return gzip.decompress(path.read_bytes()) or None
         return None
 
-    def save(self, code: Any) -> None:
-        if code.library.has_dynamic_globals:
-            return  # The code holds addresses of this process.
-        content = gzip.compress(dumps(code._reduce()), compresslevel=0)
-        for path in self._paths():
+    def write(self, content: bytes) -> None:
+        for path in self.paths:
             with contextlib.suppress(OSError):
-                return files.write_bytes(path, content)
+                # No wait for the disk, as a file that a crash has damaged is only compiled again.
+                path.parent.mkdir(parents=True, exist_ok=True)
+                scratch = path.with_name(f"{uuid.uuid4().hex}.part")
+                scratch.write_bytes(gzip.compress(content, compresslevel=0))
+                return os.replace(scratch, path)
+
+
+class KernelCache(CacheFile):
+    """One kernel's cache. Whatever goes wrong with it costs a recompile at most."""
+
+    def __init__(self, function: Callable[..., Any], signature: Any) -> None:
+        name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}-{digest(signature)}.gz"
+        super().__init__(name, Path(inspect.getfile(function)).parent)
+
+    def load(self) -> CompileResult | None:
+        # numba would first import all of its compiler, and SciPy, which ready machine code does not need.
+        rtsys.initialize(cpu_target.target_context)
+        content = self.read()
+        return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(content)) if content else None
+
+    def save(self, code: Any) -> None:
+        # Code with dynamic globals holds addresses of this process.
+        if not code.library.has_dynamic_globals:
+            self.write(dumps(code._reduce()))

@@ -33,7 +33,7 @@ def step_envs(
     out.any_done[0] = 0
     for i in range(len(outcomes)):
         tally[ACTIVE_ENV], outcomes[i, PHASE] = i, TRANSITION
-        run(calls[2 * i : 2 * i + 1], 0)
+        run(calls[2 * i : 2 * i + 1])
         elapsed[i] += 1
         is_terminal = outcomes[i, TERMINATED] != 0
         is_cut = not is_terminal and (outcomes[i, TRUNCATED] != 0 or elapsed[i] >= limits[i])
@@ -41,9 +41,9 @@ def step_envs(
         out.timeouts[i] = is_cut
         out.dones[i] = done_log[tally[STEPS], i] = np.int64(is_terminal or is_cut)
         if is_terminal or is_cut:
-            run(calls[2 * i + 1 : 2 * i + 2], 0)
+            run(calls[2 * i + 1 : 2 * i + 2])
             outcomes[i, PHASE], elapsed[i], out.any_done[0] = START, 0, 1
-            run(calls[2 * i : 2 * i + 1], 0)
+            run(calls[2 * i : 2 * i + 1])
             tally[EPISODES] += 1
     tally[ACTIVE_ENV] = -1
 
@@ -52,5 +52,5 @@ def step_envs(
 def run_until(step: Table, limits: Indices, tally: Indices) -> None:
     """Repeat a step until the tally reaches the limit of steps, or that of episodes."""
     while tally[STEPS] < limits[STEPS] and tally[EPISODES] < limits[EPISODES]:
-        run(step, 0)
+        run(step)
         tally[STEPS] += 1

@@ -5,6 +5,7 @@ another through a pointer. So each is compiled once, in any order and in any pro
 """
 
 import ctypes
+import math
 import typing
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
@@ -18,6 +19,7 @@ from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing.templates import make_concrete_template
 from numba.extending import lower_builtin
+from numpy.typing import DTypeLike
 
 from rl_zoo.engine.cache import KernelCache
 
@@ -95,7 +97,7 @@ class Kernel(Generic[Arguments, Result]):
 
     @cached_property
     def cache(self) -> KernelCache:
-        return KernelCache(self.function, self.signature, self._dispatcher.targetctx)
+        return KernelCache(self.function, self.signature)
 
     @cached_property
     def _numba_type_(self) -> Any:
@@ -133,7 +135,7 @@ class Kernel(Generic[Arguments, Result]):
         else:
             dispatcher.add_overload(code)
         dispatcher.disable_compile()
-        self._address.value = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)
+        self._address.value = code.library.get_pointer_to_function(code.fndesc.llvm_func_name)  # type: ignore[union-attr]
 
     def load(self) -> int:
         """Get ready to be called. Returns the address of the code."""
@@ -168,14 +170,14 @@ def inline(function: Function) -> Function:
     return cast(Function, _jit(no_cpython_wrapper=True, forceinline=True)(function))
 
 
-def aligned_zeros(*shape: int) -> np.ndarray:
-    """Float32 zeros on a cache line. BLAS may round differently at another alignment."""
-    size = int(np.prod(shape))
-    raw = np.zeros(size + 16, np.float32)
-    start = (-raw.ctypes.data % 64) // 4
-    return raw[start : start + size].reshape(shape)
+@inline
+def rounded(x: float, to_single: bool) -> float:
+    return np.float64(F(x)) if to_single else np.float64(x)
 
 
-def padded(size: int) -> int:
-    """`size` floats, rounded up to whole cache lines."""
-    return -(-size // 16) * 16
+def aligned_zeros(*shape: int, dtype: DTypeLike = np.float32) -> np.ndarray:
+    """On a cache line, as BLAS may round differently elsewhere. A tile may read a little past their end."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 192, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)

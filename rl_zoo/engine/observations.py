@@ -1,14 +1,11 @@
-"""What SB3's VecNormalize, VecFrameStack and preprocessing do to a batch of observations, with the same rounding.
+"""What SB3's VecNormalize and VecFrameStack do to a batch of observations, with the same rounding.
 
 Values are held as doubles. Where numpy would compute in float32, each result is rounded to that.
 """
 
 import math
 
-import numpy as np
-
-from rl_zoo.engine.jit import DoubleMatrix, Doubles, F, Indices, Matrix, Vector, exact_kernel, inline
-from rl_zoo.engine.nn.functions import rounded
+from rl_zoo.engine.jit import DoubleMatrix, Doubles, F, Vector, exact_kernel, inline, rounded
 
 # The rows of running statistics. The count is the same in each column.
 MEAN, VARIANCE, COUNT = range(3)
@@ -73,6 +70,13 @@ def discount_returns(returns: DoubleMatrix, gamma: float, rewards: Vector) -> No
 
 
 @exact_kernel
+def clear_timeouts(timeouts: Vector, dones: Vector) -> None:
+    """A time limit is not a terminal state."""
+    for i in range(len(dones)):
+        dones[i] *= F(1) - timeouts[i]
+
+
+@exact_kernel
 def replace_rows(flags: Vector, source: DoubleMatrix, out: DoubleMatrix) -> None:
     """Those whose flag is set."""
     for i in range(len(out)):
@@ -91,19 +95,6 @@ def stack_frames(
             stacks[i, j] = 0 if dones[i] else final_stacks[i, j]
         for j in range(frames.shape[1]):
             stacks[i, kept + j], final_stacks[i, kept + j] = frames[i, j], final_frames[i, j]
-
-
-@exact_kernel
-def one_hot(categories: DoubleMatrix, blocks: Indices, start: int, stop: int, out: Matrix) -> None:
-    """Fill the columns of `out` from `start` to `stop`. Each column of `categories` has a block in there."""
-    for i in range(len(categories)):
-        for j in range(start, stop):
-            out[i, j] = 0
-        for j in range(len(blocks)):
-            column = start + blocks[j] + np.int64(categories[i, j])
-            if not start <= column < stop:
-                raise ValueError("An observation is not in its space.")
-            out[i, column] = 1
 
 
 @inline

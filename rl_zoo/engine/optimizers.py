@@ -1,108 +1,64 @@
-"""Gradient clipping, Adam, RMSprop and target updates over flat arrays, with torch's formulas."""
+"""Gradient clipping, Adam and RMSprop, with torch's formulas, on the memory of torch's own tensors."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from rl_zoo.engine.jit import (
-    Doubles,
-    F,
-    Indices,
-    Table,
-    Vector,
-    inner_kernel,
-    kernel,
-)
-from rl_zoo.engine.pointers import floats
+from rl_zoo.engine.jit import Doubles, F, Table, inner_kernel
+from rl_zoo.engine.pointers import floats, vector
 
 ADAM, ADAMW, RMSPROP, RMSPROP_TF = range(4)
+# The columns of a table of parameters: the part of each to work on, and then addresses.
+START, STOP, GRADIENT, WEIGHTS, MEAN, SQUARE, STEPS = range(7)
 
 # The moments of a dead unit decay towards subnormal numbers, which are many times slower to compute with.
 _NEGLIGIBLE = 1e-30
 
 
-class Optimizer(NamedTuple):
-    kind: int
-    weights: Vector
-    gradients: Vector
-    mean: Vector  # Adam's first moment.
-    square: Vector  # The running mean of the squared gradient.
-    steps: Vector  # One count per tensor, as torch keeps them.
-    ends: Indices  # Where each tensor ends in the flat arrays.
-    settings: Doubles  # Learning rate, decay of `mean`, decay of `square`, epsilon, weight decay.
-
-
-@kernel
-def squared_norm(gradients: Vector) -> float:
-    total = F(0)
-    for k in range(len(gradients)):
-        total += gradients[k] * gradients[k]
-    return float(total)
-
-
-@kernel
-def clipping_scale(squared: float, max_norm: float) -> float:
-    """The factor that clips gradients of this squared norm to `max_norm`."""
-    scale = max_norm / (math.sqrt(squared) + 1e-6)
-    return 1.0 if scale >= 1 else scale
+@inner_kernel
+def clipping_scale(parameters: Table, max_norm: Doubles, scale: Doubles) -> None:
+    """The factor that brings the norm of all the gradients down to `max_norm`."""
+    total = 0.0
+    for row in range(len(parameters)):
+        gradient, squares = floats(parameters[row, GRADIENT]), F(0)
+        for k in range(parameters[row, STOP]):
+            squares += gradient[k] * gradient[k]
+        total += squares
+    ratio = max_norm[0] / (math.sqrt(total) + 1e-6)
+    scale[0] = 1.0 if ratio >= 1 else ratio
 
 
 @inner_kernel
-def _apply_at_count(optimizer: Optimizer, scale: float, start: int, stop: int, count: float) -> None:
-    kind, settings, factor = optimizer.kind, optimizer.settings, F(scale)
-    weights, gradients = optimizer.weights[start:stop], optimizer.gradients[start:stop]
-    mean, square = optimizer.mean[start:stop], optimizer.square[start:stop]
-    rate, beta1, beta2, epsilon = settings[0], settings[1], settings[2], F(settings[3])
-    decay = F(0 if kind == ADAMW else settings[4])
-    shrink = F(1 - rate * settings[4] if kind == ADAMW else 1)
-    new1, new2 = F(1 - beta1), F(1 - beta2)
-    size, correction = F(rate), F(1)
-    if kind <= ADAMW:
-        # Kingma and Ba (2015), algorithm 1.
-        size = F(rate / (1 - beta1 ** float(count)))
-        correction = F(1 / math.sqrt(1 - beta2 ** float(count)))
-    # RMSprop is the same with beta1 = 0 and no correction. TensorFlow's has epsilon under the root.
-    inside, outside = (epsilon, F(0)) if kind == RMSPROP_TF else (F(0), epsilon)
-    keep1, keep2 = F(beta1), F(beta2)
-    for k in range(len(weights)):
-        gradients[k] *= factor
-        gradient = gradients[k] + decay * weights[k]
-        m = keep1 * mean[k] + new1 * gradient
-        v = keep2 * square[k] + new2 * gradient * gradient
-        mean[k] = F(0) if abs(m) < F(_NEGLIGIBLE) else m
-        square[k] = F(0) if v < F(_NEGLIGIBLE) else v
-        weights[k] = shrink * weights[k] - size * m / (np.sqrt(v + inside) * correction + outside)
+def count_step(parameters: Table) -> None:
+    for row in range(len(parameters)):
+        floats(parameters[row, STEPS])[0] += F(1)
 
 
-@kernel
-def apply_gradients(optimizer: Optimizer, scale: float, start: int, stop: int) -> None:
-    """Scale the gradients from `start` to `stop`, and update those weights. `steps` must already count this step."""
-    steps = optimizer.steps
-    # Tensors with the same count are updated together. One that was frozen for a while has a lower count.
-    for k in range(len(steps)):
-        if k == len(steps) - 1 or steps[k] != steps[k + 1]:
-            end = min(max(optimizer.ends[k], start), stop)
-            _apply_at_count(optimizer, scale, start, end, steps[k])
-            start = end
+@inner_kernel
+def step(kind: int, parameters: Table, settings: Doubles, scale: Doubles) -> None:
+    """Scale the gradients, and update the weights. `count_step` comes first.
 
-
-@kernel
-def step(optimizer: Optimizer, max_norm: float) -> None:
-    for k in range(len(optimizer.steps)):
-        optimizer.steps[k] += 1
-    scale = clipping_scale(squared_norm(optimizer.gradients), max_norm) if max_norm < math.inf else 1.0
-    apply_gradients(optimizer, scale, 0, len(optimizer.weights))
-
-
-@kernel
-def polyak_update(pairs: Table, tau: float) -> None:
-    """target = (1 - tau) * target + tau * weights.
-
-    :param pairs: for each tensor, the address of the target, that of the weights, and their size
+    :param settings: the learning rate, the decays of the mean and of the square, epsilon, and the weight decay
     """
-    keep, take = F(1 - tau), F(tau)
-    for index in range(len(pairs)):
-        target, weights = floats(pairs[index, 0]), floats(pairs[index, 1])
-        for k in range(pairs[index, 2]):
-            target[k] = keep * target[k] + take * weights[k]
+    rate, beta1, beta2, epsilon, factor = settings[0], settings[1], settings[2], F(settings[3]), F(scale[0])
+    decay, shrink = F(0 if kind == ADAMW else settings[4]), F(1 - rate * settings[4] if kind == ADAMW else 1)
+    keep1, keep2, new1, new2 = F(beta1), F(beta2), F(1 - beta1), F(1 - beta2)
+    # RMSprop is Adam with beta1 = 0 and no correction. TensorFlow's has epsilon under the root.
+    inside, outside = (epsilon, F(0)) if kind == RMSPROP_TF else (F(0), epsilon)
+    size, correction, counted = F(rate), F(1), 0.0
+    for row in range(len(parameters)):
+        count = np.float64(floats(parameters[row, STEPS])[0])
+        if kind <= ADAMW and count != counted:
+            # Kingma and Ba (2015), algorithm 1.
+            size, correction, counted = F(rate / (1 - beta1**count)), F(1 / math.sqrt(1 - beta2**count)), count
+        first, n = 4 * parameters[row, START], parameters[row, STOP] - parameters[row, START]
+        weights, gradients = vector(parameters[row, WEIGHTS] + first, n), vector(parameters[row, GRADIENT] + first, n)
+        mean, square = vector(parameters[row, MEAN] + first, n), vector(parameters[row, SQUARE] + first, n)
+        for k in range(n):
+            gradients[k] *= factor
+            gradient = gradients[k] + decay * weights[k]
+            m = keep1 * mean[k] + new1 * gradient
+            v = keep2 * square[k] + new2 * gradient * gradient
+            mean[k] = F(0) if abs(m) < F(_NEGLIGIBLE) else m
+            square[k] = F(0) if v < F(_NEGLIGIBLE) else v
+            weights[k] = shrink * weights[k] - size * m / (np.sqrt(v + inside) * correction + outside)

@@ -21,40 +21,34 @@ floats, doubles, integers, words, signed_bytes, unsigned_bytes = map(
 )
 
 
-def _view(item: Any, n_dimensions: int) -> Any:
-    """The signature and the code of a function from an address and sizes to an array that does not own its memory."""
-    kind, size = types.Array(item, n_dimensions, "C"), item.bitwidth // 8
+def _view(item: Any) -> Any:
+    """The signature and the code of a function from an address and a size to a vector that does not own its memory."""
+    kind, size = types.Array(item, 1, "C"), item.bitwidth // 8
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address, *shape = values
         array, step = context.make_array(kind)(context, builder), address.type(size)
-        strides = [builder.mul(shape[1], step), step] if n_dimensions == 2 else [step]
         data = builder.inttoptr(address, array.data.type)
-        context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=step, meminfo=None)
+        context.populate_array(array, data=data, shape=shape, strides=[step], itemsize=step, meminfo=None)
         return array._getvalue()
 
-    return kind(*[types.int64] * (n_dimensions + 1)), generate
-
-
-@intrinsic
-def matrix(typing_context: Any, address: Any, n_rows: Any, n_columns: Any) -> Any:
-    return _view(types.float32, 2)
+    return kind(types.int64, types.int64), generate
 
 
 @intrinsic
 def vector(typing_context: Any, address: Any, size: Any) -> Any:
-    return _view(types.float32, 1)
+    return _view(types.float32)
 
 
 @intrinsic
 def indices(typing_context: Any, address: Any, size: Any) -> Any:
-    return _view(types.int64, 1)
+    return _view(types.int64)
 
 
 @intrinsic
 def flat(typing_context: Any, array: Any) -> Any:
     """A matrix as a vector. The result does not keep it alive, so the matrix must be the kernel's argument."""
-    signature, view = _view(types.float32, 1)
+    signature, view = _view(types.float32)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         given = context.make_array(array)(context, builder, values[0])

@@ -48,14 +48,11 @@ def load_cached(kernels: Kernels) -> None:
         part.build(may_compile=False)
 
 
-def warm_up(needed: Kernels, likely: Kernels, say: Callable[[str], None]) -> None:
-    """:param likely: compiled too if anything must be, so that later runs don't have to"""
+def warm_up(needed: Kernels, say: Callable[[str], None]) -> None:
     needed = _with_callees(needed)
     load_cached(needed)
-    if all(part.is_built for part in needed):
+    if not (missing := [part for part in needed if not part.is_built]):
         return
-    spare = [part for part in _with_callees(likely) if not part.cache.exists()]
-    missing = [part for part in dict.fromkeys([*needed, *spare]) if not part.is_built]
     say(f"Compiling {len(missing)} kernels for this processor. Later runs reuse them.")
     started = time.monotonic()
     with _helper_for(missing):

@@ -11,8 +11,7 @@ import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
-from rl_zoo.algos.compiled.base import Compiled
-from rl_zoo.algos.compiled.collection.choice import play_greedily
+from rl_zoo.algos.collection.playing import play_greedily
 from rl_zoo.algos.policies import adapt
 from rl_zoo.algos.table import uses_masks
 from rl_zoo.config.return_ranges import UNBOUNDED, Range
@@ -210,5 +209,5 @@ def episode_ends(
     """Endless play, by the kernels if they can play this model."""
     is_greedy = is_deterministic(config, deterministic)
     is_plain = is_greedy and not uses_masks(config) and not config.hyperparams.get("addons")
-    ends: Iterator[EpisodeEnds] | None = play_greedily(model, env) if is_plain and isinstance(model, Compiled) else None
+    ends: Iterator[EpisodeEnds] | None = play_greedily(model, env) if is_plain else None
     return ends or (enumerate(step.infos) for step in start_playing(model, env, config, deterministic))

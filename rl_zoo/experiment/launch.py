@@ -12,7 +12,7 @@ from rl_zoo.core.console import note
 from rl_zoo.experiment.extending import keep_final_model, train_on_command
 from rl_zoo.experiment.loading.trust import admit_run
 from rl_zoo.experiment.manager import ExperimentManager
-from rl_zoo.experiment.resolution.earlier import resolve_as_begun
+from rl_zoo.experiment.resolution.earlier import resolve_for_resume
 from rl_zoo.experiment.resolution.population import population_of
 from rl_zoo.experiment.resolution.resolve import Request, resolve, silent
 from rl_zoo.experiment.resolution.resume import CHANGEABLE, config_to_resume, find_same_request, records_on_env
@@ -50,7 +50,7 @@ def launch(
     run: RunDir | None
     config: RunConfig | None
     if resume is None or resume == "auto":
-        config = resolve_as_begun(request, records_on_env, find_same_request, note) if resume else resolve(request)
+        config = resolve_for_resume(request, records_on_env, find_same_request, note) if resume else resolve(request)
         run = find_same_request(config) if resume else None
         if run is None:
             return manager_for(config, None, callbacks, **options).train()

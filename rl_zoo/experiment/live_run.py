@@ -7,8 +7,8 @@ from typing import Any, cast
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.addons import Addon
-from rl_zoo.algos.leeway import NO_LIMIT
-from rl_zoo.algos.managed import Control
+from rl_zoo.algos.managed import TrainingLoopControl
+from rl_zoo.algos.step_budget import NO_LIMIT
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core import files
 from rl_zoo.envs.batches.idle import reached_multiple
@@ -36,8 +36,8 @@ class LiveRun:
     evaluations: list[tuple[int, float, Evaluation]] = field(default_factory=list)
 
     @property
-    def control(self) -> Control:
-        return cast(Control, self.model.control)
+    def control(self) -> TrainingLoopControl:
+        return cast(TrainingLoopControl, self.model.control)
 
     def save_model(self, path: Path) -> None:
         """Write the model, and the add-ons' files beside it."""

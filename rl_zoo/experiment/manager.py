@@ -19,7 +19,7 @@ from rl_zoo.envs.builder import import_user_modules
 from rl_zoo.experiment.agent import make_addons
 from rl_zoo.experiment.building.addons import start_addons
 from rl_zoo.experiment.building.batches import idle_callbacks
-from rl_zoo.experiment.building.collection import collect_by_kernels
+from rl_zoo.experiment.building.collection import allow_chunks
 from rl_zoo.experiment.building.devices import on_earlier_device
 from rl_zoo.experiment.building.envs import check_masks, completed, make_envs, offers_unused_masks, reset_env
 from rl_zoo.experiment.building.fine_tuning import start_from_parent
@@ -123,8 +123,8 @@ class ExperimentManager:
             return self._build(config.with_hyperparams(action_masks=True), None, cleanup)
         if warning := unused_masks_warning(config, envs.train):
             note(warning)
-        if not parts.callbacks and not addons:
-            collect_by_kernels(config, model)
+        if not addons and not parts.own_callbacks:
+            allow_chunks(config, model, bool(parts.callbacks))
         return parts
 
     def _extended(self, parts: Parts) -> Parts:

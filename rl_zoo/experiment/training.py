@@ -12,8 +12,8 @@ from typing import Any, Self
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rl_zoo.addons.base import Addon, changes_batches
-from rl_zoo.algos.compiled.base import Compiled
-from rl_zoo.algos.compiled.watch import say_fallback
+from rl_zoo.algos.engine import say_fallback
+from rl_zoo.algos.learner import Learner
 from rl_zoo.algos.table import algorithm_of
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core import files, notebook
@@ -99,8 +99,8 @@ class Training:
             model.control.budget = config.n_timesteps
             model.control.batch_hooks = [addon.on_batch for addon in live.addons if changes_batches(addon)]
             base_of(live.env).on_episode = live.episodes.add
-            if isinstance(model, Compiled):
-                model.watch.on_fallback = self._record_fallback
+            if isinstance(model, Learner):
+                model._engine.on_fallback = self._record_fallback
             for addon in live.addons:
                 addon.context.run = live.run
             cleanup.enter_context(self._saving_on_error())

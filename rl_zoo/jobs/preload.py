@@ -13,12 +13,10 @@ for module in ("optuna", "rl_zoo.experiment.launch", "rl_zoo.jobs.runs"):
 machine.versions()
 
 with contextlib.suppress(Exception):  # A job that needs the engine says why it can't have it.
-    from rl_zoo.algos.compiled.base import SHARED_KERNELS
-    from rl_zoo.algos.compiled.on_policy import CompiledOnPolicy
-    from rl_zoo.engine.nn.network import LAYER_KERNELS
+    from rl_zoo.algos.engine import KERNELS
     from rl_zoo.engine.warm_up import load_cached
 
-    load_cached([*CompiledOnPolicy.kernels, *SHARED_KERNELS, *LAYER_KERNELS])
+    load_cached(KERNELS)
 
 # Otherwise each job's collector would walk, and so copy, all of the server's memory.
 gc.freeze()

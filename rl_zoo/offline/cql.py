@@ -12,7 +12,7 @@ from stable_baselines3.common.utils import polyak_update
 from torch.nn import functional
 
 from rl_zoo.algos.policies import mask_values
-from rl_zoo.datasets.transitions import Batch
+from rl_zoo.datasets.transitions import DatasetRows
 from rl_zoo.offline.learner import OfflineLearner, descend
 
 # How far a target network moves at each update. An online run's own settings count env steps, of which there are none.
@@ -25,13 +25,13 @@ class _Conservative(OfflineLearner):
     bootstraps = True
 
     @abstractmethod
-    def losses(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    def losses(self, batch: DatasetRows) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """The temporal-difference loss, the penalty, and the mean value of the recorded actions."""
 
-    def held_out_loss(self, batch: Batch) -> torch.Tensor:
+    def held_out_loss(self, batch: DatasetRows) -> torch.Tensor:
         return self.losses(batch)[0]
 
-    def _targets(self, batch: Batch, next_values: torch.Tensor) -> torch.Tensor:
+    def _targets(self, batch: DatasetRows, next_values: torch.Tensor) -> torch.Tensor:
         normalizer = self.model.get_vec_normalize_env()
         rewards = batch.rewards if normalizer is None else normalizer.normalize_reward(batch.rewards)
         # A time limit is not a terminal state: keep bootstrapping from the last observation.
@@ -50,7 +50,7 @@ class DiscreteCQL(_Conservative):
     def _among(self, values: torch.Tensor, masks: Any) -> torch.Tensor:
         return mask_values(values, self._tensor(masks) if self.uses_masks and masks is not None else None)
 
-    def losses(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    def losses(self, batch: DatasetRows) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         model, following = self.model, self._tensor(batch.next_observations)
         with torch.no_grad():
             greedy = self._among(model.q_net(following), batch.next_masks).argmax(1, keepdim=True)
@@ -60,7 +60,7 @@ class DiscreteCQL(_Conservative):
         soft_maximum = self._among(values, batch.masks).logsumexp(1)
         return functional.smooth_l1_loss(taken, targets), (soft_maximum - taken).mean(), taken.mean()
 
-    def update(self, batch: Batch) -> dict[str, float]:
+    def update(self, batch: DatasetRows) -> dict[str, float]:
         loss, penalty, value = self.losses(batch)
         descend(self.optimizer, loss + self.settings.penalty * penalty)
         polyak_update(self.model.q_net.parameters(), self.model.q_net_target.parameters(), TARGET_RATE)
@@ -96,7 +96,7 @@ class ContinuousCQL(_Conservative):
         pairs = torch.cat([features.expand(len(actions), -1, -1), actions], -1)
         return torch.stack([network(pairs)[..., 0] for network in critic.q_networks])
 
-    def losses(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    def losses(self, batch: DatasetRows) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         model, observations = self.model, self._tensor(batch.observations)
         recorded = self._tensor(model.policy.scale_action(batch.actions)).float().reshape(1, len(batch.actions), -1)
         with torch.no_grad():
@@ -112,7 +112,7 @@ class ContinuousCQL(_Conservative):
         soft_maximum = (values[:, 1:] - log_densities).logsumexp(1) - math.log(2 * DRAWS)
         return (taken - targets).square().mean() / 2, (soft_maximum - taken).mean(), taken.mean()
 
-    def _actor_loss(self, batch: Batch) -> torch.Tensor:
+    def _actor_loss(self, batch: DatasetRows) -> torch.Tensor:
         model, observations = self.model, self._tensor(batch.observations)
         actions, log_densities = self._draw(observations, 1)
         values = self._values(model.critic, observations, actions).amin(0)
@@ -121,7 +121,7 @@ class ContinuousCQL(_Conservative):
         tuning = -model.log_ent_coef[0] * (log_densities.detach().mean() + model.target_entropy)
         return (model.log_ent_coef.detach().exp() * log_densities - values).mean() + tuning
 
-    def update(self, batch: Batch) -> dict[str, float]:
+    def update(self, batch: DatasetRows) -> dict[str, float]:
         loss, penalty, value = self.losses(batch)
         descend(self.critic_optimizer, loss + self.settings.penalty * penalty)
         actor_loss = self._actor_loss(batch)

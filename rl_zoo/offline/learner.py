@@ -11,7 +11,7 @@ from gymnasium import spaces
 from stable_baselines3.common.utils import obs_as_tensor
 
 from rl_zoo.datasets.settings import OfflineSettings
-from rl_zoo.datasets.transitions import Batch
+from rl_zoo.datasets.transitions import DatasetRows
 
 
 @dataclass(eq=False)
@@ -30,16 +30,16 @@ class OfflineLearner(ABC):
     def __post_init__(self) -> None:
         """Make the optimisers."""
 
-    def masks_for(self, batch: Batch) -> dict[str, Any]:
+    def masks_for(self, batch: DatasetRows) -> dict[str, Any]:
         """The argument by which SB3's methods take the batch's masks."""
         return {"action_masks": batch.masks} if self.uses_masks else {}
 
     @abstractmethod
-    def update(self, batch: Batch) -> dict[str, float]:
+    def update(self, batch: DatasetRows) -> dict[str, float]:
         """Take one gradient step, and return its metrics."""
 
     @abstractmethod
-    def held_out_loss(self, batch: Batch) -> torch.Tensor:
+    def held_out_loss(self, batch: DatasetRows) -> torch.Tensor:
         """The mean loss on steps that it does not train on."""
 
     def _optimizer(self, parameters: Iterable[torch.Tensor]) -> torch.optim.Optimizer:
@@ -76,7 +76,7 @@ class Cloner(OfflineLearner):
             # The running mean of each action's squared error, in half ranges.
             self.variance = torch.ones_like(self.half_range)
 
-    def _losses(self, batch: Batch) -> torch.Tensor:
+    def _losses(self, batch: DatasetRows) -> torch.Tensor:
         policy = self.model.policy
         distribution = policy.get_distribution(self._tensor(batch.observations), **self.masks_for(batch))
         if not self.is_continuous:
@@ -85,10 +85,10 @@ class Cloner(OfflineLearner):
         error = distribution.mode() - self._tensor(actions).float().reshape(len(actions), -1)
         return (error if policy.squash_output else error / self.half_range).square()
 
-    def held_out_loss(self, batch: Batch) -> torch.Tensor:
+    def held_out_loss(self, batch: DatasetRows) -> torch.Tensor:
         return self._losses(batch).mean()
 
-    def update(self, batch: Batch) -> dict[str, float]:
+    def update(self, batch: DatasetRows) -> dict[str, float]:
         losses = self._losses(batch)
         descend(self.optimizer, losses.mean())
         if self.is_continuous and not self.model.use_sde:

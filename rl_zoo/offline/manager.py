@@ -21,7 +21,7 @@ from rl_zoo.core.process.children import handling_stop_signals
 from rl_zoo.core.spaces import check_same_spaces, parts_of
 from rl_zoo.datasets.agreement import agreement
 from rl_zoo.datasets.settings import OfflineSettings, split_episodes
-from rl_zoo.datasets.transitions import Batch, Transitions
+from rl_zoo.datasets.transitions import DatasetRows, Transitions
 from rl_zoo.datasets.types import Dataset
 from rl_zoo.envs.vector.view import EnvView, below_view
 from rl_zoo.experiment.building.envs import EVALUATION_SEED_OFFSET, check_env, completed, make_env
@@ -142,7 +142,7 @@ class OfflineTraining:
         }
         return {**self.live.progress(), "offline": {**described, **self.results}}
 
-    def _polled(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+    def _polled(self, batches: Iterator[DatasetRows]) -> Iterator[DatasetRows]:
         for batch in batches:
             self.live.stopper.poll()
             yield batch
@@ -172,7 +172,7 @@ class OfflineTraining:
                 break
         model.policy.load_state_dict(kept)
 
-    def _train_epoch(self, batches: Iterator[Batch]) -> dict[str, float]:
+    def _train_epoch(self, batches: Iterator[DatasetRows]) -> dict[str, float]:
         model, stopper, metrics = self.model, self.live.stopper, defaultdict(list)
         for batch in batches:
             # Before the update, so that the closing evaluation always has a step of its own.
@@ -189,7 +189,7 @@ class OfflineTraining:
         return {name: float(np.mean(values)) for name, values in metrics.items()}
 
     def _agreement(self, steps: Transitions) -> dict[str, Any]:
-        def predict(batch: Batch) -> np.ndarray:
+        def predict(batch: DatasetRows) -> np.ndarray:
             return self.model.predict(batch.observations, deterministic=True, **self.learner.masks_for(batch))[0]
 
         pairs = ((batch.actions, predict(batch)) for batch in self._polled(steps.in_order(self.settings.batch_size)))

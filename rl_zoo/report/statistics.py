@@ -186,8 +186,8 @@ def probability_of_improvement(first: Strata, second: Strata) -> Estimate:
     # Newcombe (2006), method 5: the chances that lie close enough to the estimate, each by its own variance.
     chances = np.linspace(0, 1, 2001)
     shape = (1 - chances) / (2 - chances) + chances / (1 + chances)
-    spread = sum((1 + ((len(x) + len(y)) / 2 - 1) * shape) / (len(x) * len(y)) for x, y in pairs)
-    error = np.sqrt(chances * (1 - chances) * spread) / len(pairs)
+    variance_factor = sum((1 + ((len(x) + len(y)) / 2 - 1) * shape) / (len(x) * len(y)) for x, y in pairs)
+    error = np.sqrt(chances * (1 - chances) * variance_factor) / len(pairs)
     # The estimate moves in steps, and half of one corrects for that.
     step = max(1 / (len(x) * len(y)) for x, y in pairs) / len(pairs)
     held = chances[np.abs(chances - value) <= special.ndtri(1 - _TAIL) * error + step / 2]

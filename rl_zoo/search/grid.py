@@ -15,7 +15,7 @@ from rl_zoo.config.values import MAX_VALUES, seeds
 from rl_zoo.config.yaml_io import Document
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, errors_at
-from rl_zoo.experiment.resolution.earlier import resolve_as_begun
+from rl_zoo.experiment.resolution.earlier import resolve_for_resume
 from rl_zoo.experiment.resolution.resolve import Request
 from rl_zoo.experiment.resolution.resume import records_on_env
 from rl_zoo.report.groups import evaluation_warnings
@@ -121,7 +121,7 @@ def plan_sweep(flags: Request, document: Document, given: dict[str, Any]) -> lis
         task = {key: value for key, value in (("algo", algo), ("env", env)) if value is not None}
         options = {**task, **variant.options, **flags.options}
         request = Request(options, [*variant.overrides, *flags.overrides], variant.conf or flags.conf)
-        config = resolve_as_begun(request, records_on_env, has_begun, notes.setdefault)
+        config = resolve_for_resume(request, records_on_env, has_begun, notes.setdefault)
         configs[config.identity()] = config
     for message in (*notes, *evaluation_warnings(configs.values())):
         note(message)

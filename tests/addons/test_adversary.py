@@ -10,7 +10,6 @@ from gymnasium import spaces
 from PIL import Image
 from stable_baselines3 import PPO
 
-from benchmarks.resume_cases import fingerprint
 from rl_zoo.addons.adversary import AdversarySeat
 from rl_zoo.addons.disturbance import Disturbed, choices_for, perturb
 from rl_zoo.cli.evaluate import read_grid
@@ -18,6 +17,7 @@ from rl_zoo.envs.physics import describe_robot, push, scale_parameter
 from rl_zoo.envs.registry import find_spec
 from rl_zoo.envs.vector.local import LocalVecEnv
 from tests.helpers import QUICK, assert_resumes_exactly, record, weights
+from tests.resume_cases import fingerprint
 
 BULLET = "--env InvertedPendulumBulletEnv-v0 --max-episode-steps 30"
 PENDULUM = "--env Pendulum-v1 --env-kwargs max_episode_steps:20"

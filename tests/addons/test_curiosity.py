@@ -8,8 +8,8 @@ import pytest
 import torch
 from stable_baselines3 import PPO
 
-from benchmarks.resume_cases import fingerprint
 from tests.helpers import QUICK, QUICK_REPLAY, ROOT, TOYS, record, weights
+from tests.resume_cases import fingerprint
 
 EPISODIC = "{episodic_curiosity:{train_freq:32,near:1,far:3,memory_size:4}}"
 SHORT = "-n 128 --seed 0 --eval-episodes 1 -params n_envs:2 n_steps:8"

@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from hypothesis import strategies as st
@@ -85,10 +86,15 @@ class Moody(Mixed):
 
 
 class PerBatch(Mixed):
-    """A trace takes the size of its own batch for a constant."""
+    """As users write it so that one env's observation can pass."""
+
+    def __init__(self, space):
+        super().__init__(space)
+        self.norm, self.dropout = nn.BatchNorm1d(6, eps=0.1), nn.Dropout(np.float64(0))
 
     def forward(self, observations):
-        return super().forward(observations) / len(observations)
+        x = super().forward(observations)
+        return self.dropout(self.norm(x) if x.size(0) > 1 else x)
 
 
 class Failing(Counting):

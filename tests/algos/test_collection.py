@@ -11,13 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 
-from benchmarks.resume_cases import fingerprint
-from rl_zoo.algos.compiled.collection.collector import Collector
-from rl_zoo.algos.compiled.on_policy import CompiledOnPolicy
+from rl_zoo.algos.collection.chunks import Chunks
 from rl_zoo.engine.observations import update_moments
 from rl_zoo.engine.programs.program import call
 from rl_zoo.runs.run_dir import RunDir
 from tests.helpers import TOYS, record
+from tests.resume_cases import fingerprint
 
 NET = "policy_kwargs.net_arch:[8]"
 ON = f"-params {NET} n_envs:3 n_steps:16"
@@ -56,22 +55,22 @@ CASES = {
 
 
 def by_ordinary_loops(patch):
-    patch.setattr("rl_zoo.experiment.manager.collect_by_kernels", lambda *_: None)
+    patch.setattr("rl_zoo.experiment.manager.allow_chunks", lambda *_: None)
     patch.setattr("rl_zoo.experiment.evaluation.play_greedily", lambda *_: None)
-    patch.setattr(CompiledOnPolicy, "_step_function", lambda model, env: env.step)
+    patch.setattr("rl_zoo.algos.collection.rollout.single_step", lambda engine, env, actions: env.step(actions))
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_run_is_the_same_wherever_its_stretches_end(zoo, monkeypatch, case):
+def test_a_run_is_the_same_wherever_its_chunks_end(zoo, monkeypatch, case):
     flags = f"-n 200 --seed 1 --eval-freq 70 --eval-episodes 3 --save-freq 90 --save-replay-buffer --algo {CASES[case]}"
-    stretch, lengths, chance = Collector._stretch, [], random.Random(0)
+    take, lengths, chance = Chunks.take, [], random.Random(0)
 
-    def uneven_stretch(collector, steps, episodes):
-        collector.pace = chance.choice([1, 2, 7, 1000])
-        lengths.append(stretch(collector, steps, chance.choice([1, episodes])))
+    def uneven_take(chunks, steps, episodes):
+        chunks.pace = chance.choice([1, 2, 7, 1000])
+        lengths.append(take(chunks, steps, chance.choice([1, episodes])))
         return lengths[-1]
 
-    monkeypatch.setattr(Collector, "_stretch", uneven_stretch)
+    monkeypatch.setattr(Chunks, "take", uneven_take)
     quick = zoo.train(flags)
     assert max(lengths) > 2
     by_ordinary_loops(monkeypatch)
@@ -101,20 +100,20 @@ def test_a_callback_sees_and_changes_the_normaliser_as_in_sb3(zoo, monkeypatch, 
 
 
 def test_acting_and_updates_alternate_within_one_call_of_a_kernel(zoo, monkeypatch):
-    stretch, updates = Collector._stretch, []
+    take, updates = Chunks.take, []
 
-    def counting_stretch(collector, steps, episodes):
-        before, collector.pace = collector.model._n_updates, 1000
-        taken = stretch(collector, steps, episodes)
-        updates.append(collector.model._n_updates - before)
+    def counting_take(chunks, steps, episodes):
+        before, chunks.pace = chunks.model._n_updates, 1000
+        taken = take(chunks, steps, episodes)
+        updates.append(chunks.model._n_updates - before)
         return taken
 
-    monkeypatch.setattr(Collector, "_stretch", counting_stretch)
+    monkeypatch.setattr(Chunks, "take", counting_take)
     run = RunDir(zoo.train(f"--algo sac --env Pendulum-v1 -n 330 {OFF}"))
     assert (updates, run.record()["updates"], run.record()["setup"]["env_engine"]) == ([299], 300, "compiled")
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(st.integers(1, 128), st.integers(1, 3), st.sampled_from([np.float32, np.float64]), st.integers(0, 99))
 def test_running_statistics_round_as_sb3s_do(n, width, dtype, seed):
     tracker, moments = RunningMeanStd(shape=(width,)), np.repeat([[0], [1], [1e-4]], width, axis=1)

@@ -12,9 +12,8 @@ from stable_baselines3 import SAC
 from torch import nn
 
 import rl_zoo
-from rl_zoo.algos.delayed import Delayed, DelayedSAC
-from rl_zoo.algos.delayed_tqc import DelayedTQC
 from rl_zoo.policies import DroQPolicy
+from tests.algos.engines import model_class
 from tests.algos.test_off_policy import learned
 from tests.helpers import QUICK_REPLAY, ROOT, record
 
@@ -23,7 +22,7 @@ SMALL = (
 )
 
 
-@pytest.mark.parametrize(("ours", "stock"), [(DelayedSAC, SAC), (DelayedTQC, TQC)])
+@pytest.mark.parametrize(("ours", "stock"), [("sac", SAC), ("tqc", TQC)])
 def test_the_delayed_update_is_sb3s_where_every_update_is_due(ours, stock):
     class Always(int):
         """A delay that is not 1, and divides every number."""
@@ -33,7 +32,7 @@ def test_the_delayed_update_is_sb3s_where_every_update_is_due(ours, stock):
 
     options = {"learning_starts": 4, "batch_size": 8, "seed": 0, "policy_kwargs": {"net_arch": [8]}}
     setup = (None, spaces.Box(-2, 2, (3,)), spaces.Box(-1, 1, (2,)), 1, False, options)
-    delayed = learned(ours, setup, lambda model: Delayed.extend(model, {"policy_delay": Always(2)}))
+    delayed = learned(model_class(ours, "torch"), setup, lambda model: model.extend({"policy_delay": Always(2)}))
     torch.testing.assert_close(delayed.policy.state_dict(), learned(stock, setup).policy.state_dict())
 
 

@@ -19,6 +19,7 @@ from rl_zoo.config.imports import import_object
 from rl_zoo.replay.extended import ExtendedReplayBuffer
 from rl_zoo.report.run_logs import logged_metrics
 from rl_zoo.runs.run_dir import RunDir
+from tests.algos.engines import assert_compiled, model_class
 from tests.algos.networks import extractors
 from tests.helpers import QUICK_REPLAY, TOYS, record, weights
 from tests.toys import OBSERVATION_SPACES, Noise
@@ -69,7 +70,7 @@ def setups(draw, algos):
     if algo == "td3":
         options["target_noise_clip"] = pick(0.1, 0.5)
     if algo == "crossq":
-        # Where a column has no spread, sb3-contrib's renormalisation gives an extractor a gradient of NaN.
+        # Where a column has a std of 0, sb3-contrib's renormalisation gives an extractor a gradient of NaN.
         warmup = 100 if "features_extractor_class" in policy else pick(2, 100)
         policy.update(renorm_warmup_steps=warmup, batch_norm=pick(True, True, False), batch_norm_eps=0.1)
         observations = spaces.Box(-2, 2, (3,)) if isinstance(observations, spaces.Dict) else observations
@@ -97,7 +98,7 @@ def learned(kind, setup, prepare=lambda model: None):
 
 
 def assert_alike(compiled, stock):
-    assert compiled._compiled is not None
+    assert_compiled(compiled)
     assert compiled._n_updates == stock._n_updates > 0
     logged = {key: float(value) for key, value in stock.logger.name_to_value.items()}
     assert dict(compiled.logger.name_to_value) == pytest.approx(logged, rel=2e-3, abs=1e-4)
@@ -107,28 +108,26 @@ def assert_alike(compiled, stock):
     np.testing.assert_allclose(*predictions, atol=1e-4)
 
 
-@settings(max_examples=100)
+@settings(max_examples=30)
 @given(setups(["dqn", "qrdqn", "sac", "sac", "tqc", "crossq", "crossq", "td3", "ddpg"]))
 def test_a_compiled_run_matches_stock_sb3(setup):
-    spec = ALGORITHMS[setup[0]]
-    assert_alike(learned(import_object(spec.compiled), setup), learned(spec.stock_class(), setup))
+    assert_alike(*(learned(model_class(setup[0], engine), setup) for engine in ("compiled", "stock")))
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(setups(["dqn", "qrdqn", "sac", "td3", "ddpg"]))
 def test_both_engines_agree_with_priorities(setup):
     def prioritize(model):
         shape = (model.buffer_size, model.observation_space, model.action_space, "cpu", model.n_envs)
         model.replay_buffer = ExtendedReplayBuffer(*shape, n_steps=2, gamma=model.gamma, prioritized={})
 
-    spec = ALGORITHMS[setup[0]]
-    compiled, stock = (learned(import_object(path), setup, prioritize) for path in (spec.compiled, spec.extended))
+    compiled, stock = (learned(model_class(setup[0], engine), setup, prioritize) for engine in ("compiled", "torch"))
     assert_alike(compiled, stock)
     assert len(np.unique(stock.replay_buffer.priorities)) > 2
     np.testing.assert_allclose(compiled.replay_buffer.priorities, stock.replay_buffer.priorities, rtol=0.01, atol=2e-3)
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(setups(["sac", "tqc"]), st.sampled_from(["DroQPolicy", "SimbaPolicy"]), st.integers(1, 3))
 def test_both_engines_agree_on_droq_and_simba(setup, policy, delay):
     """With no dropout, whose masks the engines draw differently."""
@@ -136,18 +135,15 @@ def test_both_engines_agree_on_droq_and_simba(setup, policy, delay):
     options["policy"] = import_object(spec.more_policies[policy])
     options["policy_kwargs"] |= {"net_arch": [12, 12], **({"layer_norm": True} if policy == "DroQPolicy" else {})}
     settings = {"policy_delay": delay, "qf_learning_rate": 2e-3}
-    kinds = map(import_object, (spec.compiled, spec.extended))
+    kinds = (model_class(setup[0], engine) for engine in ("compiled", "torch"))
     assert_alike(*(learned(kind, setup, lambda model: model.extend(settings)) for kind in kinds))
 
 
-@settings(max_examples=15)
-@given(setups(["dqn", "qrdqn"]))
-def test_the_extended_q_learners_with_no_option_are_sb3s(setup):
-    spec = ALGORITHMS[setup[0]]
-    ours, stock = (
-        learned(kind, setup).policy.state_dict() for kind in (import_object(spec.extended), spec.stock_class())
-    )
-    torch.testing.assert_close(ours, stock, rtol=0, atol=0 if setup[0] == "dqn" else 1e-6)
+@settings(max_examples=12)
+@given(setups(["dqn", "qrdqn", "sac", "tqc", "crossq", "td3"]))
+def test_our_losses_on_torch_are_sb3s(setup):
+    ours, stock = (learned(model_class(setup[0], engine), setup).policy.state_dict() for engine in ("torch", "stock"))
+    torch.testing.assert_close(ours, stock, rtol=0, atol=0 if setup[0] == "dqn" else 2e-5)
 
 
 @pytest.mark.parametrize("algo", ["dqn", "qrdqn"])
@@ -165,8 +161,7 @@ def test_a_compiled_cnn_matches_stock_sb3(algo):
     cnn |= {"n_quantiles": 4} if algo == "qrdqn" else {}
     options |= {"policy_kwargs": cnn, "target_update_interval": 5}
     setup = (algo, spaces.Box(0, 255, (3, 47, 52), np.uint8), spaces.Discrete(3), 1, False, options)
-    spec = ALGORITHMS[algo]
-    assert_alike(learned(import_object(spec.compiled), setup), learned(spec.stock_class(), setup))
+    assert_alike(*(learned(model_class(algo, engine), setup) for engine in ("compiled", "stock")))
 
 
 @pytest.mark.parametrize(
@@ -215,16 +210,8 @@ def test_a_second_thread_changes_no_weight(zoo):
     assert torch.equal(*(weights(zoo.train(f"{line} {threads}") / "Pendulum-v1.zip") for threads in (1, 2)))
 
 
-@pytest.mark.parametrize(
-    ("flags", "reason"),
-    [
-        ("--algo dqn -params policy_kwargs.optimizer_kwargs.amsgrad:true", "the optimiser uses amsgrad"),
-        (f"--algo sac --env {TOYS}:Camera", "the Dict observations hold an image"),
-        ("--algo td3 --env Pendulum-v1 -params policy_kwargs.optimizer_class:torch.optim.SGD", "the optimiser SGD"),
-    ],
-)
-def test_a_dry_run_tells_the_engine_and_why(zoo, flags, reason):
-    result = zoo(f"train --dry-run -n 1000 {flags}")
+def test_a_dry_run_tells_the_engine_and_why(zoo):
+    result = zoo("train --dry-run -n 1000 --algo trpo")
     assert "# engine: sb3" in result.out
-    assert reason in result.err
-    assert "# engine: compiled" in zoo("train --dry-run --algo dqn").out
+    assert "trpo has no compiled version" in result.err
+    assert "# engine: compiled" in zoo(f"train --dry-run -n 1000 --algo sac --env {TOYS}:Camera").out

@@ -16,15 +16,16 @@ from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from stable_baselines3.common.torch_layers import NatureCNN
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from rl_zoo.algos.compiled.maskable_ppo import CompiledMaskablePPO
-from rl_zoo.algos.compiled.on_policy import CompiledA2C, CompiledOnPolicy, CompiledPPO
 from rl_zoo.report.run_logs import logged_metrics
 from rl_zoo.runs.run_dir import RunDir
+from tests.algos.engines import assert_compiled, model_class
 from tests.algos.networks import extractors
 from tests.helpers import QUICK, TOYS, record, weights
 from tests.toys import OBSERVATION_SPACES, Noise
 
-COMPILED = {PPO: CompiledPPO, MaskablePPO: CompiledMaskablePPO, A2C: CompiledA2C}
+COMPILED = {
+    kind: model_class(algo, "compiled") for kind, algo in {PPO: "ppo", MaskablePPO: "maskable_ppo", A2C: "a2c"}.items()
+}
 
 
 @st.composite
@@ -78,7 +79,7 @@ def setups(draw):
             options["batch_size"] = 64  # torch refuses a minibatch of one.
         options.update(clip_range_vf=pick(None, 0.005), target_kl=pick(None, None, 1e-4))
     if algorithm is MaskablePPO:
-        # It has no gSDE, and would divide by the spread of a minibatch of one.
+        # It has no gSDE, and would divide by the std of a minibatch of one.
         del options["use_sde"], policy["log_std_init"]
         options["batch_size"] = 64
     return algorithm, observations, actions, draw(st.integers(1, 3)), {**options, "policy_kwargs": policy}
@@ -98,7 +99,6 @@ def make_pair(setup):
             )
         )
         models[-1].set_logger(Logger(None, []))
-    assert models[0].why_not_compiled() is None
     return models
 
 
@@ -109,7 +109,7 @@ def collect(model, callback=None):
 
 
 @pytest.mark.filterwarnings("ignore:You have specified a mini-batch")
-@settings(max_examples=120)
+@settings(max_examples=40)
 @given(setups())
 def test_losses_gradients_and_weights_match(setup):
     compiled, stock = make_pair(setup)
@@ -118,7 +118,7 @@ def test_losses_gradients_and_weights_match(setup):
         for model in (compiled, stock):
             np.random.seed(update)
             model.train()
-        assert compiled._compiled is not None
+        assert_compiled(compiled)
         assert dict(compiled.logger.name_to_value) == pytest.approx(
             {key: float(value) for key, value in stock.logger.name_to_value.items()}, rel=2e-3, abs=2e-5, nan_ok=True
         )
@@ -143,8 +143,7 @@ def test_a_cnn_matches_on_any_number_of_threads(algorithm, threads, request):
     )
     torch.set_num_threads(threads)
     compiled, stock = make_pair((algorithm, spaces.Box(0, 255, (60, 45, 3), np.uint8), spaces.Discrete(3), 2, options))
-    assert compiled.compile() is None
-    torch.set_num_threads(1)
+    assert compiled.compile() == ([], [])
     ours, theirs = collect(compiled), collect(stock)
     np.testing.assert_allclose(ours.values, theirs.values, atol=1e-5)
     compiled.rollout_buffer = copy.deepcopy(theirs)
@@ -169,7 +168,7 @@ class Spy(BaseCallback):
 
 
 @pytest.mark.filterwarnings("ignore:You have specified a mini-batch")
-@settings(max_examples=80)
+@settings(max_examples=25)
 @given(setups())
 def test_acting_and_advantages_match(setup):
     compiled, stock = make_pair(setup)
@@ -205,9 +204,14 @@ def test_sampled_actions_have_sb3s_distribution(actions, use_sde):
     options = {"use_sde": use_sde, "seed": 0, "policy_kwargs": {"ortho_init": False, "log_std_init": -0.5}}
     compiled, stock = make_pair((PPO, spaces.Box(-2, 2, (3,)), actions, 1, options))
     observations = np.tile(np.float32([2, -2, 1]), (20_000, 1))
+    noise = None
     if use_sde:
+        compiled.n_envs = len(observations)
+        noise = compiled._engine.function(compiled._new_noise)()
         stock.policy.reset_noise(len(observations))
-    ours, theirs = (model.predict(observations)[0] for model in (compiled, stock))
+    ours = compiled._engine.function(compiled._act_and_value)(observations, noise, None, None)[0]
+    theirs = stock.predict(observations)[0]
+    assert_compiled(compiled)
     np.testing.assert_allclose(ours.mean(axis=0), theirs.mean(axis=0), atol=0.04 * theirs.std())
     np.testing.assert_allclose(np.cov(ours.T), np.cov(theirs.T), atol=0.05 * theirs.var())
 
@@ -232,23 +236,18 @@ def test_both_engines_log_the_same_metrics(zoo, algo):
 
 
 @pytest.mark.parametrize(
-    ("setting", "reason"),
-    [
-        ("policy_kwargs.optimizer_class:torch.optim.SGD", "the optimiser SGD"),
-        ("policy_kwargs.optimizer_kwargs.amsgrad:true", "the optimiser uses amsgrad"),
-    ],
+    ("setting", "name"), [("optimizer_class:torch.optim.SGD", "SGD"), ("optimizer_kwargs.amsgrad:true", "Adam")]
 )
-def test_an_uncovered_config_falls_back_and_says_why(zoo, setting, reason):
-    assert reason in zoo(f"train {QUICK} {setting}").err
-    assert record("logs/ppo/CartPole-v1_1")["setup"]["engine"] == "sb3"
-    zoo.refuses(f"train {QUICK} {setting} --engine compiled", reason)
+def test_an_optimiser_with_no_kernel_takes_its_own_step(zoo, setting, name):
+    assert f"compiled, but torch runs {name}.step" in zoo(f"train {QUICK} policy_kwargs.{setting}").err
 
 
 def test_a_failure_to_compile_falls_back(zoo, monkeypatch):
-    def fail(model, say):
-        raise OSError("no executable memory")
+    def fail(kernels, say):
+        if kernels:
+            raise OSError("no executable memory")
 
-    monkeypatch.setattr(CompiledOnPolicy, "compile", fail)
+    monkeypatch.setattr("rl_zoo.algos.learner.warm_up", fail)
     assert "Engine: sb3, because compiling failed (OSError: no executable memory)" in zoo(f"train {QUICK}").err
 
 

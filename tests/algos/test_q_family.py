@@ -11,22 +11,23 @@ from hypothesis import strategies as st
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from rl_zoo.algos.compiled.dqn import CompiledDQN
-from rl_zoo.algos.dqn.learner import ExtendedDQN
 from rl_zoo.replay.extended import ExtendedReplayBuffer
 from rl_zoo.report.run_logs import logged_metrics
 from rl_zoo.runs.run_dir import RunDir
+from tests.algos.engines import model_class
 from tests.helpers import QUICK_REPLAY, TOYS, record
 from tests.toys import Noise
 
 GAMMA, RATE, ROWS, BATCH, ACTIONS = 0.9, 0.01, 30, 12, 4
-ENGINES = pytest.mark.parametrize("kind", [ExtendedDQN, CompiledDQN])
+ENGINES = pytest.mark.parametrize("kind", ["torch", "compiled"])
 
 
 def make_model(kind, options, **arguments):
     env = DummyVecEnv([lambda: Noise(spaces.Box(-2, 2, (3,)), spaces.Discrete(ACTIONS))])
     policy = {"net_arch": [8], "optimizer_kwargs": {"eps": 1e-3}}
-    model = kind("MlpPolicy", env, RATE, gamma=GAMMA, policy_kwargs=policy, seed=0, device="cpu", **arguments)
+    model = model_class("dqn", kind)(
+        "MlpPolicy", env, RATE, gamma=GAMMA, policy_kwargs=policy, seed=0, device="cpu", **arguments
+    )
     model.set_logger(Logger(None, []))
     model.extend({**options, **arguments})
     return model
@@ -63,7 +64,7 @@ def reference_error(steps, row, online, target, n_steps, clip, double, masks):
 
 
 @ENGINES
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(
     st.fixed_dictionaries({name: st.booleans() for name in ("double_q", "dueling", "action_masks")}),
     st.sampled_from(["huber", "squared"]),

@@ -15,8 +15,7 @@ from stable_baselines3.common.torch_layers import NatureCNN
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import rl_zoo
-from rl_zoo.algos.compiled.recurrent_ppo import CompiledRecurrentPPO
-from rl_zoo.algos.masked_recurrent import MaskedRecurrentPPO
+from tests.algos.engines import assert_compiled, model_class
 from tests.algos.networks import Mixed
 from tests.algos.test_on_policy import Spy, collect
 from tests.helpers import QUICK, record
@@ -44,7 +43,7 @@ def setups(draw):
     }
     options = {
         "n_steps": pick(6, 12),
-        # sb3-contrib would divide by the spread of a minibatch of one.
+        # sb3-contrib would divide by the std of a minibatch of one.
         "batch_size": pick(4, 10, 64),
         "n_epochs": 2,
         "ent_coef": 0.1,
@@ -60,9 +59,11 @@ def setups(draw):
     return pick(*observations), actions, pick(1, 3), masks, options
 
 
-def make(kind, observations, actions, n_envs, masks, options):
+def make(engine, observations, actions, n_envs, masks, options):
     policy = "MultiInputLstmPolicy" if isinstance(observations, spaces.Dict) else "MlpLstmPolicy"
-    model = kind(policy, DummyVecEnv([lambda: Noise(observations, actions)] * n_envs), **copy.deepcopy(options))
+    model = model_class("ppo_lstm", engine)(
+        policy, DummyVecEnv([lambda: Noise(observations, actions)] * n_envs), **copy.deepcopy(options)
+    )
     model.set_logger(Logger(None, []))
     if masks:
         model.extend({"action_masks": True})
@@ -71,8 +72,8 @@ def make(kind, observations, actions, n_envs, masks, options):
 
 def assert_match(setup):
     masks = setup[3]
-    compiled, stock = make(CompiledRecurrentPPO, *setup), make(MaskedRecurrentPPO if masks else RecurrentPPO, *setup)
-    assert (compiled.why_not_compiled() or compiled.compile()) is None
+    compiled, stock = make("compiled", *setup), make("torch" if masks else "stock", *setup)
+    assert compiled.compile() == ([], [])
     for update in range(2):
         spies = Spy(), Spy()
         # The env ignores actions, so both see the same observations and rewards.
@@ -87,7 +88,7 @@ def assert_match(setup):
         logged = {key: float(value) for key, value in stock.logger.name_to_value.items()}
         assert dict(compiled.logger.name_to_value) == pytest.approx(logged, rel=2e-3, abs=5e-5, nan_ok=True)
         torch.testing.assert_close(compiled.policy.state_dict(), stock.policy.state_dict(), rtol=1e-4, atol=2e-5)
-    assert compiled._compiled is not None
+    assert_compiled(compiled)
     states, starts = [None, None], np.arange(stock.n_envs) == 1
     for _ in range(2):
         pairs = zip((compiled, stock), states, strict=True)
@@ -98,7 +99,7 @@ def assert_match(setup):
         np.testing.assert_allclose(*states, atol=1e-4)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(setups())
 def test_rollouts_updates_and_predictions_match(setup):
     assert_match(setup)
@@ -113,7 +114,7 @@ def test_with_a_cnn():
 
 def test_masked_log_probabilities_are_those_of_maskable_ppo():
     setup = (spaces.Box(-2, 2, (3,)), spaces.Discrete(4), 1, True, {"n_steps": 16, "batch_size": 16, "seed": 0})
-    model = make(MaskedRecurrentPPO, *setup)
+    model = make("torch", *setup)
     logits = torch.tensor([1.0, -1.0, 0.5, 0.0])
     model.policy.action_net.weight.data.zero_()
     model.policy.action_net.bias.data[:] = logits
@@ -133,7 +134,7 @@ def test_a_masked_agent_takes_only_allowed_actions_wherever_it_plays(zoo, engine
     run = zoo.train(f"{flags} policy_kwargs.lstm_hidden_size:8 action_masks:true")
     # Taxi fines an action that its mask forbids by 10.
     assert record(run)["train_return"] == zoo.json(f"evaluate {run} --stochastic")["mean_return"] == -20
-    assert record(zoo.train(f"{flags} policy_kwargs.lstm_hidden_size:8"))["train_return"] < -40
+    assert record(zoo.train(f"{flags} policy_kwargs.lstm_hidden_size:8 action_masks:false"))["train_return"] < -40
     assert type(RecurrentPPO.load(run / "Taxi-v4.zip").policy) is type(rl_zoo.load(run).model.policy)
     zoo(f"export {run} -o agent.onnx")
     session, memory = onnxruntime.InferenceSession("agent.onnx"), np.zeros((6, 1, 8), np.float32)

@@ -61,19 +61,19 @@ def test_samples_follow_the_product(policy):
 
 
 @pytest.mark.parametrize(
-    ("kind", "flags", "engine"),
+    ("kind", "flags"),
     [
-        (PPO, f"acts:continuous {QUICK} use_sde:true", "compiled"),
-        (PPO, f"acts:discrete {QUICK} policy_kwargs.features_extractor_class:{ENVS}.ReadsAll", "compiled"),
-        (PPO, f"sees:camera acts:discrete {QUICK} -n 32", "sb3"),
-        (A2C, "acts:discrete --algo a2c -n 20 -params policy_kwargs.net_arch:[]", "compiled"),
-        (A2C, "acts:mixed --algo a2c -n 20", "sb3"),
+        (PPO, f"acts:continuous {QUICK} use_sde:true"),
+        (PPO, f"acts:discrete {QUICK} policy_kwargs.features_extractor_class:{ENVS}.ReadsAll"),
+        (PPO, f"sees:camera acts:discrete {QUICK} -n 32"),
+        (A2C, "acts:discrete --algo a2c -n 20 -params policy_kwargs.net_arch:[]"),
+        (A2C, "acts:mixed --algo a2c -n 20"),
     ],
 )
-def test_only_the_value_depends_on_the_critics_keys(zoo, kind, flags, engine):
+def test_only_the_value_depends_on_the_critics_keys(zoo, kind, flags):
     said = zoo(f"train {NESTED} {flags} -params critic_only:[secret] --eval-freq -1 -f runs").err
     (run,) = Path("runs").glob("*/*")
-    assert record(run)["setup"]["engine"] == engine
+    assert record(run)["setup"]["engine"] == "compiled"
     assert "torch runs" not in said
     model = kind.load(run / "Nested.zip")
     policy, first, second = model.policy, model.observation_space.sample(), model.observation_space.sample()

@@ -13,9 +13,9 @@ import torch
 from stable_baselines3 import PPO
 
 import rl_zoo
-from benchmarks.resume_cases import fingerprint
 from rl_zoo.algos.table import ALGORITHMS
 from tests.helpers import QUICK, QUICK_REPLAY, TOYS, assert_resumes_exactly, record, wait_for, weights
+from tests.resume_cases import fingerprint
 
 SOURCE = '''
 import torch
@@ -113,16 +113,14 @@ def test_a_subclass_is_killed_and_resumes_exactly(zoo):
 
 
 def test_it_has_its_base_classs_settings_and_its_own_update(zoo):
-    plain = zoo.train(f"--env CartPole-v1 --engine sb3 {QUICK}")
-    result = zoo(f"train {SHRINK} --env CartPole-v1 {QUICK}")
-    assert "Engine: sb3, because ShrinkPPO has its own train" in result.err
+    plain = zoo.train(f"--env CartPole-v1 {QUICK}")
+    assert "CartPole-v1 is compiled" in zoo(f"train {SHRINK} --env CartPole-v1 {QUICK}").err
     same, shrunk = Path("logs/ShrinkPPO/CartPole-v1_1"), zoo.train(f"{SHRINK} --env CartPole-v1 {QUICK} shrink:0.5")
     assert record(same)["config"]["hyperparams"] == record(plain)["config"]["hyperparams"]
     assert torch.equal(weights(same / "CartPole-v1.zip"), weights(plain / "CartPole-v1.zip"))
     assert weights(shrunk / "CartPole-v1.zip").norm() < weights(plain / "CartPole-v1.zip").norm() / 2
     assert list(csv.DictReader((shrunk / "progress.csv").open()))[-1]["train/n_shrinks"] == "4"
     assert PPO.load(shrunk / "CartPole-v1.zip").shrink == 0.5
-    zoo.refuses(f"train {SHRINK} --env CartPole-v1 --engine compiled", "ShrinkPPO has its own train")
 
 
 def test_a_subclass_that_leaves_the_update_alone_is_compiled(zoo):

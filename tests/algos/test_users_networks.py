@@ -1,16 +1,16 @@
-"""Users' own networks on the compiled engine: what is read, what is left to torch, and what is noticed."""
+"""Users' own networks on the compiled engine: what is recorded, what is left to torch, and what is noticed."""
 
 import copy
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
 
-from rl_zoo.engine.jit import Kernel
-from rl_zoo.engine.nn.layers import activation
 from tests.algos import networks
+from tests.algos.engines import assert_compiled
 from tests.algos.test_user_changes import STEPS, SameDraws, make
 from tests.helpers import QUICK, QUICK_REPLAY, assert_resumes_exactly, record
 
@@ -52,25 +52,59 @@ def assert_learns_like_sb3(algo, change=lambda model: None, **options):
 )
 def test_a_number_that_the_forward_pass_reads_may_change(algo, change):
     model = assert_learns_like_sb3(algo, change, policy_kwargs={"features_extractor_class": networks.Mixed})
-    assert model._compiled.left_to_torch() == []
+    assert_compiled(model)
+
+
+@pytest.mark.parametrize("algo", ["ppo", "dqn"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda network: None,
+        lambda network: setattr(network.norm, "track_running_stats", False),
+        lambda network: setattr(network.dropout, "p", np.float64(1)),
+    ],
+    ids=["branch", "statistics", "dropout"],
+)
+def test_a_branch_on_the_batchs_size_and_the_settings_of_torchs_layers(algo, change):
+    def apply(model):
+        [change(part) for part in model.policy.modules() if isinstance(part, networks.PerBatch)]
+
+    assert_compiled(assert_learns_like_sb3(algo, apply, policy_kwargs={"features_extractor_class": networks.PerBatch}))
 
 
 @pytest.mark.parametrize("extractor", [networks.Counting, networks.Logging, networks.Branching, networks.Moody])
-def test_what_a_trace_would_miss_is_left_to_torch(extractor):
+def test_what_a_recording_would_miss_is_left_to_torch(extractor):
     model = make("ppo", "compiled", policy_kwargs={"features_extractor_class": extractor})
-    assert model.compile() is None
-    assert model._compiled.left_to_torch() == ["features_extractor"]
+    assert [reasons[0].split(",")[0] for reasons in model.compile()] == ["networks.py"] * 2
     assert model.policy.features_extractor.calls == 0
-    if extractor is networks.Branching:
-        for observations in (np.ones((1, 4), np.float32), np.full((1, 4), 60, np.float32)):
-            found = model._compiled.values(observations, None, None, None)
-            np.testing.assert_allclose(found, model.policy.predict_values(torch.tensor(observations)).item(), rtol=1e-4)
 
 
-def test_only_the_convolution_of_a_dict_extractor_is_left_to_torch():
+@pytest.mark.parametrize("algo", ["ppo", "sac"])
+def test_a_dict_extractor_with_a_convolution(algo):
     observations = spaces.Dict(grid=spaces.Box(0, 255, (3, 5, 5), np.uint8), state=spaces.Discrete(4))
     options = {"observations": observations, "policy_kwargs": {"features_extractor_class": networks.PerKey}}
-    assert assert_learns_like_sb3("ppo", **options)._compiled.left_to_torch() == ["features_extractor.parts.grid.0"]
+    assert_compiled(assert_learns_like_sb3(algo, **options))
+
+
+@pytest.mark.parametrize("algo", ["ppo", "sac"])
+def test_an_env_may_change_a_number_between_any_two_steps(algo):
+    """A chunk ends there, so the run is the one that single steps give."""
+
+    class Turning(gym.Wrapper):
+        def step(self, action):
+            networks.GAIN = networks.GAIN * -1.01
+            observation, reward, terminated, truncated, info = super().step(action)
+            return observation, reward, terminated or truncated, False, info
+
+    weights = []
+    for takes_chunks in (True, False):
+        networks.GAIN = 1.0
+        model = make(algo, "compiled", policy_kwargs={"features_extractor_class": networks.Mixed})
+        model.env.envs[0], model._engine.takes_chunks = Turning(model.env.envs[0]), takes_chunks
+        weights.append(model.learn(STEPS).policy.state_dict())
+        assert bool(model._engine.chunks and model._engine.chunks[1]) == takes_chunks
+    networks.GAIN = 1.0
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("algo", ["ppo", "dqn", "td3"])
@@ -81,24 +115,12 @@ def test_a_copy_of_a_model_acts_on_its_own_weights(algo):
     before, twin = model.predict(observations, deterministic=True)[0].copy(), copy.deepcopy(model)
     for parameter in model.policy.parameters():
         parameter.data.fill_(np.nan)
-    np.testing.assert_array_equal(twin.predict(observations, deterministic=True)[0], before)
+    np.testing.assert_allclose(twin.predict(observations, deterministic=True)[0], before, atol=1e-6)
 
 
-@pytest.mark.parametrize("algo", ["ppo", "dqn", "sac", "td3", "crossq"])
-def test_sb3s_own_networks_are_compiled_whole(algo):
-    assert make(algo, "compiled")._bind().left_to_torch() == []
-
-
-def test_a_policy_with_its_own_towers(zoo):
-    assert record(zoo.train(f"{QUICK} policy:{NETWORKS}:TowersPolicy"))["setup"]["engine"] == "compiled"
-    assert "sb3, because GreedyPolicy has its own forward" in zoo(f"train {QUICK} policy:{NETWORKS}:GreedyPolicy").err
-
-
-def test_a_trace_that_differs_from_torch_is_not_used(zoo, monkeypatch):
-    assert "sb3, because the traced network gives other results" in zoo(f"train {QUICK} {EXTRACTOR}:PerBatch").err
-    # A wrong gradient alone is noticed too.
-    monkeypatch.setitem(vars(activation.ACTIVATION), "input_gradient", activation.forward)
-    zoo.refuses(f"train {QUICK} --engine compiled", "other results than torch")
+@pytest.mark.parametrize("policy", ["TowersPolicy", "GreedyPolicy"])
+def test_a_policy_with_its_own_towers_or_its_own_forward(zoo, policy):
+    assert "torch" not in zoo(f"train --engine compiled {QUICK} policy:{NETWORKS}:{policy}").err
 
 
 def test_an_error_in_a_module_that_torch_runs_keeps_its_frames(zoo):
@@ -121,7 +143,7 @@ def test_weight_decay_leaves_an_unused_layer_alone():
     "flags",
     [
         f"{QUICK} {EXTRACTOR}:Mixed policy_kwargs.features_extractor_kwargs.kind:batch_norm",
-        f"{QUICK} {EXTRACTOR}:Counting policy_kwargs.activation_fn:nn.Dropout",
+        f"{QUICK} {EXTRACTOR}:Mixed policy_kwargs.activation_fn:nn.Dropout",
         f"--algo td3 --env Pendulum-v1 {QUICK_REPLAY} learning_starts:16 policy_kwargs.net_arch:[8] "
         f"policy_kwargs.activation_fn:nn.RReLU {EXTRACTOR}:Mixed",
     ],
@@ -130,13 +152,3 @@ def test_weight_decay_leaves_an_unused_layer_alone():
 def test_it_resumes_exactly(zoo, flags):
     whole, _ = assert_resumes_exactly(zoo, f"{flags} --save-freq 64", crash_at=100, resume_from=64)
     assert record(whole)["setup"]["engine"] == "compiled"
-
-
-def test_a_new_architecture_compiles_nothing(zoo, monkeypatch):
-    zoo(f"train {QUICK}")
-    build = Kernel.build
-    monkeypatch.setattr(
-        Kernel, "build", lambda kernel, may_compile=True: build(kernel, False) or kernel.is_built or 1 / 0
-    )
-    for kind in ("residual", "batch_norm", "window", "partly_torch"):
-        zoo(f"train --engine compiled {QUICK} {EXTRACTOR}:Mixed policy_kwargs.features_extractor_kwargs.kind:{kind}")

@@ -8,7 +8,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from torch import nn
 from torch.nn.utils import parametrizations, prune
 
-# By name: the change, and words of the reason for which torch takes over, or None if the kernels go on.
+# By name: the change, and words of the reason for which torch may take over, or None if the engine must go on.
 CHANGES = {}
 
 
@@ -197,109 +197,109 @@ def predict_a_large_batch(c):
     c.seen.append(float(actions.mean()))
 
 
-@change("frozen")
+@change()
 def freeze_and_unfreeze(c):
     c.layers[0].requires_grad_(False)
     return lambda: c.layers[0].requires_grad_(True)
 
 
-@change("not those of its network")
+@change("a parameter that its optimiser lacks")
 def replace_parameter(c):
     policy = c.model.policy
     owner, name = (policy, "log_std") if hasattr(policy, "log_std") else (c.layers[0], "bias")
     setattr(owner, name, nn.Parameter(torch.full_like(getattr(owner, name), -0.5)))
 
 
-@change("not those of its network")
+@change("a parameter that its optimiser lacks")
 def replace_layer(c):
     c.layers[0] = constant_layer(c.layers[0])
 
 
-@change("has changed")
+@change()
 def replace_activation(c):
     c.layers[1] = nn.Tanh() if isinstance(c.layers[1], nn.ReLU) else nn.ReLU()
 
 
-@change("several parameter groups")
+@change()
 def add_parameter_group(c):
     moved = c.optimizer.param_groups[0]["params"].pop()
     c.optimizer.add_param_group({"params": [moved], "weight_decay": 5.0})
 
 
-@change("SGD")
+@change()
 def use_sgd(c):
     fresh_optimizer(c, torch.optim.SGD)
 
 
-@change("amsgrad")
+@change()
 def use_amsgrad(c):
     c.optimizer.param_groups[0]["amsgrad"] = True
     if c.moment != "start":
         c.optimizer.state.clear()
 
 
-@change("has a hook")
+@change("keeps something between calls")
 def forward_hook(c):
     c.layers[0].register_forward_hook(lambda layer, inputs, output: c.count() or 2 * output)
 
 
-@change("has a hook")
+@change("keeps something between calls")
 def hook_for_a_while(c):
     return c.layers[1].register_forward_pre_hook(lambda layer, inputs: c.count() or inputs[0] + 1).remove
 
 
-@change("has a hook")
+@change("keeps something between calls")
 def backward_hook(c):
     c.layers[1].register_full_backward_hook(lambda layer, by_inputs, _: c.count() or (-by_inputs[0],))
 
 
-@change("weight has a hook")
+@change("keeps something between calls")
 def gradient_hook(c):
     c.layers[0].weight.register_hook(lambda gradient: c.count() or -gradient)
 
 
-@change("bias has a hook")
+@change("keeps something between calls")
 def accumulated_gradient_hook(c):
     c.layers[0].bias.register_post_accumulate_grad_hook(c.count)
 
 
-@change("optimizer has a hook")
+@change()
 def optimizer_hook(c):
     c.optimizer.register_step_post_hook(c.count)
 
 
-@change("global hook")
+@change("keeps something between calls")
 def global_hook(c):
     return nn.modules.module.register_module_forward_hook(c.count).remove
 
 
-@change("has changed")
+@change()
 def prune_weights(c):
     prune.l1_unstructured(c.layers[0], "weight", 0.5)
 
 
-@change("has changed")
+@change("a parameter that its optimiser lacks")
 def parametrize(c):
     parametrizations.weight_norm(c.layers[0])
 
 
-@change("forward is patched")
+@change("keeps something between calls")
 def patch_forward(c):
     c.layers.forward = c.counted(c.layers.forward)
 
 
-@change("step is patched")
+@change()
 def patch_optimizer(c):
     c.optimizer.step = c.counted(c.optimizer.step)
 
 
-@change("is patched")
+@change("keeps something between calls")
 def patch_acting(c):
     name = "forward" if hasattr(c.model, "rollout_buffer") else "_predict"
     setattr(c.model.policy, name, c.counted(getattr(c.model.policy, name)))
 
 
-@change("rollout_buffer.add is patched")
+@change()
 def patch_rollout_buffer(c):
     for name in ("add", "get", "compute_returns_and_advantage"):
         setattr(c.buffer, name, c.counted(getattr(c.buffer, name)))
@@ -311,7 +311,7 @@ def patch_replay_buffer(c):
     c.buffer._get_samples = c.counted(c.buffer._get_samples)
 
 
-@change("share their memory")
+@change()
 def tie_target_to_online(c):
     policy = c.model.policy
     online, target = (policy.critic, policy.critic_target) if hasattr(policy, "critic") else policy.children()

@@ -11,9 +11,9 @@ import pytest
 from nbclient import NotebookClient
 
 import rl_zoo
-from benchmarks.resume_cases import fingerprint
 from rl_zoo.core.state.fingerprint import Fingerprint
 from tests.helpers import ROOT, record
+from tests.resume_cases import fingerprint
 
 DEFINITIONS = """
 import dataclasses, enum

@@ -120,7 +120,7 @@ DQN = f"train --algo dqn {WALK} {OFF}"
 SMALL_OFF = f"{SMALL} {OFF} policy_kwargs.net_arch:[4]"
 HER = f"train --env {ROOT}/tests/data/format_1_user.py:Reach {SMALL_OFF} replay_buffer_class:HerReplayBuffer"
 SHARED = f"evolve --kind shared-replay --size 2 --rounds 1 --algo sac {PENDULUM} {SMALL_OFF}"
-ADAGRAD = f"{TRAIN} policy_kwargs.optimizer_class:torch.optim.Adagrad"
+BRANCHING = f"{TRAIN} policy_kwargs.activation_fn:{TOYS}:Branching"
 BY_EPISODE = f"{DQN} n_envs:2 train_freq:[1,episode]"
 GAME = f"--env PettingZoo-v0 --env-kwargs game:{TICTACTOE.replace(':', '.')}"
 # A file, the words in which it offers a flag, a command that gets them, and the flag with any placeholder filled in.
@@ -132,7 +132,7 @@ OFFERS = [
     ("defaults.py", "To use them: --algo", f"{TRAIN} --env Taxi-v4 --algo ppo", "--algo maskable_ppo"),
     ("parallel.py", "two players: --env PettingZoo-v0", f"{TRAIN} --algo maskable_ppo --env {TICTACTOE}", GAME),
     ("devices.py", "Use --device cpu", f"{TRAIN} --device cuda:99", None),
-    ("models.py", "Use --engine auto", f"{ADAGRAD} --engine compiled", None),
+    ("models.py", "Use --engine auto", f"{BRANCHING} --engine compiled", None),
     ("validation.py", "Use --engine auto", f"train --algo ars {PENDULUM} {SMALL} --engine compiled", None),
     ("validation.py", "Add --n-workers N", f"{TRAIN} vec_env_kwargs.start_method:forkserver", "--n-workers 1"),
     ("validation.py", "Use --eval-freq 0", f"{TRAIN} --stop-reward 100 --eval-freq -1", None),

@@ -1,5 +1,7 @@
 """The shipped settings."""
 
+import dataclasses
+
 import pytest
 
 from rl_zoo.algos.table import ALGORITHMS
@@ -18,5 +20,8 @@ def test_every_entry_is_valid_and_one_of_each_family_builds(zoo, algo):
         assert config.env == env
         if name != "default":
             one_of_each.setdefault("NoVel" if "NoVel" in env else family_of(env).name, config)
-    for config in one_of_each.values():
+    for family, config in one_of_each.items():
+        # Recording takes seconds for a large network, and the tests of the engine cover those.
+        if family == "atari" or algo in ("crossq", "tqc"):
+            config = dataclasses.replace(config, engine="sb3")
         ExperimentManager(config.with_hyperparams(n_envs=min(config.n_envs, 2), n_timesteps=1000)).dry_run()

@@ -100,7 +100,8 @@ def test_a_run_names_no_internal_module(zoo, case):
 def test_prefill_and_override_name_no_internal_module(zoo, enter, desktop):  # noqa: F811
     for case in ("prefill", "override"):
         enter(case)
-        assert internal_names(zoo.train(f"--engine sb3 -i {run_in('whole')} -n 32 --save-replay-buffer")) == set()
+        run = zoo.train(f"--engine sb3 -i {run_in('whole')} -n 32 --save-replay-buffer --trust")
+        assert internal_names(run) == set()
         for module in Path("..").glob("*.py"):
             module.unlink()
 

@@ -103,4 +103,4 @@ def test_a_first_run_says_that_it_compiles_and_gives_the_weights_of_a_later_one(
     assert "Compiling" in first.output()
     assert weights("logs/ppo/CartPole-v1_1/CartPole-v1.zip").equal(weights(later / "CartPole-v1.zip"))
     compiled = {path.name.partition("-")[0] for path in (tmp_path / "empty").rglob("*.gz")}
-    assert {"lstm.forward", "layer_norm.weight_gradient", "actor_critic.train_epoch"} <= compiled
+    assert {"matmul.linear", "optimizers.step"} < compiled

@@ -13,13 +13,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from stable_baselines3 import PPO
 
-from benchmarks.resume_cases import fingerprint
 from rl_zoo.envs.compiled.classic import TESTED_VERSIONS, TWINS
 from rl_zoo.report.run_logs import training_episodes
 from rl_zoo.runs.run_dir import RunDir
 from tests.envs import compiled_toys
 from tests.envs.compiled_toys import Boat
 from tests.helpers import QUICK, ROOT, TOYS, assert_resumes_exactly, record
+from tests.resume_cases import fingerprint
 
 OWN = ROOT / "tests" / "envs" / "compiled_toys.py"
 # The arguments of each task, and bounds on its state that reach past all its walls and limits.
@@ -133,6 +133,17 @@ def test_a_changed_global_variable_is_compiled_anew(monkeypatch):
     before = speed()
     monkeypatch.setattr(compiled_toys, "DRAG", 0.0)
     assert speed() < before
+
+
+def test_a_global_that_changes_reaches_an_env_that_is_already_running(monkeypatch):
+    running, action = Boat(), np.float32([1, 1])
+    running.reset(seed=0)
+    running.step(action)
+    monkeypatch.setattr(compiled_toys, "DRAG", 0.0)
+    state, expected = running.state.copy(), np.zeros(running.observation_space.shape, np.float32)
+    running.transition(state, action, copy.deepcopy(running.np_random))
+    running.observe(state, expected)
+    np.testing.assert_allclose(running.step(action)[0], expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

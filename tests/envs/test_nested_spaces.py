@@ -10,13 +10,13 @@ from gymnasium import spaces
 from stable_baselines3 import PPO
 
 import rl_zoo
-from benchmarks.resume_cases import fingerprint
 from rl_zoo.deploy import graph
 from rl_zoo.envs.vector.standard_spaces import action_converter, standard_action_space
 from tests.algos.test_collection import by_ordinary_loops
 from tests.core.test_stored_names import contents, internal_names
 from tests.envs.nested_envs import ACTIONS, Nested
 from tests.helpers import QUICK, QUICK_REPLAY, ROOT, TOYS, assert_resumes_exactly, record, weights
+from tests.resume_cases import fingerprint
 
 ENVS = "tests.envs.nested_envs"
 NESTED = f"--env {ENVS}:Nested --env-kwargs"
@@ -63,7 +63,7 @@ def test_the_agents_row_has_the_choices_first_and_each_reaches_its_own_part():
 def test_the_exported_file_alone_plays_the_declared_env_to_the_same_score(zoo, case):
     sees, acts, flags = CASES[case]
     run = zoo.train(f"{NESTED} sees:{sees} acts:{acts} {flags} --eval-freq -1")
-    assert record(run)["setup"]["engine"] == ("sb3" if acts == "mixed" else "compiled")
+    assert record(run)["setup"]["engine"] == "compiled"
     is_ours = any(b"rl_zoo" in content for content in contents((run / "Nested.zip").read_bytes()))
     assert (is_ours, internal_names(run)) == (acts == "mixed", set())
     assert ("secret" in zoo(f"export {run}").out) == (case == "sac")

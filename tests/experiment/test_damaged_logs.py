@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.resume_cases import fingerprint
 from rl_zoo.core.errors import ZooError
 from rl_zoo.experiment.logging.metrics import CsvWriter
 from rl_zoo.report.run_logs import logged_metrics, training_episodes
 from rl_zoo.runs.run_dir import RunDir
 from tests.helpers import QUICK, ROOT, TOYS, record
+from tests.resume_cases import fingerprint
 
 # Each of the two envs has ended 8 episodes at the resume point, and 11 at the crash.
 FLAGS = f"--env {TOYS}:Walk {QUICK} --env-kwargs length:4 --save-freq 64 --eval-freq 32"

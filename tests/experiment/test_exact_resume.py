@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import rl_zoo
-from benchmarks.resume_cases import CASES, case_flags, fingerprint, tensorboard_scalars
 from rl_zoo.report.run_logs import logged_metrics
 from rl_zoo.runs.run_dir import RunDir
 from tests.helpers import QUICK, QUICK_REPLAY, TOYS, record
+from tests.resume_cases import CASES, case_flags, fingerprint, tensorboard_scalars
 
 WALK = f"--env {TOYS}:Walk"
 

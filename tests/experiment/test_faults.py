@@ -11,11 +11,11 @@ import psutil
 import pytest
 import torch
 
-from benchmarks.resume_cases import fingerprint
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.envs.vector.workers import EnvWorkerError
 from rl_zoo.runs.run_dir import RunDir
 from tests.helpers import QUICK, QUICK_REPLAY, TOYS, is_alive, record, wait_for, weights
+from tests.resume_cases import fingerprint
 
 SLOW = f"--env {TOYS}:Walk --env-kwargs delay:0.003 {QUICK} normalize:true -n 1024 --eval-freq 256"
 RUN = Path("logs/ppo/Walk_1")

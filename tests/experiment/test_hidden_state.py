@@ -7,9 +7,9 @@ import pytest
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
 
-from benchmarks.resume_cases import fingerprint
 from tests.envs import odd_envs
 from tests.helpers import QUICK, QUICK_REPLAY, TOYS, record
+from tests.resume_cases import fingerprint
 
 ODD, HERE = "tests.envs.odd_envs", "tests.experiment.test_hidden_state"
 CALLS = [0]

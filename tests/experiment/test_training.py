@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 import rl_zoo
-from benchmarks.resume_cases import tensorboard_scalars
 from rl_zoo.algos.table import ALGORITHMS
 from rl_zoo.experiment.loading.archive import Archive
 from rl_zoo.report.run_logs import evaluations, logged_metrics, training_episodes
 from rl_zoo.runs.run_dir import RunDir
 from tests.helpers import QUICK, QUICK_REPLAY, TOYS, record, weights
+from tests.resume_cases import tensorboard_scalars
 
 WALK = f"--env {TOYS}:Walk"
 

@@ -13,7 +13,7 @@ import torch
 from rl_zoo.datasets.agreement import agreement
 from rl_zoo.datasets.opening import open_dataset
 from rl_zoo.datasets.settings import OfflineSettings, split_episodes
-from rl_zoo.datasets.transitions import Batch
+from rl_zoo.datasets.transitions import DatasetRows
 from rl_zoo.experiment.loading.archive import Archive
 from rl_zoo.offline import cql as conservative
 from rl_zoo.offline import manager as offline
@@ -157,7 +157,7 @@ def random_batch(model, size=6):
     before, after = random.normal(size=(2, size, *model.observation_space.shape)).astype(np.float32)
     model.action_space.seed(0)
     actions = np.array([model.action_space.sample() for _ in range(size)])
-    return Batch(before, actions, random.normal(size=size).astype(np.float32), after, np.arange(size) % 2 == 0)
+    return DatasetRows(before, actions, random.normal(size=size).astype(np.float32), after, np.arange(size) % 2 == 0)
 
 
 @torch.no_grad()

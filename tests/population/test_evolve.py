@@ -11,13 +11,13 @@ import pytest
 import torch
 from stable_baselines3 import DQN, PPO, TD3
 
-from benchmarks.resume_cases import fingerprint
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.yaml_io import Document
 from rl_zoo.population import evolution
 from rl_zoo.population.mutation import choose_parents, mutation_space, perturb
 from rl_zoo.population.shared_replay import SharedReplay, gathering_chances
 from tests.helpers import QUICK, QUICK_REPLAY, TOYS, Crash, record, wait_for, weights
+from tests.resume_cases import fingerprint
 from tests.search.test_sweep import Cluster
 
 PBT = f"evolve {QUICK} normalize:true -n 288 --size 3 --rounds 3"

@@ -44,7 +44,7 @@ def test_point_estimates_with_ties_and_unequal_sizes(pairs):
 
 def test_intervals_approach_scipys_as_the_runs_grow():
     rng = np.random.default_rng(0)
-    x, y = ([rng.normal(centre + shift, 1, size) for centre, size in ((0, 200), (1, 150))] for shift in (0.4, 0))
+    x, y = ([rng.normal(mean + shift, 1, size) for mean, size in ((0, 200), (1, 150))] for shift in (0.4, 0))
     for ours, reference, samples in [
         (statistics.interquartile_mean(x), reference_iqm, x),
         (statistics.probability_of_improvement(x, y), reference_improvement, x + y),
@@ -66,25 +66,25 @@ def test_intervals_cover_the_truth_at_five_runs(monkeypatch, shape):
 
 @settings(max_examples=60)
 @given(st.integers(2, 8), st.integers(1, 60), st.floats(0, 30), st.integers(0, 999))
-def test_the_doubt_of_the_episodes_never_narrows_an_interval(runs, episodes, spread, seed):
+def test_the_doubt_of_the_episodes_never_narrows_an_interval(runs, episodes, scale, seed):
     rng = np.random.default_rng(seed)
-    table = rng.gamma(2, size=(runs, 1)) + spread * rng.gamma(2, size=episodes) + rng.normal(size=(runs, episodes))
+    table = rng.gamma(2, size=(runs, 1)) + scale * rng.gamma(2, size=episodes) + rng.normal(size=(runs, episodes))
     both = statistics.crossed_mean(table)
     for alone in (statistics.mean(table.mean(axis=1)), statistics.mean(table.mean(axis=0))):
         assert both.value == pytest.approx(alone.value)
         assert not both.low > alone.low + 1e-9 and not both.high < alone.high - 1e-9
 
 
-@pytest.mark.parametrize(("runs", "episodes", "run_spread"), [(3, 12, 1), (5, 12, 0.1), (5, 50, 3), (30, 100, 0.5)])
-def test_the_interval_over_runs_and_episodes_covers_the_truth(runs, episodes, run_spread):
+@pytest.mark.parametrize(("runs", "episodes", "run_std"), [(3, 12, 1), (5, 12, 0.1), (5, 50, 3), (30, 100, 0.5)])
+def test_the_interval_over_runs_and_episodes_covers_the_truth(runs, episodes, run_std):
     rng = np.random.default_rng(0)
-    by_run, by_episode = rng.normal(0, run_spread, (500, runs, 1)), rng.normal(0, 1, (500, 1, episodes))
+    by_run, by_episode = rng.normal(0, run_std, (500, runs, 1)), rng.normal(0, 1, (500, 1, episodes))
     tables = by_run + by_episode + rng.normal(0, 0.5, (500, runs, episodes))
     _, lows, highs = np.array([statistics.crossed_mean(table)[:3] for table in tables]).T
     assert np.mean((lows <= 0) & (highs >= 0)) >= 0.94
     if runs == 30:
         # With many of both, it is the exact interval of this normal model.
-        exact = stats.norm.ppf(0.975) * np.sqrt(run_spread**2 / runs + 1 / episodes + 0.25 / (runs * episodes))
+        exact = stats.norm.ppf(0.975) * np.sqrt(run_std**2 / runs + 1 / episodes + 0.25 / (runs * episodes))
         assert np.mean(highs - lows) / 2 == pytest.approx(exact, rel=0.1)
 
 

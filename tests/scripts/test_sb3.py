@@ -12,16 +12,18 @@ import pytest
 import sb3_contrib
 import stable_baselines3
 import torch
-from stable_baselines3.common.callbacks import EvalCallback
+from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback, ConvertCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import VecNormalize
 
+import rl_zoo
 from rl_zoo import sb3
-from rl_zoo.algos.compiled.collection.collector import Collector
-from tests.toys import Idle, Masked, Mixed
+from rl_zoo.algos.collection.chunks import Chunks
+from rl_zoo.compiler.function import Function
+from tests.toys import Masked, Mixed
 
 SMALL = {"seed": 0, "device": "cpu", "policy_kwargs": {"net_arch": [8]}}
 ON, OFF = {**SMALL, "n_steps": 16}, {**SMALL, "learning_starts": 20, "batch_size": 8}
@@ -67,7 +69,7 @@ def test_each_class_has_the_stock_signatures(name):
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_a_script_trains_compiled_and_its_zip_is_a_stock_one(name, capfd):
     model = make(getattr(sb3, name), name).learn(64)
-    assert model._compiled is not None
+    assert model._engine.setting.is_compiled
     assert "torch takes over" not in capfd.readouterr().err
     ours, theirs = (
         json.loads(zipfile.ZipFile(saved(part)).read("data"))
@@ -103,11 +105,11 @@ def test_an_off_policy_script_follows_stock_sb3(name):
 
 @pytest.mark.parametrize("name", ["PPO", "SAC"])
 def test_a_callback_changes_no_weight_though_the_env_shares_the_generators(name, monkeypatch):
-    stretch, stretches = Collector._stretch, []
-    monkeypatch.setattr(Collector, "_stretch", lambda *arguments: stretches.append(0) or stretch(*arguments))
+    take, chunks = Chunks.take, []
+    monkeypatch.setattr(Chunks, "take", lambda *arguments: chunks.append(0) or take(*arguments))
     plain = make(getattr(sb3, name), name, env=Mixed("single", continuous=True)).learn(64)
-    assert stretches
-    watched = make(getattr(sb3, name), name, env=Mixed("single", continuous=True)).learn(64, Idle())
+    assert chunks
+    watched = make(getattr(sb3, name), name, env=Mixed("single", continuous=True)).learn(64, lambda *_: True)
     assert torch.equal(weights(plain), weights(watched))
     assert list(plain.ep_success_buffer) == list(watched.ep_success_buffer) != []
 
@@ -125,7 +127,7 @@ def test_a_change_between_two_calls_of_learn_is_honoured(capfd):
     model.policy.value_net.register_forward_hook(lambda *_: calls.append(0))
     model.learn(32)
     assert len(calls) > 32
-    assert "torch takes over at step 0, because policy.value_net has a hook" in capfd.readouterr().err
+    assert "torch takes over at step 0, because test_sb3.py, line" in capfd.readouterr().err
 
 
 def test_a_subclass_and_a_patch_keep_their_methods():
@@ -137,7 +139,7 @@ def test_a_subclass_and_a_patch_keep_their_methods():
             super()._store_transition(*arguments)
 
     model = make(Counting, "SAC").learn(40)
-    assert (model.stored, model._compiled is not None) == (40, True)
+    assert (model.stored, model._engine.setting.is_compiled) == (40, True)
     model, calls = make(sb3.SAC, "SAC"), []
     model._on_step = lambda: calls.append(0)
     model.learn(40)
@@ -155,3 +157,73 @@ def test_an_env_may_read_the_step_and_play_the_model():
     steps, model = [], make(sb3.PPO, "PPO", env=Curious(gym.make("Pendulum-v1")))
     model.learn(64)
     assert steps == list(range(64))
+
+
+@pytest.mark.parametrize("name", ["PPO", "RecurrentPPO", "DQN", "SAC"])
+@pytest.mark.parametrize("callback", [None, lambda *_: True], ids=["chunks", "single steps"])
+@pytest.mark.parametrize("what", ["a reward", "an observation"])
+def test_a_nan_from_the_env_stops_the_script(name, callback, what):
+    class Spoilt(gym.Wrapper):
+        def step(self, action):
+            actions.append(action)
+            observation, reward, *rest = super().step(action)
+            if len(actions) == 27:
+                observation, reward = (observation, np.nan) if what == "a reward" else (observation * np.nan, reward)
+            return observation, reward, *rest
+
+    actions, model = [], make(getattr(sb3, name), name, env=Spoilt(gym.make(SCRIPTS[name][1])))
+    with pytest.raises(rl_zoo.ZooError, match=f"gave {what} that is NaN"):
+        model.learn(64, callback)
+    assert len(actions) == 27
+    assert weights(model).isfinite().all()
+
+
+@pytest.mark.parametrize("name", ["PPO", "SAC"])
+def test_a_script_whose_weights_diverge_stops(name):
+    with pytest.raises((rl_zoo.ZooError, ValueError), match=r"diverged|nan"):
+        make(getattr(sb3, name), name, learning_rate=1e30).learn(200)
+
+
+@pytest.mark.parametrize("name", ["PPO", "SAC"])
+def test_learning_a_step_at_a_time_records_nothing_again(name, monkeypatch):
+    model = make(getattr(sb3, name), name).learn(32).learn(1, reset_num_timesteps=False)
+    monkeypatch.setattr(Function, "_compile", None)
+    monkeypatch.setattr(Chunks, "__init__", None)
+    for _ in range(5):
+        model.learn(1, reset_num_timesteps=False)
+    assert model.num_timesteps > 37
+
+
+@pytest.mark.parametrize("name", ["PPO", "SAC"])
+def test_sb3s_periodic_callbacks_are_called_only_when_they_are_due(name, tmp_path, monkeypatch):
+    def script(folder, *others):
+        model = make(getattr(sb3, name), name).learn(64, [CheckpointCallback(25, tmp_path / folder), *others])
+        return {path.name: weights(type(model).load(path)).tolist() for path in (tmp_path / folder).iterdir()}
+
+    single = script("single", ConvertCallback(lambda *_: True))
+    calls = []
+    monkeypatch.setattr(
+        Chunks, "take", lambda chunks, *limits, take=Chunks.take: calls.append(take(chunks, *limits)) or calls[-1]
+    )
+    assert script("chunks") == single
+    assert sum(calls) == 64 > 2 * len(calls)
+    assert sorted(single) == ["rl_model_25_steps.zip", "rl_model_50_steps.zip"]
+
+
+def test_a_callback_with_no_work_in_a_step_still_sees_a_rollouts_last():
+    class AtEnd(BaseCallback):
+        def _on_step(self):
+            return True
+
+        def _on_rollout_end(self):
+            seen.append(
+                (self.n_calls, self.num_timesteps, self.locals["new_obs"].tolist(), self.locals["rewards"].tolist())
+            )
+
+    runs = []
+    for others in ([], [ConvertCallback(lambda *_: True)]):
+        seen = []
+        model = make(sb3.PPO, "PPO").learn(48, [AtEnd(), *others])
+        runs.append((seen, bool(model._engine.chunks)))
+    assert runs[0] == (runs[1][0], True)
+    assert not runs[1][1]

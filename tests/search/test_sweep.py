@@ -6,10 +6,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from benchmarks.resume_cases import fingerprint
 from rl_zoo.config.values import seeds
 from rl_zoo.core.errors import BadValue
 from tests.helpers import QUICK, TOYS, free_port, is_alive, record, wait_for
+from tests.resume_cases import fingerprint
 
 FLAGS = QUICK.replace("--seed 0 ", "")
 SLOW = f"--env {TOYS}:Walk --env-kwargs delay:0.004 {FLAGS} normalize:true -n 1024 --resume-interval 0"

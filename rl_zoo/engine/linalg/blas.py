@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
-from rl_zoo.engine.jit import Matrix, kernel
+from rl_zoo.engine.jit import Matrix, inner_kernel
 
 
 def portable_sgemm() -> int:
@@ -53,7 +53,7 @@ def _call_fortran(typing_context: Any, address: Any, arguments: Any) -> Any:
     return types.void(address, arguments), generate
 
 
-@kernel
+@inner_kernel
 def blas_matmul(sgemm: int, a: Matrix, transpose_a: bool, b: Matrix, transpose_b: bool, out: Matrix) -> None:
     """out = a @ b, each transposed if asked. All three are C-ordered float32 matrices."""
     inner = a.shape[0] if transpose_a else a.shape[1]

@@ -13,7 +13,6 @@ from rl_zoo.engine.jit import (
     Matrix,
     Vector,
     inner_kernel,
-    kernel,
 )
 from rl_zoo.engine.linalg.blas import blas_matmul, sgemm_address
 from rl_zoo.engine.linalg.dots import dots
@@ -32,7 +31,7 @@ from rl_zoo.engine.linalg.tiles import (
 from rl_zoo.engine.pointers import flat, indices, vector
 
 NO_FLOOR = F(-np.inf)
-ALL_LIVE = np.empty(0, np.int64)
+ALL_LIVE = np.zeros(1, np.int64)
 
 # A panel of the right-hand matrix this deep fits the first-level cache.
 _MAX_DEPTH = 400
@@ -104,12 +103,33 @@ def _transposed(source: Matrix, out: Matrix) -> Matrix:
     return out
 
 
-@kernel
+@inner_kernel
+def transposed(source: Matrix, out: Matrix) -> None:
+    _transposed(source, out)
+
+
+@inner_kernel
+def find_live_columns(a: Matrix, scratch: Vector, live: Indices) -> None:
+    """Count and then list those that are not all zero. Behind a ReLU, that is often half of a wide layer's."""
+    for j in range(len(scratch)):
+        scratch[j] = 0
+    for i in range(len(a)):
+        for j in range(len(scratch)):
+            scratch[j] += abs(a[i, j])
+    count = 0
+    for j in range(len(scratch)):
+        live[count + 1] = j
+        count += np.int64(scratch[j] != 0)
+    live[0] = 0 if count == len(scratch) else count
+
+
+@inner_kernel
 def matmul(sgemm: int, a: Matrix, transpose_a: bool, b: Matrix, transpose_b: bool, out: Matrix, live: Indices) -> None:
     """out = a @ b, each transposed if asked.
 
-    :param live: unless empty, the columns of `a`, as given, outside which it is all zero
+    :param live: what `find_live_columns` has found of `a`, as given, or a single 0
     """
+    live = live[1 : live[0] + 1]
     n_rows, n_columns = out.shape
     no_bias, every = vector(0, 0), indices(0, 0)
     if sgemm:
@@ -138,7 +158,7 @@ def matmul(sgemm: int, a: Matrix, transpose_a: bool, b: Matrix, transpose_b: boo
         _tiled(left, not is_copied, b, transpose_b, out, no_bias, NO_FLOOR, live, every)
 
 
-@kernel
+@inner_kernel
 def linear(sgemm: int, x: Matrix, weights: Matrix, bias: Vector, floor: np.float32, out: Matrix) -> None:
     """out = max(x @ weights.T + bias, floor)."""
     every = indices(0, 0)
@@ -146,7 +166,10 @@ def linear(sgemm: int, x: Matrix, weights: Matrix, bias: Vector, floor: np.float
         if not sparse_linear(x, weights, False, bias, floor, x.shape[1], out):
             _tiled(x, False, weights, True, out, bias, floor, every, every)
         return
-    matmul(sgemm, x, False, weights, True, out, every)
+    if sgemm:
+        blas_matmul(sgemm, x, False, weights, True, out)
+    else:
+        dots(x, weights, out)
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
             value = out[i, j] + bias[j]

@@ -17,7 +17,7 @@ from rl_zoo.engine.jit import (
     Matrix,
     Vector,
     inline,
-    kernel,
+    inner_kernel,
 )
 from rl_zoo.engine.linalg.tiles import broadcast, transpose, vector_at
 from rl_zoo.engine.pointers import flat
@@ -90,7 +90,7 @@ def has_zeros(x: Matrix) -> bool:
     return count > 0
 
 
-@kernel
+@inner_kernel
 def sparse_linear(
     x: Matrix, weights: Matrix, is_transposed: bool, bias: Vector, floor: np.float32, n_dense: int, out: Matrix
 ) -> bool:

@@ -18,7 +18,9 @@ from rl_zoo.engine.jit import Indices, Vector, inner_kernel
 _FEATURES = numba.config.CPU_FEATURES or ("" if numba.config.CPU_NAME else binding.get_host_cpu_features().flatten())  # type: ignore[attr-defined]
 # Tiles are correct on any processor, but sized for x86's registers. Elsewhere BLAS is the safer bet.
 TILES_ARE_FAST = "+avx2" in _FEATURES and "+fma" in _FEATURES
-_LANES, ROWS = (16, 8) if "+avx512f" in _FEATURES else (8, 6)
+# Whether a load or store of some of a vector's lanes is as quick as that of all.
+HAS_MASKS = "+avx512f" in _FEATURES
+_LANES, ROWS = (16, 8) if HAS_MASKS else (8, 6)
 WIDTH = 2 * _LANES
 
 # What becomes of a tile's sums.

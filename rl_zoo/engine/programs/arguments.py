@@ -2,25 +2,22 @@
 
 import struct
 from collections.abc import Iterator, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
 from numba import types
-from numba.core.compiler_lock import global_compiler_lock
 
+from rl_zoo.engine.machine_code import link
 from rl_zoo.engine.programs.callbacks import address_of
 
-_WORD = ir.IntType(64)
 # By the struct module's code for each, padded to a word.
-_TYPES = {"q": _WORD, "d": ir.DoubleType(), "f4x": ir.FloatType(), "?7x": ir.IntType(8)}
+_TYPES = {"q": "i64", "d": "double", "f4x": "float", "?7x": "i8"}
 _CODES = {types.int64: "q", types.float64: "d", types.float32: "f4x", types.boolean: "?7x"}
 
 
 def _array_words(kind: Any, array: np.ndarray) -> tuple[int, ...]:
     is_in_order = kind.layout != "C" or array.flags.c_contiguous
-    assert array.dtype == str(kind.dtype) and array.ndim == kind.ndim and is_in_order, (kind, array.dtype, array.shape)
+    assert array.dtype == kind.dtype.name and array.ndim == kind.ndim and is_in_order, (kind, array.dtype, array.shape)
     return 0, 0, array.size, array.itemsize, array.ctypes.data, *array.shape, *array.strides
 
 
@@ -42,33 +39,18 @@ def _words(kind: Any, value: Any) -> Iterator[tuple[str, Any]]:
         yield from (("q", word) for word in words)
 
 
-@cache
-def _machine() -> Any:
-    target = binding.Target.from_triple(binding.get_process_triple())
-    return binding.create_mcjit_compiler(binding.parse_assembly(""), target.create_target_machine(opt=0, jit=True))
-
-
-@cache
-@global_compiler_lock
-def _caller(codes: tuple[str, ...]) -> int:
-    """The address of code that a program can call with a kernel's address and such arguments."""
-    module, kinds, status = ir.Module(), [_TYPES[code] for code in codes], ir.IntType(32)
-    name = f"{__name__}.{''.join(codes)}"
-    caller = ir.Function(module, ir.FunctionType(status, [_WORD, _WORD, _WORD.as_pointer(), _WORD]), name)
-    builder, (_, error, words, _) = ir.IRBuilder(caller.append_basic_block()), caller.args
-
-    def load(position: int, kind: Any) -> Any:
-        return builder.load(builder.bitcast(builder.gep(words, [_WORD(position)]), kind.as_pointer()))
-
-    callee = load(0, ir.FunctionType(status, [_WORD, _WORD, *kinds]).as_pointer())
-    unused_result = builder.ptrtoint(builder.alloca(_WORD), _WORD)
-    builder.ret(builder.call(callee, [unused_result, error, *(load(k + 1, kind) for k, kind in enumerate(kinds))]))
-    _machine().add_module(binding.parse_assembly(str(module)))
-    _machine().finalize_object()
-    return int(_machine().get_function_address(name))
+def caller_text(codes: tuple[str, ...], name: str) -> str:
+    """Code that a program can call with a kernel's address and such arguments."""
+    lines, values = [], []
+    for k, kind in enumerate(["ptr", *(_TYPES[code] for code in codes)]):
+        lines += [f"%at{k} = getelementptr i64, ptr %words, i64 {k}", f"%word{k} = load {kind}, ptr %at{k}"]
+        values.append(f"{kind} %word{k}")
+    lines += ["%unused = alloca i64", f"%status = call i32 %word0(ptr %unused, ptr %error, {', '.join(values[1:])})"]
+    return "\n".join([f"define i32 @{name}(ptr %result, ptr %error, ptr %words) {{", *lines, "ret i32 %status", "}"])
 
 
 def pack(address: int, kinds: Sequence[Any], arguments: Sequence[Any]) -> tuple[int, np.ndarray]:
     """Returns the address of the code that makes this call, and the words that it reads."""
-    codes, values = zip(*_words(types.Tuple(kinds), arguments), strict=True)
-    return _caller(codes), np.frombuffer(struct.pack(f"=q{''.join(codes)}", address, *values), np.int64).copy()
+    codes, values = zip(*(word for pair in zip(kinds, arguments, strict=True) for word in _words(*pair)), strict=True)
+    words = np.frombuffer(struct.pack(f"=q{''.join(codes)}", address, *values), np.int64).copy()
+    return link(codes, caller_text), words

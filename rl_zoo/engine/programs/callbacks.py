@@ -1,16 +1,15 @@
 """Python functions that a kernel calls."""
 
-import contextlib
 import ctypes
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-_SIGNATURE = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64)
 _thread = threading.local()
 
 
@@ -19,12 +18,12 @@ class CallbackFailed(Exception):
 
 
 class Callback:
-    """Makes a function of four integers callable at `address`, where it returns whether it succeeded."""
+    """Makes a function callable at `address`, where it returns whether it succeeded."""
 
-    def __init__(self, function: Callable[[int, int, int, int], object]) -> None:
-        def guarded(*arguments: int) -> bool:
+    def __init__(self, function: Callable[[], object]) -> None:
+        def guarded() -> bool:
             try:
-                function(*arguments)
+                function()
             except BaseException as error:
                 _thread.error = error
                 return False
@@ -42,18 +41,9 @@ def real_error(failure: CallbackFailed) -> BaseException:
     return vars(_thread).pop("error", failure)
 
 
-@contextlib.contextmanager
-def raising_callbacks_errors() -> Iterator[None]:
-    try:
-        yield
-    except CallbackFailed as failure:
-        raise real_error(failure) from None
-
-
 @intrinsic
-def call_back(typing_context: Any, address: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+def call_back(typing_context: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(values[0].type, [values[0].type] * 4)
-        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), values[1:])
+        return builder.call(builder.inttoptr(values[0], ir.FunctionType(values[0].type, []).as_pointer()), [])
 
-    return types.int64(*[types.int64] * 5), generate
+    return types.int64(types.int64), generate

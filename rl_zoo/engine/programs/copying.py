@@ -110,9 +110,8 @@ class Tape:
             rows[self.length] = array
         self.length += 1
 
-    def extend(self, contents: np.ndarray) -> None:
-        """Add many rows at once to a tape of one array."""
-        (rows,) = self.rows
-        contents = contents.reshape(-1, *rows.shape[1:])
-        rows[self.length : self.length + len(contents)] = contents
-        self.length += len(contents)
+    def extend(self, contents: Sequence[np.ndarray]) -> None:
+        """Add many rows at once for each array."""
+        for rows, new in zip(self.rows, contents, strict=True):
+            rows[self.length : self.length + len(new)] = new
+        self.length += len(contents[0])

@@ -18,28 +18,19 @@ _CLOCK = ctypes.CFUNCTYPE(ctypes.c_int64)(time.perf_counter_ns)
 
 
 @intrinsic
-def _call_entry(typing_context: Any, code: Any, data: Any, n: Any) -> Any:
+def _call_entry(typing_context: Any, code: Any, data: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = builder.inttoptr(values[1], context.get_value_type(types.voidptr))
-        return call_address(context, builder, values[0], types.none(types.voidptr, types.int64), [data, values[2]])
+        return call_address(context, builder, values[0], types.none(types.voidptr), [data])
 
-    return types.none(types.int64, types.int64, types.int64), generate
+    return types.none(types.int64, types.int64), generate
 
 
 @kernel
-def run(table: Table, n: int) -> None:
-    """:param table: for each call, the address of the code and that of its data
-    :param n: for a network's table, the number of samples
-    """
+def run(table: Table) -> None:
+    """:param table: for each call, the address of the code and that of its data"""
     for step in range(len(table)):
-        _call_entry(table[step, 0], table[step, 1], n)
-
-
-def execute(table: np.ndarray, n: int = 0) -> None:
-    try:
-        run(table, n)
-    except CallbackFailed as failure:
-        raise real_error(failure) from None
+        _call_entry(table[step, 0], table[step, 1])
 
 
 class Program:
@@ -52,15 +43,23 @@ class Program:
         # The table holds only addresses.
         self.kept_alive: list[Any] = given
 
+    @classmethod
+    def of(cls, code: int, words: np.ndarray, *kept_alive: object) -> "Program":
+        """One call of the machine code at this address."""
+        program = cls()
+        program.table, program.kept_alive = np.array([[code, words.ctypes.data]]), [words, kept_alive]
+        return program
+
     def __call__(self) -> None:
-        execute(self.table)
+        try:
+            run(self.table)
+        except CallbackFailed as failure:
+            raise real_error(failure) from None
 
 
 def call(target: Kernel[Arguments, Any], *arguments: Arguments.args, **_: Arguments.kwargs) -> Program:
     """One call of a kernel. Numbers are fixed now, and arrays are read when it runs."""
-    program, (code, words) = Program(), pack(target.load(), target.signature.args, arguments)
-    program.table, program.kept_alive = np.array([[code, words.ctypes.data]]), [arguments, words]
-    return program
+    return Program.of(*pack(target.load(), target.signature.args, arguments), arguments)
 
 
 def _around(inner: Program, outer: Program) -> Program:
@@ -72,7 +71,7 @@ def _around(inner: Program, outer: Program) -> Program:
 @inner_kernel
 def _repeat(count: Indices, table: Table) -> None:
     for _ in range(count[0]):
-        run(table, 0)
+        run(table)
 
 
 def repeat(count: np.ndarray, *parts: Program | None) -> Program:
@@ -88,12 +87,12 @@ def advance(counter: Indices, modulus: int) -> None:
 
 @inner_kernel
 def _run_python(address: int) -> None:
-    if not call_back(address, 0, 0, 0, 0):
+    if not call_back(address):
         raise CallbackFailed
 
 
 def python_call(function: Callable[[], object]) -> Program:
-    callback = Callback(lambda *_: function())
+    callback = Callback(function)
     program = call(_run_python, callback.address)
     program.calls_python = True
     program.kept_alive.append(callback)
@@ -104,11 +103,11 @@ def python_call(function: Callable[[], object]) -> Program:
 def _timed(table: Table, period: int, clock: int, tally: Indices) -> None:
     tally[0] += 1
     if tally[0] % period:
-        run(table, 0)
+        run(table)
         return
-    started = call_back(clock, 0, 0, 0, 0)
-    run(table, 0)
-    tally[1] += period * (call_back(clock, 0, 0, 0, 0) - started)
+    started = call_back(clock)
+    run(table)
+    tally[1] += period * (call_back(clock) - started)
 
 
 class Timer:
@@ -126,4 +125,10 @@ class Timer:
         return nanoseconds / 1e9
 
 
-CONTROL_KERNELS = (run, _repeat, advance, _run_python, _timed)
+@inner_kernel
+def check_indices(is_outside: Indices) -> None:
+    if is_outside[0]:
+        raise IndexError("An index is out of range. An observation or an action may not be in its space.")
+
+
+CONTROL_KERNELS = (run, _repeat, advance, _run_python, _timed, check_indices)

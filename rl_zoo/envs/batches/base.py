@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
 Stepped = tuple[dict[int, Outcome], dict[int, Start]]
 
 
-class Batch:
+class EnvBatch:
     """A slot whose episode has ended is idle until its next Start. At least one slot is always in an episode.
 
     :param remake: makes the env again, with a seed

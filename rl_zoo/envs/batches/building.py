@@ -17,7 +17,7 @@ from rl_zoo.config.arguments import arguments_for, check_arguments
 from rl_zoo.config.imports import import_object
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.errors import BadValue, ConfigError
-from rl_zoo.envs.batches.base import SEEDS, Batch, parts_inside
+from rl_zoo.envs.batches.base import SEEDS, EnvBatch, parts_inside
 from rl_zoo.envs.batches.monitor import SlotMonitor
 from rl_zoo.envs.batches.vec_env import BatchVecEnv
 from rl_zoo.envs.families.table import batch_family
@@ -85,7 +85,7 @@ def _check_settings(config: RunConfig, spec: EnvSpec) -> None:
         raise ConfigError(f"{name} steps its own envs together. Register it with no max_episode_steps and no wrappers.")
 
 
-def _adapted(env: Any, make: Callable[[int], Any], seed: int, options: VecOptions) -> Batch:
+def _adapted(env: Any, make: Callable[[int], Any], seed: int, options: VecOptions) -> EnvBatch:
     if (family := batch_family(type(env))) is None:
         raise BadValue(f"it takes a number of envs, but gave a {type(env).__name__}, which is no vector env.")
     if isinstance(env, gym.vector.VectorWrapper):
@@ -93,7 +93,7 @@ def _adapted(env: Any, make: Callable[[int], Any], seed: int, options: VecOption
     return import_object(family.adapter)(env, make, seed, options)
 
 
-def _refuse_normalizers(batch: Batch) -> None:
+def _refuse_normalizers(batch: EnvBatch) -> None:
     """Those whose statistics the agent would need, and those that hide the env's own rewards."""
     parts = parts_inside(batch.env)
     if is_remote := any("processes" in vars(part) for part in parts):
@@ -113,7 +113,7 @@ def _refuse_normalizers(batch: Batch) -> None:
         )
 
 
-def _count_batches(config: RunConfig, batch: Batch, size: int, is_training: bool) -> int:
+def _count_batches(config: RunConfig, batch: EnvBatch, size: int, is_training: bool) -> int:
     count = max(math.ceil(size / batch.size), 1) if batch.is_repeatable else 1
     facts = f"{config.env_name} has {batch.size} {'agents, each of which is an env' if batch.is_repeatable else 'envs'}"
     if is_training and size and size != count * batch.size:
@@ -142,7 +142,7 @@ def build_batches(
     given = {**spec.kwargs, **config.hyperparams.get("env_kwargs", {})}
     is_training = options.cap is None
     size = 0 if is_training and n_envs == 1 and "n_envs" not in config.hyperparams else n_envs
-    make, batches = partial(_make, config, creator, given, size, render_mode), list[Batch]()
+    make, batches = partial(_make, config, creator, given, size, render_mode), list[EnvBatch]()
     with contextlib.ExitStack() as on_error:
         count = 1
         while len(batches) < count:

@@ -12,7 +12,7 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 
 from rl_zoo.core.errors import BadValue, ZooError, brief
 from rl_zoo.envs.batches.base import (
-    Batch,
+    EnvBatch,
     Info,
     Outcome,
     Start,
@@ -94,7 +94,7 @@ class _RewardTap(VectorWrapper):
         return observations, self.change(rewards), *rest
 
 
-class GymnasiumBatch(Batch):
+class GymnasiumBatch(EnvBatch):
     """With next-step autoreset, an ended sub-env is reset at once if that is known to be safe, or else idles a step."""
 
     saved = ("waiting",)

@@ -5,14 +5,14 @@ from copy import deepcopy
 from typing import Any
 
 from rl_zoo.core.errors import BadValue
-from rl_zoo.envs.batches.base import Batch, Info, Outcome, Start, Stepped, unpacked
+from rl_zoo.envs.batches.base import EnvBatch, Info, Outcome, Start, Stepped, unpacked
 from rl_zoo.envs.vector.mistakes import EnvFault, check_reset
 
 # The keys in an agent's info for its name and, in one info as a game ends, for that game's result.
 AGENT, GAME = "pettingzoo_agent", "pettingzoo_game"
 
 
-class ParallelBatch(Batch):
+class ParallelBatch(EnvBatch):
     """An agent's slot is idle before the agent joins and after it finishes. A game goes on while it has agents."""
 
     may_idle = is_repeatable = True

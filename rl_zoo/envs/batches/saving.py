@@ -4,14 +4,14 @@ import pickle
 from typing import Any
 
 from rl_zoo.core.state.snapshot import is_stateful, pickled
-from rl_zoo.envs.batches.base import Batch, parts_inside
+from rl_zoo.envs.batches.base import EnvBatch, parts_inside
 
 
 def _may_be_tried(env: Any) -> bool:
     return all(getattr(part, "metadata", {}).get("replayable", True) for part in parts_inside(env))
 
 
-def save_batch(batch: Batch) -> dict[str, Any]:
+def save_batch(batch: EnvBatch) -> dict[str, Any]:
     """The env is None in it if it can't be saved."""
     env, content = batch.env, None
     if is_stateful(env):
@@ -24,7 +24,7 @@ def save_batch(batch: Batch) -> dict[str, Any]:
     return {"env": content, "attributes": pickled({name: getattr(batch, name) for name in batch.saved})}
 
 
-def load_batch(batch: Batch, state: dict[str, Any]) -> bool:
+def load_batch(batch: EnvBatch, state: dict[str, Any]) -> bool:
     """False if the env is left as it was."""
     if state["env"] is None:
         return False

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.vector.utils import batch_space
 
 from rl_zoo.envs.batches.base import (
-    Batch,
+    EnvBatch,
     Info,
     Outcome,
     Start,
@@ -20,7 +20,7 @@ from rl_zoo.envs.batches.base import (
 from rl_zoo.envs.vector.mistakes import EnvFault
 
 
-class Sb3Batch(Batch):
+class Sb3Batch(EnvBatch):
     """The episodes that its own Monitors report are kept, as those may lie under a wrapper that changes rewards."""
 
     def inspect(self) -> None:

@@ -23,7 +23,7 @@ from rl_zoo.core.state.generators import OwnGenerators, random_state_kept
 from rl_zoo.core.state.modules import ModuleState
 from rl_zoo.core.state.snapshot import is_stateful, pickled
 from rl_zoo.envs.baselines import Rule
-from rl_zoo.envs.batches.base import Batch, Info, Outcome, Start, Stepped, parts_inside
+from rl_zoo.envs.batches.base import EnvBatch, Info, Outcome, Start, Stepped, parts_inside
 from rl_zoo.envs.batches.monitor import SlotMonitor
 from rl_zoo.envs.batches.saving import load_batch, save_batch
 from rl_zoo.envs.snapshot import TRIAL_EPISODES, TRIAL_STEPS
@@ -37,7 +37,7 @@ _ADVICE = "(give it state_dict and load_state_dict methods)"
 class BatchVecEnv(WatchedVecEnv):
     """:param batches: alike in size and spaces"""
 
-    def __init__(self, batches: list[Batch], options: VecOptions, monitor: SlotMonitor) -> None:
+    def __init__(self, batches: list[EnvBatch], options: VecOptions, monitor: SlotMonitor) -> None:
         self.batches, self.options, self.monitor = batches, options, monitor
         first = batches[0]
         self.batch_size, self.may_idle = first.size, first.may_idle and first.size > 1
@@ -60,7 +60,7 @@ class BatchVecEnv(WatchedVecEnv):
         self._generators, self._last_seeds = OwnGenerators(), self._seeds
         self._module_state = ModuleState(parts_inside(first.env))
 
-    def _each_batch(self) -> Iterator[tuple[int, Batch]]:
+    def _each_batch(self) -> Iterator[tuple[int, EnvBatch]]:
         return zip(range(0, self.num_envs, self.batch_size), self.batches, strict=True)
 
     def _read(self, offset: int, rows: dict[int, Any]) -> dict[int, Any]:

@@ -1,7 +1,8 @@
 """Compiling the three methods of a CompiledEnv into one kernel."""
 
 import inspect
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from pathlib import Path
 from types import FunctionType, SimpleNamespace
 from typing import Any
@@ -134,7 +135,7 @@ class Equations(Kernel[..., None]):
         if not self.kind.__module__.startswith(__package__):
             return _NO_CACHE
         sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-        return KernelCache(self.function, (self.signature, sources), self._dispatcher.targetctx)
+        return KernelCache(self.function, (self.signature, sources))
 
     def compile(self, env: Any) -> None:
         self.build(may_compile=False)
@@ -145,14 +146,32 @@ class Equations(Kernel[..., None]):
             self.build()
 
 
+def _plain(value: Any) -> Any:
+    return (value.shape, value.dtype.str, value.tobytes()) if isinstance(value, np.ndarray) else (type(value), value)
+
+
+def constants_of(kind: type) -> list[Callable[[], Any]]:
+    """Each reads a number or an array that compiled code holds as a constant: a global, in the function's module or in
+    another of the user's, or a variable of a closure."""
+    readers: list[Callable[[], Any]] = []
+    for function in _functions(kind):
+        names, namespaces = sorted(names_in(function.__code__)), [function.__globals__]
+        for namespace in namespaces:
+            modules = [part for part in map(namespace.get, names) if inspect.ismodule(part) and is_local(part.__name__)]
+            namespaces += [vars(part) for part in modules if all(vars(part) is not known for known in namespaces)]
+            readers += [partial(namespace.get, name) for name in names]
+        readers += [partial(getattr, cell, "cell_contents") for cell in function.__closure__ or ()]
+    return [read for read in readers if _as_attribute(read())]
+
+
+def values_of(constants: list[Callable[[], Any]]) -> list[Any]:
+    return [_plain(read()) for read in constants]
+
+
 def equations_for(kind: type, env: Any, attributes: dict[str, Any], *rest: Any) -> Equations:
     """The compiled kernel, which envs of one class and with attributes of the same types share."""
     functions = _functions(kind)
-    # Compiled code holds global variables as constants.
-    constants = [
-        function.__globals__.get(name) for function in functions for name in sorted(names_in(function.__code__))
-    ]
-    digest = xxhash.xxh3_64_digest(pickled(list(filter(_as_attribute, constants))) or b"")
+    digest = xxhash.xxh3_64_digest(pickled(values_of(constants_of(kind))) or b"")
     key = (kind, *functions, digest, *attributes.items(), *rest)
     if key not in _kernels:
         equations = Equations(kind, attributes, *rest)

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from rl_zoo.core.errors import ZooError, describe
 from rl_zoo.engine.compiled_envs import OBSERVE, PHASE, START
 from rl_zoo.engine.programs.program import call
-from rl_zoo.envs.compiled.equations import METHODS, attributes_of, equations_for
+from rl_zoo.envs.compiled.equations import METHODS, attributes_of, constants_of, equations_for, values_of
 
 
 class Stepper:
@@ -28,6 +28,9 @@ class Stepper:
         attributes = attributes_of(kind, env)
         self._names = ["np_random", *attributes]
         self._values = [getattr(env, name) for name in self._names]
+        # Our twins' constants are their own, and never change.
+        self._constants = constants_of(kind) if isinstance(env, kind) else []
+        self._constant_values = values_of(self._constants)
         kinds, values = {name: own for name, (own, _) in attributes.items()}, [pair[1] for pair in attributes.values()]
         equations = equations_for(kind, env, kinds, numba.typeof(action), numba.typeof(observation), self.is_discrete)
         self.program = call(equations, values, self.state, self._before, action, env.np_random, observation, outcome)
@@ -37,8 +40,9 @@ class Stepper:
         return type(None), ()
 
     def is_bound_to(self, env: Any) -> bool:
-        """False once the env's generator, or an attribute that its methods read, has been replaced."""
-        return all(map(is_, [getattr(env, name) for name in self._names], self._values))
+        """False once the env's generator has been replaced, or something that its methods read has changed."""
+        is_same = all(map(is_, [getattr(env, name) for name in self._names], self._values))
+        return is_same and values_of(self._constants) == self._constant_values
 
     def load(self, env: Any) -> None:
         self.state[:] = env.state

@@ -40,7 +40,7 @@ class EnvFamily:
     # Whether it has an opponent that `set_opponents` replaces, and a robot that `push_robot` can push.
     is_two_player: bool = False
     has_pushable_robot: bool = False
-    # Where one of its envs steps many sub-envs or agents in one call: the path of the Batch class that adapts it.
+    # Where one of its envs steps many sub-envs or agents in one call: the path of the EnvBatch class that adapts it.
     adapter: str = ""
 
     def matches(self, module: str) -> bool:

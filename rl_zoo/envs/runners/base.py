@@ -9,8 +9,9 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.core.spaces import parts_of
+from rl_zoo.engine.observations import check_finite
 from rl_zoo.engine.programs.copying import copy
-from rl_zoo.engine.programs.program import Program
+from rl_zoo.engine.programs.program import Program, call
 
 # A run of steps ends after this long, so that signals and the progress bar are served.
 MAX_SECONDS = 0.1
@@ -18,7 +19,7 @@ MAX_SECONDS = 0.1
 Plan = Callable[[int], None]
 
 
-class Flow(NamedTuple):
+class ObservationPart(NamedTuple):
     """One part of the observations, as doubles with a flat row for each env."""
 
     values: np.ndarray
@@ -28,7 +29,7 @@ class Flow(NamedTuple):
     dtype: Any
 
     @classmethod
-    def zeros(cls, n_envs: int, shape: tuple[int, ...], dtype: Any) -> "Flow":
+    def zeros(cls, n_envs: int, shape: tuple[int, ...], dtype: Any) -> "ObservationPart":
         values, finals = np.zeros((2, n_envs, math.prod(shape)))
         return cls(values, finals, shape, np.dtype(dtype))
 
@@ -48,12 +49,14 @@ class Runner:
     # Whether random numbers may be drawn for many steps at once, as the envs don't use the agent's generators.
     plans_ahead = True
     is_compiled = False
+    # Asked after each step of a Python env.
+    must_pause: Callable[[], bool] | None = None
 
     def __init__(self, env: VecEnv) -> None:
         self.env, n, space = env, env.num_envs, env.action_space
         parts = parts_of(env.observation_space)
         self.observations = {key: np.zeros((n, *part.shape), part.dtype) for key, part in parts.items()}
-        self.flows = {key: Flow.zeros(n, part.shape, part.dtype) for key, part in parts.items()}
+        self.parts = {key: ObservationPart.zeros(n, part.shape, part.dtype) for key, part in parts.items()}
         self.actions = np.zeros((n, *(space.shape or ())), space.dtype if isinstance(space, spaces.Box) else np.int64)
         self.rewards, self._flags = np.zeros(n, np.float32), np.zeros((3, n), np.float32)
         # A vec wrapper may drop an episode's last observation.
@@ -63,7 +66,14 @@ class Runner:
         self.steps_done, self.reports = 0, list[tuple[int, dict[str, Any], bool]]()
 
     def _receiving(self) -> Program:
-        return Program(*(copy(self.observations[key], flow.values) for key, flow in self.flows.items()))
+        checks = (
+            call(check_finite, part.values, part.finals, self.rewards, self.dones) for part in self.parts.values()
+        )
+        return Program(*(copy(self.observations[key], part.values) for key, part in self.parts.items()), *checks)
+
+    def settings(self) -> list[Any]:
+        """All that it takes for granted."""
+        return []
 
     def prepare(self, before: Program, after: Program) -> None:
         """:param before: ends by filling `actions`

@@ -56,7 +56,7 @@ class CompiledRunner(DirectRunner):
         self.outcomes, self.calls = np.zeros((n, N_OUTCOMES)), np.zeros((2 * n, 2), np.int64)
         self.tally, self.limits = np.zeros(3, np.int64), np.zeros(2, np.int64)
         self.reward_log, self.done_log = np.zeros((n, MAX_TAPE_ROWS)), np.zeros((MAX_TAPE_ROWS, n), np.int64)
-        self.keeping = Program(*map(copy, self.observations[None].reshape(n, -1), self.flows[None].finals))
+        self.keeping = Program(*map(copy, self.observations[None].reshape(n, -1), self.parts[None].finals))
         self.calls[1::2] = self.keeping.table
         self.env_actions, self.rescaling = self._rescaled()
         self.steppers = list(map(self._bind, range(n)))

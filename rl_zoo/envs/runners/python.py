@@ -9,9 +9,9 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
+from rl_zoo.core.errors import NOT_FINITE_ADVICE, NotFinite
 from rl_zoo.core.spaces import parts_of
-from rl_zoo.engine.observations import check_finite
-from rl_zoo.engine.programs.program import Program, call, run
+from rl_zoo.engine.programs.program import Program, run
 from rl_zoo.envs.runners.base import MAX_SECONDS, Plan, Runner
 from rl_zoo.envs.runners.lanes import Lane
 from rl_zoo.envs.vector.local import LocalVecEnv
@@ -25,7 +25,7 @@ class _PythonRunner(Runner):
         if done and info.get("terminal_observation") is not None:
             self.has_final[index] = 1
             for key, part in parts_of(info["terminal_observation"]).items():
-                self.flows[key].finals[index].flat = part
+                self.parts[key].finals[index].flat = part
 
     def _clear_flags(self) -> None:
         self._flags.fill(0)
@@ -62,10 +62,19 @@ class VecRunner(_PythonRunner):
             self.step(self.actions.copy())
             self.steps_done += 1
             if self.steps_done >= steps or len(self.reports) >= reports or time.monotonic() > deadline:
-                return self.after()
+                return self.receive(self.after)
+            if self.must_pause and self.must_pause():
+                return self.receive(self.after)
             if plan:
                 plan(self.steps_done)
-            self.between()
+            self.receive(self.between)
+
+    def receive(self, program: Program) -> None:
+        try:
+            program()
+        except FloatingPointError:
+            what = "an observation" if np.isfinite(self.rewards).all() else "a reward"
+            raise NotFinite(f"The env gave {what} that is NaN or infinite. {NOT_FINITE_ADVICE}") from None
 
 
 class DirectRunner(Runner):
@@ -77,24 +86,23 @@ class DirectRunner(Runner):
         super().__init__(env)
         self.lanes = list(map(Lane, env.envs))
 
-    def _receiving(self) -> Program:
-        flows = self.flows.values()
-        checks = (call(check_finite, flow.values, flow.finals, self.rewards, self.dones) for flow in flows)
-        return Program(super()._receiving(), *checks)
+    def settings(self) -> list[Any]:
+        return list(self.env.envs)
 
     def _refuse_not_finite(self) -> None:
         self.env.check_finite(self.observations, "an observation")
         self.env.check_finite(self.rewards, "a reward")
-        finals = {key: flow.finals * self.dones[:, None] for key, flow in self.flows.items()}
+        finals = {key: part.finals * self.dones[:, None] for key, part in self.parts.items()}
         self.env.check_finite(finals, "an observation")
 
 
 class LocalRunner(DirectRunner, _PythonRunner):
     """It looks into an info only where an episode ends."""
 
-    def __init__(self, env: LocalVecEnv) -> None:
-        super().__init__(env)
-        self.plans_ahead = not env.shares_generators
+    @property
+    def plans_ahead(self) -> bool:  # type: ignore[override]
+        """A resume can change it."""
+        return not self.env.shares_generators
 
     def run(self, steps: int, reports: int, plan: Plan | None) -> None:
         self.steps_done, self.reports = 0, []
@@ -122,9 +130,7 @@ class LocalRunner(DirectRunner, _PythonRunner):
         ends.steps += steps - lane.counted - uncapped if ends.cap else 0
         lane.count(steps - lane.counted)
 
-    def _step_of_note(
-        self, index: int, step: int, observation: Any, terminated: Any, truncated: Any, info: Any
-    ) -> None:
+    def _finish_step(self, index: int, step: int, observation: Any, terminated: Any, truncated: Any, info: Any) -> None:
         lane = self.lanes[index]
         # The vector env counts this step towards the cap.
         self._count(index, step, uncapped=1)
@@ -148,6 +154,7 @@ class LocalRunner(DirectRunner, _PythonRunner):
         env, clock, between, run_table = self.env, time.monotonic, self.between.table, run.direct()
         actions, rewards, convert, n_reported = self.actions, self.rewards.data, env.convert_action, 0
         space, metrics, deadline = env.observation_space, env.metrics, clock() + MAX_SECONDS
+        must_pause = self.must_pause
         # An array of just this kind needs no further check.
         shape, dtype = space.shape, space.dtype if isinstance(space, spaces.Box) else None
         rows: list[Any] = list(self.observations[None]) if dtype else self.lanes
@@ -163,7 +170,7 @@ class LocalRunner(DirectRunner, _PythonRunner):
                     rewards[index] = number = float(reward)  # type: ignore[call-overload]
                     lane.log(number)
                     if terminated or truncated or step == lane.next_look or type(info) is not dict or "episode" in info:
-                        self._step_of_note(index, step, observation, terminated, truncated, info)
+                        self._finish_step(index, step, observation, terminated, truncated, info)
                         continue
                     if metrics:
                         metrics.add(index, info)
@@ -176,10 +183,10 @@ class LocalRunner(DirectRunner, _PythonRunner):
                 raise
             now = clock()
             env.step_seconds += now - started
-            is_last = step >= steps or now > deadline or len(self.reports) >= reports
+            is_last = step >= steps or now > deadline or len(self.reports) >= reports or (must_pause and must_pause())
             if plan and not is_last:
                 plan(step)
-            run_table(self.after.table if is_last else between, 0)
+            run_table(self.after.table if is_last else between)
             self.steps_done = step
             if len(self.reports) > n_reported:
                 for index, info, _ in self.reports[n_reported:]:

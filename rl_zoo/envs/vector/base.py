@@ -41,7 +41,7 @@ class VecOptions:
     rescale_actions: bool = False
     # Whether actions in a Box of integers are choices. Only an agent of env format 1 takes them for continuous.
     discrete_integers: bool = True
-    # Whether observations in float16 are handed on in float32. Their variance would overflow from a spread of 256 on.
+    # Whether observations in float16 are handed on in float32. Their variance would overflow from a std of 256 on.
     widens_float16: bool = False
     # How each of the user's metrics is reduced over an episode.
     metrics: Mapping[str, str] = field(default_factory=dict)

@@ -32,7 +32,7 @@ def _is_faster_on_cpu(config: RunConfig, env: VecEnv) -> bool:
     )
     is_stock = is_mlp and "policy_kwargs.features_extractor_class" not in settings
     # Whoever limits the GPU's memory means to use it.
-    may_compile = spec.compiled is not None and is_stock and config.gpu_memory_fraction is None
+    may_compile = spec.ours is not None and is_stock and config.gpu_memory_fraction is None
     return may_compile and Sizes(spec, settings, env).weights() <= _GPU_NETWORK
 
 

@@ -1,31 +1,29 @@
 """Building an SB3 model from a config."""
 
-import contextlib
 import dataclasses
 import errno
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckActionNoise
-from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv
 
-from rl_zoo.algos.compiled.base import Compiled
+from rl_zoo.algos.learner import Learner
 from rl_zoo.algos.managed import Managed
-from rl_zoo.algos.table import algorithm_of, without_own_keys
+from rl_zoo.algos.table import LOSSES, algorithm_of, without_own_keys
+from rl_zoo.compiler.errors import Unsupported
 from rl_zoo.config.arguments import arguments_for
 from rl_zoo.config.imports import build_objects, import_object
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import HARNESS_KEYS, SCHEDULE_KEYS
-from rl_zoo.core.errors import BadValue, ConfigError, describe
+from rl_zoo.core.errors import BadValue, ConfigError
 from rl_zoo.core.process.startup import imports_done, skip_torch_compiler
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.builder import as_config_error
@@ -89,11 +87,10 @@ def _uses_extra_keys(config: RunConfig) -> bool:
 
 
 def _model_class(config: RunConfig, mixins: tuple[type, ...], is_compiled: bool) -> Any:
-    """The mixins, then the user's subclass, then the engine or our extra settings, then SB3's class."""
+    """The mixins, then the user's subclass, then our class where the engine or an extra setting needs it, or SB3's."""
     spec = algorithm_of(config)
-    ours = spec.compiled if is_compiled else spec.extended if _uses_extra_keys(config) else None
-    bases = (*mixins, *filter(None, [spec.subclass]), import_object(ours or spec.stock))
-    return _combined(spec.title, *bases)
+    base = import_object(spec.ours if spec.ours and (is_compiled or _uses_extra_keys(config)) else spec.stock)
+    return _combined(spec.title, *mixins, *filter(None, [spec.subclass]), base)
 
 
 def _construct(kind: Any, config: RunConfig, env: VecEnv, arguments: dict[str, Any]) -> Any:
@@ -105,22 +102,6 @@ def _construct(kind: Any, config: RunConfig, env: VecEnv, arguments: dict[str, A
     if _uses_extra_keys(config):
         model.extend(without_own_keys(config).hyperparams)
     return model
-
-
-def _as_floats(space: spaces.Space[Any]) -> spaces.Space[Any]:
-    if isinstance(space, spaces.Dict):
-        return spaces.Dict({key: _as_floats(part) for key, part in space.items()})
-    is_whole = isinstance(space, spaces.Box) and not np.issubdtype(space.dtype, np.floating)
-    return spaces.Box(-np.inf, np.inf, space.shape) if is_whole and not is_image_space(space) else space
-
-
-def _keep_normalized_values(model: Any) -> BaseAlgorithm:
-    """VecNormalize leaves a space of integers as it is, and SB3's rollout buffer would cut its output down to them."""
-    buffer, normalizer = getattr(model, "rollout_buffer", None), model.get_vec_normalize_env()
-    if buffer is not None and normalizer is not None and normalizer.norm_obs:
-        buffer.observation_space = _as_floats(buffer.observation_space)
-        buffer.reset()
-    return cast(BaseAlgorithm, model)
 
 
 def _construct_with_replay(kind: Any, config: RunConfig, env: VecEnv, share_frames: bool) -> Any:
@@ -148,32 +129,24 @@ def _construct_with_replay(kind: Any, config: RunConfig, env: VecEnv, share_fram
     return model
 
 
-class _NotCovered(Exception):
-    """Says why a model can't run on the compiled engine."""
-
-
-@contextlib.contextmanager
-def _compiler_may_fail() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # numba, LLVM and the cache each fail in their own ways.
-        raise _NotCovered(f"compiling failed ({describe(error)[:160]})") from None
-
-
-def _compiled_model(config: RunConfig, build: Callable[[], Any], leads: bool) -> Any:
+def _compiled_model(config: RunConfig, build: Callable[[], Any], say: Callable[[str], None]) -> Any:
     spec = algorithm_of(config)
-    if spec.compiled is None:
-        raise _NotCovered(f"{config.algo} has no compiled version")
-    with _compiler_may_fail():
-        own_methods = spec.overridden(spec.compiled)
-    if own_methods:
-        raise _NotCovered(f"{spec.title} has its own {own_methods[0]}")
-    # Only a built model can tell whether the kernels cover it.
+    if spec.ours is None:
+        raise Unsupported(f"{config.algo} has no compiled version")
+    if clashes := spec.clashes():
+        hint = " (a subclass of the class in rl_zoo.sb3 can override that)" * (clashes[0] in LOSSES)
+        raise Unsupported(f"{spec.title} has its own {clashes[0]}{hint}")
+    # Only a built model can tell whether the engine covers it.
     model = build()
-    with _compiler_may_fail():
-        if (reason := model.why_not_compiled() or model.compile(config.say if leads else lambda _: None)) is None:
-            return model
-    raise _NotCovered(reason)
+    model._engine.say = say
+    model.start_engine()
+    acting, updating = model.compile()
+    if (acting and updating) or (config.engine == "compiled" and (acting or updating)):
+        raise Unsupported([*acting, *updating][0])
+    for work, reasons in (("acts", acting), ("updates", updating)):
+        for reason in reasons[:1]:
+            say(f"Engine: compiled, but torch {work}, because {reason}.")
+    return model
 
 
 def make_model(
@@ -198,16 +171,19 @@ def make_model(
         if "buffer_size" in spec.defaults():
             model = _construct_with_replay(kind, config, env, share_frames)
         else:
-            model = _keep_normalized_values(_construct(kind, config, env, _arguments(config, env)))
+            model = _construct(kind, config, env, _arguments(config, env))
         skip_idle_rows(config, model)
+        if isinstance(model, Learner):
+            model._engine.checks_env = model._engine.takes_chunks = False
+            model.start_engine(is_compiled=False)
         if leads:
             torch.set_num_threads(choose_threads(config, model))
         return model
 
     if config.engine != "sb3":
         try:
-            return _compiled_model(config, lambda: build(is_compiled=True), leads)
-        except _NotCovered as reason:
+            return _compiled_model(config, lambda: build(is_compiled=True), config.say if leads else lambda _: None)
+        except Unsupported as reason:
             if config.engine == "compiled":
                 raise ConfigError(f"--engine compiled can't be used: {reason}. Use --engine auto.") from None
             if leads:
@@ -216,7 +192,7 @@ def make_model(
 
 
 def engine_of(model: BaseAlgorithm) -> str:
-    return "compiled" if isinstance(model, Compiled) else "sb3"
+    return "compiled" if isinstance(model, Learner) and model._engine.setting.is_compiled else "sb3"
 
 
 def make_player(config: RunConfig, env: VecEnv) -> BaseAlgorithm:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rl_zoo.algos.leeway import Leeway
+from rl_zoo.algos.step_budget import StepBudget
 from rl_zoo.config.scenarios import scenarios_of
 from rl_zoo.config.scoring import AGENT
 from rl_zoo.core import files
@@ -90,13 +90,13 @@ class Evaluator(BaseCallback):
             self._keep_best_by_training()
         return True
 
-    def leeway(self) -> Leeway:
+    def step_budget(self) -> StepBudget:
         live, config = self.live, self.live.config
         steps = min(map(live.steps_until, (config.eval_freq, self._training_check_frequency)))
         if config.stop_reward is None:
-            return Leeway(steps)
+            return StepBudget(steps)
         # A periodic evaluation puts off the look at the training episodes by one step.
-        return Leeway(1 if live.is_due(config.eval_freq) else steps, episodes=1)
+        return StepBudget(1 if live.is_due(config.eval_freq) else steps, episodes=1)
 
     def _looks_solved(self, threshold: float) -> bool:
         episodes = self.live.episodes

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rl_zoo.algos.leeway import Leeway
+from rl_zoo.algos.step_budget import StepBudget
 from rl_zoo.core import notebook
 from rl_zoo.envs.video import frame_rate, grab_frame, write_video
 from rl_zoo.experiment.building.envs import temporary_env
@@ -24,8 +24,8 @@ class Checkpointer(BaseCallback):
         super().__init__()
         self.live = live
 
-    def leeway(self) -> Leeway:
-        return Leeway(self.live.steps_until(self.live.config.save_freq))
+    def step_budget(self) -> StepBudget:
+        return StepBudget(self.live.steps_until(self.live.config.save_freq))
 
     def _on_step(self) -> bool:
         config, run = self.live.config, self.live.run
@@ -52,8 +52,8 @@ class VideoRecorder(BaseCallback):
     def _on_training_start(self) -> None:
         self.filmed = self.live.episodes.count // self.every
 
-    def leeway(self) -> Leeway:
-        return Leeway(episodes=self.every - self.live.episodes.count % self.every)
+    def step_budget(self) -> StepBudget:
+        return StepBudget(episodes=self.every - self.live.episodes.count % self.every)
 
     def _on_step(self) -> bool:
         live, config = self.live, self.live.config
@@ -104,8 +104,8 @@ class ProgressBar(BaseCallback):
         if self.inline is None:
             self.bar.start()
 
-    def leeway(self) -> Leeway:
-        return Leeway()
+    def step_budget(self) -> StepBudget:
+        return StepBudget()
 
     def _refresh(self) -> None:
         now, step, score = time.monotonic(), self.model.num_timesteps, self.live.episodes.mean_return()

@@ -1,12 +1,12 @@
 """The user's callbacks: building them, and calling them before the run's own."""
 
 import inspect
+from functools import cached_property
 from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 
-from rl_zoo.algos.leeway import NO_LIMIT, Leeway
-from rl_zoo.algos.table import algorithm_of
+from rl_zoo.algos.step_budget import NO_LIMIT, StepBudget, has_hooks, least, step_budget
 from rl_zoo.config.arguments import arguments_for
 from rl_zoo.config.imports import import_object
 from rl_zoo.config.run_config import RunConfig
@@ -53,19 +53,18 @@ class RunCallbacks(CallbackList):
         super().__init__([users, *own])
         self.users = users
 
-    @property
+    @cached_property
     def reads_tensors(self) -> bool:
-        """Whether the user's code runs in training, so that the engine must show it SB3's locals and watch it."""
-        return bool(self.users.callbacks or algorithm_of(self.users.live.config).subclass)
+        """Whether the user's code runs in it, so that the engine must show it SB3's locals."""
+        return any(map(has_hooks, self.users.callbacks))
 
-    def leeway(self) -> Leeway:
-        """Only asked where the user has no callbacks."""
+    def step_budget(self) -> StepBudget | None:
         live, config = self.users.live, self.users.live.config
         updates = NO_LIMIT if config.max_updates is None else config.max_updates - live.model._n_updates - 1
         if config.resume_interval is not None and config.resume_interval < 1:
             updates = 0
-        own = Leeway(updates=updates, timesteps=live.control.pause_at)
-        return Leeway(*map(min, own, *(part.leeway() for part in self.callbacks[1:])))  # type: ignore[attr-defined]
+        members = (*self.users.callbacks, *self.callbacks[1:])
+        return least(StepBudget(updates=updates, timesteps=live.control.pause_at), *map(step_budget, members))
 
     def update_child_locals(self, locals_: dict[str, Any]) -> None:
         # SB3 has given this list and its members the same dict, which is already up to date.

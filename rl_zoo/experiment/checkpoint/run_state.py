@@ -5,7 +5,6 @@ from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rl_zoo.algos.compiled.watch import describe_structure
 from rl_zoo.algos.state import live_parts, load_model_state, model_state
 from rl_zoo.algos.table import algorithm_of
 from rl_zoo.core.errors import ZooError
@@ -17,6 +16,7 @@ from rl_zoo.envs.vector.stack import load_vec_env, save_vec_env, vec_layers
 from rl_zoo.experiment.building.envs import reset_env
 from rl_zoo.experiment.callbacks.evaluator import Evaluator
 from rl_zoo.experiment.checkpoint.points import State
+from rl_zoo.experiment.checkpoint.structure import describe_structure
 from rl_zoo.experiment.live_run import LiveRun
 from rl_zoo.experiment.loading.archive import check_weights
 from rl_zoo.replay.buffers import end_open_episodes

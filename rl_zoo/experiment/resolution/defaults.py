@@ -10,7 +10,7 @@ from gymnasium import Space, spaces
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv
 
-from rl_zoo.algos.table import ALGORITHMS, algorithm_of, uses_masks
+from rl_zoo.algos.table import ALGORITHMS, LOSSES, algorithm_of, uses_masks
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.sections import load_config, shipped_config
 from rl_zoo.config.settings import Settings, read_setting
@@ -81,7 +81,7 @@ def without_clashes(
 ) -> Settings:
     """A section less its n-step returns, where the user's buffer, add-on or own update might misread them."""
     spec = algorithm_of(config)
-    has_own_update = spec.subclass and spec.extended and "train" in spec.overridden(spec.extended)
+    has_own_update = spec.has_own("train", *LOSSES)
     causes = ["your own update"] if has_own_update else sorted(_NEED_SINGLE_STEPS.intersection(given))
     if not (spec.replays and causes and "n_steps" in shipped) or "n_steps" in given:
         return shipped

@@ -88,7 +88,7 @@ def describe_kept(subject: str, earlier: RunConfig, today: RunConfig) -> str:
     )
 
 
-def resolve_as_begun(
+def resolve_for_resume(
     request: Request,
     work_of: Callable[[RunConfig], Iterable[Stored]],
     has_begun: Callable[[RunConfig], object],

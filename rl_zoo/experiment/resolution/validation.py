@@ -104,8 +104,8 @@ def _check_combinations(config: RunConfig) -> None:
         raise ConfigError("--stop-patience counts evaluations, so it needs a positive --eval-freq.")
     if config.keep_checkpoints is not None and config.save_freq <= 0:
         raise ConfigError("--keep-checkpoints needs checkpoints. Add --save-freq N.")
-    if config.engine == "compiled" and spec.compiled is None:
-        compiled = [name for name, other in ALGORITHMS.items() if other.compiled]
+    if config.engine == "compiled" and spec.ours is None:
+        compiled = [name for name, other in ALGORITHMS.items() if other.ours]
         raise ConfigError(f"--engine compiled covers {', '.join(compiled)}, not {config.algo}. Use --engine auto.")
 
 

@@ -11,8 +11,8 @@ from rl_zoo.core import files
 from rl_zoo.core.errors import BadValue
 from rl_zoo.games.game_file import Color, Region
 
-# Below this spread of its colours, a picture would match any plain area.
-_LEAST_SPREAD = 4
+# Below this standard deviation of its colours, a picture would match any plain area.
+_LEAST_STD = 4
 
 
 def read_image(path: Path) -> np.ndarray:
@@ -47,17 +47,17 @@ def bar_level(pixels: np.ndarray, color: Color, tolerance: float) -> float:
 
 
 class Picture:
-    """A template. It matches where the root mean square difference is under `tolerance` times its own spread."""
+    """A template. It matches where the root mean square difference is under `tolerance` times its own std."""
 
     def __init__(self, pixels: np.ndarray, region: Region, tolerance: float) -> None:
         self.pixels = pixels
         self.height, self.width = pixels.shape[:2]
-        spread = float(np.sqrt(pixels.reshape(-1, 3).var(axis=0).mean()))
-        if spread < _LEAST_SPREAD:
+        std = float(np.sqrt(pixels.reshape(-1, 3).var(axis=0).mean()))
+        if std < _LEAST_STD:
             raise BadValue("the picture is all one color, which would match too much. Choose text or an outline.")
         if self.width > region.width or self.height > region.height:
             raise BadValue(f"the picture is {self.width} by {self.height}, and does not fit its region {list(region)}.")
-        self._limit = (tolerance * spread) ** 2 * pixels.size
+        self._limit = (tolerance * std) ** 2 * pixels.size
 
     def _errors(self, pixels: np.ndarray) -> np.ndarray:
         if pixels.shape == self.pixels.shape:

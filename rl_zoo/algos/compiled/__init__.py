@@ -1,1 +1,0 @@
-"""SB3's algorithms on the compiled engine."""

@@ -1,1 +1,0 @@
-"""SB3's networks and batches as the kernels see them."""

@@ -1,1 +1,0 @@
-"""Reading a network from the torch modules themselves, into a graph of the engine's layers."""

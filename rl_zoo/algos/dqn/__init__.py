@@ -1,1 +1,0 @@
-"""The DQN family's options, on torch."""

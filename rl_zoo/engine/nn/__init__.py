@@ -1,1 +1,0 @@
-"""Layers and action distributions."""
