@@ -121,7 +121,7 @@ def return_during_training(run: RunDir) -> float:
     return float(np.average(episodes["train/return"].values, weights=episodes["train/length"].values))
 
 
-def spread(values: Any) -> str:
+def mean_and_std(values: Any) -> str:
     return f"{np.mean(values):.1f} ± {np.std(values, ddof=1):.1f}"
 
 

@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from common import before_retuning, fresh_folder, print_table, spread
+from common import before_retuning, fresh_folder, mean_and_std, print_table
 
 import rl_zoo
 
@@ -67,7 +67,8 @@ if __name__ == "__main__":
             jobs = [(env, is_compiled, seed) for is_compiled in (True, False) for seed in range(10)]
             compiled, stock = np.reshape(pool.starmap(score, jobs, 1), (2, -1))
             gap, equal = compiled.mean() - stock.mean(), int((compiled == stock).sum())
-            rows.append([env, steps, spread(compiled), spread(stock), f"{gap:.1f}", margin, abs(gap) < margin, equal])
+            cells = map(mean_and_std, (compiled, stock))
+            rows.append([env, steps, *cells, f"{gap:.1f}", margin, abs(gap) < margin, equal])
         if not sys.argv[1:]:
             learned, levels = pool.map(inventory_cost, range(5), 1), range(23, 28)
             cost, level = min(zip(pool.map(base_stock_cost, levels), levels, strict=True))

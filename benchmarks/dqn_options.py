@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from common import WORK, ZOO, before_retuning, measure, print_table, return_during_training, spread
+from common import WORK, ZOO, before_retuning, mean_and_std, measure, print_table, return_during_training
 
 from rl_zoo.runs.run_dir import find_runs
 
@@ -27,7 +27,7 @@ if __name__ == "__main__":
         pair = (run.record()["evaluation"]["mean_return"], return_during_training(run))
         scores[run.config().label][run.config().env].append(pair)
     rows = [
-        [label, *(spread(column) for env in ENVS for column in np.transpose(by_env[env]))]
+        [label, *(mean_and_std(column) for env in ENVS for column in np.transpose(by_env[env]))]
         for label, by_env in scores.items()
     ]
     print_table(["option", *(f"{env} {name}" for env in ENVS for name in ("final", "during training"))], rows)

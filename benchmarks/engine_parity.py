@@ -11,7 +11,7 @@ return on CartPole swings widely from one update to the next.
 import sys
 
 import numpy as np
-from common import WORK, ZOO, before_retuning, evaluate, measure, print_table, return_during_training, spread
+from common import WORK, ZOO, before_retuning, evaluate, mean_and_std, measure, print_table, return_during_training
 from scipy import stats
 
 from rl_zoo.runs.run_dir import RunDir
@@ -46,5 +46,6 @@ if __name__ == "__main__":
             if compiled.std() + stock.std() > 0:
                 low, high = stats.ttest_ind(compiled, stock, equal_var=False).confidence_interval()
             difference, verdict = f"{gap:.1f} [{low:.1f}, {high:.1f}]", "yes" if abs(gap) < margin else "no"
-            rows.append([" ".join(task), n_seeds, name, spread(compiled), spread(stock), difference, margin, verdict])
+            cells = map(mean_and_std, (compiled, stock))
+            rows.append([" ".join(task), n_seeds, name, *cells, difference, margin, verdict])
     print_table(["work", "seeds", "return", "compiled", "stock", "difference [95% CI]", "margin", "within"], rows)

@@ -15,7 +15,7 @@ LSTM = {"policy_kwargs": {"lstm_hidden_size": 32}}
 AGENTS = {
     "PPO": ("ppo", {}),
     "Maskable PPO": ("maskable_ppo", {}),
-    "Recurrent PPO": ("ppo_lstm", LSTM),
+    "Recurrent PPO": ("ppo_lstm", {**LSTM, "action_masks": False}),
     "Recurrent PPO with masks": ("ppo_lstm", {**LSTM, "action_masks": True}),
 }
 STEPS, SEEDS, EPISODES = 80_000, range(5), 500

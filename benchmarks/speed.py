@@ -18,7 +18,18 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import yaml
-from common import ONE_THREAD, ZOO, Usage, fresh_folder, measure, peer_python, print_table, timed_training
+from common import (
+    ONE_THREAD,
+    ZOO,
+    Usage,
+    before_retuning,
+    fresh_folder,
+    measure,
+    peer_python,
+    print_table,
+    saved_data,
+    timed_training,
+)
 
 from rl_zoo.core.machine import usable_cores
 from rl_zoo.experiment.loading.archive import Archive
@@ -38,11 +49,21 @@ class Task(NamedTuple):
     compiled_too: bool = False
     # Whether `changes` is the whole section.
     is_whole: bool = False
+    # For work that the peer can't run: our own config file, flags that change it, and a subclass in `own_losses.py`.
+    config: Path | None = None
+    flags: str = ""
+    subclass: str = ""
 
 
 BOTH = ("peer", "SBX")
 RLTOOLS = yaml.safe_load(Path(__file__).with_name("rltools.yml").read_text())
 DROQ = {"gradient_steps": 20, "policy_delay": 20, "policy_kwargs": "dict(dropout_rate=0.01, layer_norm=True)"}
+GOLF = Path(__file__).resolve().parent.parent / "examples" / "golf.py"
+TRANSFORMER = {
+    "policy": "own_parts.TransformerPolicy",
+    "env_wrapper": [{"gymnasium.wrappers.FrameStackObservation": {"stack_size": 10}}],
+}
+GRID = {"policy": "own_parts.GridPolicy", "env_wrapper": "own_parts.AsGrid"}
 TASKS = {
     "ppo": Task("ppo", "CartPole-v1", rivals=BOTH, compiled_too=True),
     "rltools-ppo": Task("ppo", "Pendulum-v1", RLTOOLS["ppo"], compiled_too=True, is_whole=True),
@@ -53,14 +74,30 @@ TASKS = {
     "td3": Task("td3", "Pendulum-v1", {"n_timesteps": 4100, "learning_starts": 100}, BOTH),
     "ppo-elu": Task("ppo", "CartPole-v1", {"policy_kwargs": "dict(activation_fn=nn.ELU)"}),
     "ppo-residual": Task("ppo", "CartPole-v1", {"policy": "residual_policy.ResidualPolicy"}),
-    # The engine has no Softplus, so torch runs every second layer.
-    "ppo-partly-torch": Task("ppo", "CartPole-v1", {"policy_kwargs": "dict(activation_fn=nn.Softplus)"}),
+    # The compiler has no rule for Hardswish, so torch runs it within the program.
+    "ppo-partly-torch": Task("ppo", "CartPole-v1", {"policy_kwargs": "dict(activation_fn=nn.Hardswish)"}),
     "ppo-first-run": Task("ppo", "CartPole-v1", is_first_run=True, compiled_too=True),
     "ppo_lstm": Task("ppo_lstm", "CartPoleNoVel-v1", {"n_timesteps": 15_360}),
     "crossq": Task("crossq", "Pendulum-v1", {"n_timesteps": 2100}),
     "droq": Task("sac", "Pendulum-v1", {"n_timesteps": 350, **DROQ}, ("SBX",)),
     "ppo-pendulum": Task("ppo", "Pendulum-v1", rivals=BOTH),
     "a2c": Task("a2c", "CartPole-v1"),
+    # "stock" is our algorithm with no subclass, and "torch" is `--engine sb3`.
+    "ppo-own-loss": Task(
+        "ppo", "CartPole-v1", rivals=("stock",), config=before_retuning("ppo", "CartPole-v1"), subclass="Predicting"
+    ),
+    "sac-own-loss": Task(
+        "sac",
+        "Pendulum-v1",
+        rivals=("stock",),
+        config=before_retuning("sac", "Pendulum-v1"),
+        flags="-n 10000 -params batch_size:100 policy_kwargs.net_arch:[64,64]",
+        subclass="Smooth",
+    ),
+    "ppo-transformer": Task("ppo", "CartPole-v1", {"n_timesteps": 10_240, **TRANSFORMER}),
+    "ppo-cnn": Task("ppo", "CartPole-v1", {"n_timesteps": 30_720, **GRID}),
+    "ppo-mixed": Task("ppo", f"{GOLF}:Golf", rivals=("torch",), config=GOLF.with_suffix(".yml"), flags="-n 40960"),
+    "ppo-callback": Task("ppo", "CartPole-v1", {"n_timesteps": 71_680, "callback": "own_parts.SumRewards"}),
 }
 # How SBX's manual runs it in that zoo.
 SBX = "import sbx; rl_zoo3.ALGOS.update(ppo=sbx.PPO, dqn=sbx.DQN, sac=sbx.SAC, td3=sbx.TD3)"
@@ -117,6 +154,17 @@ def operations(name: str, run: RunDir) -> float:
     return 2 * archive.data["batch_size"] * archive.data["_n_updates"] * float(np.dot(PASSES[name], sizes))
 
 
+def time_without_peer(task: Task, side: str, seed: int, **variables: str) -> tuple[Usage, RunDir, tuple[int, int]]:
+    folder, losses = fresh_folder("speed/run"), Path(__file__).resolve().with_name("own_losses.py")
+    algo = f"{losses}:{task.subclass}" if task.subclass and side != "stock" else task.algo
+    flags = f"--seed {seed} {task.flags}" + " --engine sb3" * (side == "torch")
+    command = [*ZOO, "train", "--algo", algo, "--env", task.env, "-conf", task.config, *flags.split()]
+    usage = measure(command, folder / "output.txt", 1, **variables)
+    run = RunDir(next(folder.glob("logs/*/*_1")))
+    data, steps = saved_data(run), np.load(run.evaluations)["timesteps"]
+    return usage, run, (data["_n_updates"], int(sum(steps < data["_total_timesteps"])))
+
+
 def time_side(name: str, side: str, command: list[str], seed: int) -> tuple[Usage, RunDir, tuple[int, int]]:
     task, folder = TASKS[name], fresh_folder("speed/run")
     path = [str(Path(__file__).parent), *([ARGUMENTS.earlier] if side == "earlier" else [])]
@@ -125,6 +173,8 @@ def time_side(name: str, side: str, command: list[str], seed: int) -> tuple[Usag
     warm_up = ["--help"] if side in BOTH else ["--algo", task.algo, "--env", task.env, "--dry-run"]
     measure([*command, *warm_up], folder / "output.txt", **variables)
     variables |= {"NUMBA_CACHE_DIR": str(fresh_folder("speed/cache"))} if task.is_first_run else ONE_THREAD
+    if task.config:
+        return time_without_peer(task, side, seed, **variables)
     cores = usable_cores() if task.is_first_run else 1
     flags = f"--seed {seed}" + " --compiled-env false" * (side == "Python env")
     return timed_training(command, task.algo, task.env, flags, cores, task.changes, task.is_whole, **variables)
@@ -138,8 +188,11 @@ def training_seconds(run: RunDir) -> float:
 
 def compare(name: str) -> Iterator[list[object]]:
     task = TASKS[name]
-    own = ["Python env", *["compiled env"] * task.compiled_too]
-    others = [*["earlier"] * bool(ARGUMENTS.earlier), *(() if ARGUMENTS.no_rivals else task.rivals)]
+    own = ["default env"] if task.config else ["Python env", *["compiled env"] * task.compiled_too]
+    others = [
+        *["earlier"] * bool(ARGUMENTS.earlier and not task.subclass),
+        *(() if ARGUMENTS.no_rivals else task.rivals),
+    ]
     commands = {"peer": [peer_python(), "-c", PEER.format("")]}
     commands["SBX"] = [os.path.abspath(os.environ["SBX_PYTHON"]), "-c", PEER.format(SBX)] if "SBX" in others else []
     found, work, limits = defaultdict(list), set(), []

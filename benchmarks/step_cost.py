@@ -25,15 +25,15 @@ STEPS = SETTINGS["n_envs"] * SETTINGS["n_steps"]
 CHECKER = "stable_baselines3.common.vec_env.VecCheckNan"
 
 
-class Idle(BaseCallback):
+class ReadsLocals(BaseCallback):
     def _on_step(self) -> bool:
-        return True
+        return self.locals["rewards"] is not None
 
 
 CASES = {
     "nothing": {},
     "a vec wrapper": {"hyperparams": {"vec_env_wrapper": CHECKER}},
-    "a callback": {"callbacks": [Idle()]},
+    "a callback": {"callbacks": [ReadsLocals()]},
     "--engine sb3": {"engine": "sb3"},
 }
 
