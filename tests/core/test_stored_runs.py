@@ -86,7 +86,11 @@ def run_in(folder):
 
 def opened(run):
     """A run as a command names it. No release of that time signed its runs, so one with a user's code needs --trust."""
-    return f"{run} --trust" if re.search("format_1_user|python_config", (run / "run.json").read_text()) else str(run)
+    return (
+        f"{run} --trust"
+        if re.search("format_1_user|python_config|toy.yml", (run / "run.json").read_text())
+        else str(run)
+    )
 
 
 def stored_numbers(path):
