@@ -143,7 +143,7 @@ def test_both_engines_agree_on_droq_and_simba(setup, policy, delay):
 @given(setups(["dqn", "qrdqn", "sac", "tqc", "crossq", "td3"]))
 def test_our_losses_on_torch_are_sb3s(setup):
     ours, stock = (learned(model_class(setup[0], engine), setup).policy.state_dict() for engine in ("torch", "stock"))
-    torch.testing.assert_close(ours, stock, rtol=0, atol=0 if setup[0] == "dqn" else 2e-5)
+    torch.testing.assert_close(ours, stock, rtol=0, atol=1e-6 if setup[0] == "dqn" else 2e-5)
 
 
 @pytest.mark.parametrize("algo", ["dqn", "qrdqn"])

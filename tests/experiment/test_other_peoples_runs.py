@@ -189,7 +189,7 @@ def test_statistics_are_neither_missed_nor_borrowed(zoo, checkpoints):
 
 def test_a_checkpoints_replay_buffer_is_used(zoo):
     saver = CheckpointCallback(10, ".", save_replay_buffer=True)
-    SAC("MlpPolicy", "Pendulum-v1", buffer_size=50, **NETWORK).learn(20, saver)
+    SAC("MlpPolicy", "Pendulum-v1", buffer_size=50, policy_kwargs={"net_arch": [8]}).learn(20, saver)
     assert "Loaded 9 transitions" in resolved(zoo, "-i rl_model_10_steps.zip --env Pendulum-v1")[1]
 
 
