@@ -1,10 +1,12 @@
 import gc
+import itertools
 import multiprocessing
 import os
 import shutil
 import sys
 import sysconfig
 import tempfile
+from pathlib import Path
 
 import pytest
 import torch
@@ -44,10 +46,17 @@ multiprocessing.set_forkserver_preload = lambda modules: None
 
 def pytest_addoption(parser):
     parser.addoption("--first-cases", action="store_true", help="run only the first case of each test")
+    parser.addoption("--sample-slow", action="store_true", help="run a third of the cases of the tests in slow.txt")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    if config.getoption("--sample-slow"):
+        counts = {name: itertools.count() for name in Path(__file__).with_name("slow.txt").read_text().split()}
+        names = [item.nodeid.partition("[")[0] for item in items]
+        left = {x for x, name in zip(items, names, strict=True) if name in counts and next(counts[name]) % 3 != 1}
+        config.hook.pytest_deselected(items=list(left))
+        items[:] = [item for item in items if item not in left]
     if config.getoption("--first-cases"):
         first = set({item.nodeid.partition("[")[0]: item for item in reversed(items)}.values())
         config.hook.pytest_deselected(items=[item for item in items if item not in first])

@@ -42,7 +42,7 @@ class Engine:
     """None of it is saved. Whether torch or a program runs depends on the model's state and not on its past, so a
     resumed run chooses alike."""
 
-    def __init__(self, model: BaseAlgorithm) -> None:
+    def __init__(self, model: Any) -> None:
         self.model = model
         # Until training starts, torch does the work, so that a model which only plays compiles nothing.
         self.setting = Setting(self.refuse, self._say_once, partial(rewrites, model), _is_scratch, is_compiled=False)
