@@ -138,7 +138,7 @@ def test_a_search_in_which_nothing_completes_gives_up(zoo):
     assert len(trials()) < 12
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def postgres():
     programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None) or Path(shutil.which("pg_ctl")).parent
     user = "nobody" if os.getuid() == 0 else None
