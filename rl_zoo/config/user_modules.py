@@ -108,11 +108,15 @@ def _texts_if_loads_by_name(source: bytes) -> list[str] | None:
     return [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
 
 
+def package_root(path: Path) -> Path:
+    return next((folder for folder in path.parents if not (folder / "__init__.py").exists()), path.parent)
+
+
 def _loaded_by_name(path: Path) -> Iterator[Path]:
     """What a file's calls may load: the modules that its strings name, and those of its project that are loaded."""
     if (texts := _texts_if_loads_by_name(source_of(path))) is None:
         return
-    root = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
+    root = package_root(path)
     yield from (file for file in imported_files() if file.is_relative_to(root))
     for text in texts:
         if text.endswith(".py"):

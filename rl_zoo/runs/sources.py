@@ -143,15 +143,11 @@ def _code_files(reference: str) -> list[Path]:
     return user_modules.module_files(reference.partition(":")[0])
 
 
-def _package_root(path: Path) -> Path:
-    return next((folder for folder in path.parents if not (folder / "__init__.py").exists()), path.parent)
-
-
 def _code_digests(files: Iterable[Path]) -> Sources:
     """By each file's path from the top of its package, which stays the same when the project is moved."""
     digests = defaultdict(list)
     for path in files:
-        digests[path.relative_to(_package_root(path)).as_posix()].append(_file_digest(path))
+        digests[path.relative_to(user_modules.package_root(path)).as_posix()].append(_file_digest(path))
     return {name: found[0] if len(found) == 1 else _digest(sorted(found)) for name, found in digests.items()}
 
 
@@ -206,7 +202,7 @@ class SourceWatch(contextlib.AbstractContextManager["SourceWatch"]):
 
     def find_again(self, names: Iterable[str]) -> None:
         """Count the modules that an earlier run loaded by name, which nothing tells of until an env is made."""
-        folders = {*(_package_root(path) for path in self._code), *map(Path, self.config.import_paths)}
+        folders = {*(user_modules.package_root(path) for path in self._code), *map(Path, self.config.import_paths)}
         for name in {name for name in names if name.endswith(".py")} - self.sources.keys():
             pattern = glob.escape(name)
             near = {path.resolve() for folder in folders for path in folder.glob(pattern)}
