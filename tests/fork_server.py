@@ -8,7 +8,9 @@ import functools
 import gc
 import json
 import os
+import random
 import runpy
+import secrets
 import signal
 import socket
 import subprocess
@@ -32,6 +34,7 @@ class ForkedCommand:
         self.args, self.returncode = arguments, None
         self._replies, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         request = {"arguments": arguments, "log": str(log), "folder": os.getcwd(), "environment": dict(os.environ)}
+        request["seed"] = secrets.randbelow(2**31)
         with theirs:
             socket.send_fds(_server()[0], [json.dumps(request).encode()], [theirs.fileno()])
         self.pid = int(self._replies.recv(16))
@@ -83,7 +86,8 @@ def _serve(requests):
             return json.loads(request)
 
 
-def _run(arguments, log, folder, environment):
+def _run(arguments, log, folder, environment, seed):
+    secrets.randbelow = random.Random(seed).randrange
     with open(log, "w") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)

@@ -7,6 +7,7 @@ import os
 import pkgutil
 import random
 import sys
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -93,7 +94,9 @@ def _settings():
     variables, threads, dtype = dict(os.environ), torch.get_num_threads(), torch.get_default_dtype()
     for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
         seed(0)
-    with contextlib.chdir("."), np.errstate(), torch.enable_grad():
+    # A run that is given no seed draws one, and no test may pass or fail by that draw.
+    drawn_seeds = mock.patch("secrets.randbelow", random.Random(0).randrange)
+    with contextlib.chdir("."), np.errstate(), torch.enable_grad(), drawn_seeds:
         yield
     torch.set_num_threads(threads)
     torch.set_default_dtype(dtype)

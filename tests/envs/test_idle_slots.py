@@ -171,7 +171,7 @@ def test_statistics_are_those_of_the_real_steps(zoo, taken):
 
 def test_evaluations_come_once_in_each_period_of_real_steps(zoo):
     flags = "--env-kwargs absent:b -n 72 --eval-freq 12 --eval-episodes 1 -params n_steps:4 batch_size:12 n_epochs:1"
-    run = zoo.train(f"--env {TOYS}:Team {flags}")
+    run = zoo.train(f"--env {TOYS}:Team --seed 0 {flags}")
     *periodic, last = np.load(run / "evaluations.npz")["timesteps"]
     assert [step // 12 for step in periodic] == [1, 2, 3, 4, 5] and any(step % 12 for step in periodic)
     assert last == record(run)["steps"]
