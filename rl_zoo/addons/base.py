@@ -10,6 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
+from rl_zoo.algos.extension import Extension
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.values import Reader
 from rl_zoo.core.errors import BadValue
@@ -100,6 +101,10 @@ class Addon:
         """SB3 callbacks for the model. They go before the user's."""
         return []
 
+    def extension(self) -> Extension | None:
+        """A change to the algorithm's losses, with any networks and columns that it needs. Called after `start`."""
+        return None
+
     def on_batch(self, batch: Any) -> Any:
         """Return the batch that an off-policy update should use in place of this one. Change it with `_replace`."""
         return batch
@@ -113,6 +118,10 @@ class Addon:
 
     def close(self) -> None:
         """Release what `start` opened, however training ends."""
+
+
+def changes_losses(addon: Addon) -> bool:
+    return type(addon).extension is not Addon.extension
 
 
 def changes_batches(addon: Addon) -> bool:

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.her import HerReplayBuffer
 
+from rl_zoo.algos.columns import draw_with_columns
 from rl_zoo.compiler.function import as_arrays
 from rl_zoo.compiler.recording import map_leaves
 from rl_zoo.core.libraries import is_stock
@@ -36,8 +38,8 @@ def batches(model: Any, count: int, size: int) -> Iterator[Any]:
     at_once = batches_at_once(model, size) if count > 1 and is_plain(buffer, *UNIFORM) else 1
     for done in range(0, count, at_once):
         rows = min(at_once, count - done) * size
-        is_her = is_plain(buffer, HerReplayBuffer)
-        drawn = sample_with_hindsight(buffer, rows, normalizer) if is_her else buffer.sample(rows, env=normalizer)
+        hindsight = is_plain(buffer, HerReplayBuffer) and partial(sample_with_hindsight, buffer, rows, normalizer)
+        drawn = draw_with_columns(buffer, hindsight or partial(buffer.sample, rows, env=normalizer))
         large, cuts = as_arrays(drawn), [itemgetter(slice(start, start + size)) for start in range(0, rows, size)]
         for cut in cuts if rows > size else [None]:
             yield map_leaves(lambda part, cut=cut: None if part is None else cut(part), large) if cut else large  # type: ignore[misc]

@@ -2,11 +2,13 @@
 
 import copy
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from rl_zoo.algos.collection.rollout import MEMORIES
+from rl_zoo.algos.columns import columns_of, draw_with_columns
 from rl_zoo.algos.learner import examples_of
 from rl_zoo.algos.metrics import Metrics
 from rl_zoo.compiler.function import as_arrays
@@ -31,7 +33,8 @@ class Minibatches:
             arrays = getattr(buffer, name).swapaxes(1, 2) if name in MEMORIES else getattr(buffer, name)
             setattr(buffer, name, map_parts(buffer.swap_and_flatten, arrays))
         buffer.generator_ready = True
-        return {name: getattr(buffer, name) for name in self.model._buffer_fields()}
+        columns = {name: x.swapaxes(0, 1).reshape(self.n, *x.shape[2:]) for name, x in columns_of(buffer).items()}
+        return {name: getattr(buffer, name) for name in self.model._buffer_fields()} | {"columns": columns}
 
     def record(self) -> Recording | None:
         """On a made-up rollout."""
@@ -62,7 +65,8 @@ class Minibatches:
         """Each update is made when it is asked for."""
         model, is_loaded = self.model, self.recordings and all(part.holds() for part in self.recordings.values())
         if not (is_loaded or (self.is_own and self._load())):
-            for batch in self.buffer.get(self.size):
+            draw = partial(next, iter(self.buffer.get(self.size)), None)
+            while (batch := draw_with_columns(self.buffer, draw)) is not None:
                 # The padded sequences of a recurrent buffer differ in shape from one minibatch to the next.
                 if model._engine.setting.is_compiled and not (self.is_own or hasattr(batch, "mask")):
                     yield model._engine.function(model._logged_update)(as_arrays(batch))

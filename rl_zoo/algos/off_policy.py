@@ -1,6 +1,7 @@
 """The rollouts and the updates of the off-policy algorithms."""
 
 import contextlib
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,9 @@ from torch.nn import functional
 from torch.optim import Optimizer
 
 from rl_zoo.algos.batches import UNIFORM, batches, is_plain
-from rl_zoo.algos.learner import Learner, examples_of
+from rl_zoo.algos.columns import draw_with_columns
+from rl_zoo.algos.extension import Extensible
+from rl_zoo.algos.learner import examples_of
 from rl_zoo.algos.metrics import Means
 from rl_zoo.algos.step_budget import has_hooks, step_budget
 from rl_zoo.compiler.function import Function, as_arrays
@@ -34,7 +37,7 @@ def quantile_loss(quantiles: Tensor, targets: Tensor) -> Tensor:
     return (weights * functional.smooth_l1_loss(estimates, targets, reduction="none")).mean(dim=-1)
 
 
-class OffPolicyLearner(Learner, OffPolicyAlgorithm):
+class OffPolicyLearner(Extensible, OffPolicyAlgorithm):
     replay_buffer: Any
     _is_off_policy = True
 
@@ -103,6 +106,7 @@ class OffPolicyLearner(Learner, OffPolicyAlgorithm):
     def _record_training(self, means: Means) -> None:
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         means.record(self.logger, self.num_timesteps)
+        self._has_run_extensions = True
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         if not self._is_stock_below("train"):
@@ -112,7 +116,8 @@ class OffPolicyLearner(Learner, OffPolicyAlgorithm):
         if setting.is_compiled:
             samples = batches(self, gradient_steps, batch_size)
         else:
-            samples = (buffer.sample(batch_size, env=self._vec_normalize_env) for _ in range(gradient_steps))
+            draw = partial(buffer.sample, batch_size, env=self._vec_normalize_env)
+            samples = (draw_with_columns(buffer, draw) for _ in range(gradient_steps))
         with setting.undisturbed() if gradient_steps > 1 and is_plain(buffer, *UNIFORM) else contextlib.nullcontext():
             for step, batch in enumerate(samples):
                 self._n_updates += 1

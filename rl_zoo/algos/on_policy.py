@@ -15,7 +15,8 @@ from torch import Tensor
 
 from rl_zoo.algos.collection.on_policy import RolloutChunks
 from rl_zoo.algos.collection.rollout import Rollout
-from rl_zoo.algos.learner import Learner
+from rl_zoo.algos.columns import with_fields
+from rl_zoo.algos.extension import Extensible
 from rl_zoo.algos.metrics import Means, Metrics
 from rl_zoo.algos.minibatches import Minibatches
 from rl_zoo.algos.policies import mask_argument
@@ -25,7 +26,7 @@ from rl_zoo.core.libraries import is_stock
 _FIELDS = ("observations", "actions", "values", "log_probs", "advantages", "returns")
 
 
-class OnPolicyLearner(Learner, OnPolicyAlgorithm):
+class OnPolicyLearner(Extensible, OnPolicyAlgorithm):
     """A `memory` is what a recurrent policy takes besides the observations. For the others it is None."""
 
     rollout_buffer: Any
@@ -96,7 +97,8 @@ class OnPolicyLearner(Learner, OnPolicyAlgorithm):
         return kind(observations, actions.float(), *(column.flatten() for column in columns))
 
     def _update_rows(self, data: dict[str, Any], rows: Tensor) -> Metrics:
-        return self._logged_update(self._minibatch_of(data, rows))
+        columns = {name: column[rows] for name, column in data["columns"].items()}
+        return self._logged_update(with_fields(self._minibatch_of(data, rows), columns))
 
     def _evaluate_actions(self, batch: Any, actions: Tensor) -> Any:
         masks = mask_argument(getattr(batch, "action_masks", None))
@@ -110,6 +112,7 @@ class OnPolicyLearner(Learner, OnPolicyAlgorithm):
 
     def _record_training(self, means: Means, **last: int) -> None:
         means.record(self.logger, self.num_timesteps, **last)
+        self._has_run_extensions = True
         returns, values = self.rollout_buffer.returns.ravel(), self.rollout_buffer.values.ravel()
         squares = [(centred := part - part.sum() / len(part)) @ centred for part in (returns - values, returns)]
         self.logger.record("train/explained_variance", float(1 - squares[0] / squares[1]) if squares[1] else math.nan)

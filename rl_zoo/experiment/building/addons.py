@@ -10,13 +10,17 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.addons import Addon
-from rl_zoo.addons.base import changes_batches
+from rl_zoo.addons.base import changes_batches, changes_losses
+from rl_zoo.algos.columns import store_columns
+from rl_zoo.algos.extension import Extensible
 from rl_zoo.algos.table import algorithm_of
 from rl_zoo.config.arguments import arguments_for, check_arguments
 from rl_zoo.config.imports import import_object
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import Settings, components, read_fields
-from rl_zoo.core.errors import BadValue, did_you_mean
+from rl_zoo.core.errors import BadValue, ZooError, did_you_mean
+from rl_zoo.core.state.generators import random_state_kept
+from rl_zoo.core.state.listed import ListedState
 from rl_zoo.envs.builder import Role, as_config_error, import_user_modules
 from rl_zoo.envs.wrappers.general import Env
 
@@ -31,14 +35,16 @@ ADDONS: dict[str, str] = {
     "self_play": "rl_zoo.addons.self_play.SelfPlay",
     "curriculum": "rl_zoo.addons.curriculum.Curriculum",
 }
+# The add-ons that an option of the run turns on. Each is made from the option's value.
+OPTION_ADDONS: dict[str, str] = {}
 
 
 def as_addon_error(config: RunConfig, addon: Addon) -> contextlib.AbstractContextManager[None]:
     kind = type(addon)
-    names = {path: name for name, path in ADDONS.items()}
-    return as_config_error(
-        config, "addons", f"addons: {names.get(f'{kind.__module__}.{kind.__name__}', kind.__name__)}"
-    )
+    names = {path: name for name, path in (ADDONS | OPTION_ADDONS).items()}
+    if (name := names.get(f"{kind.__module__}.{kind.__name__}", kind.__name__)) in OPTION_ADDONS:
+        return as_config_error(config, name, name)
+    return as_config_error(config, "addons", f"addons: {name}")
 
 
 def _build(name: str, arguments: Settings) -> Addon:
@@ -63,7 +69,15 @@ def build_addons(config: RunConfig) -> list[Addon]:
         import_user_modules(config)
         with as_config_error(config, "addons", f"addons: {name}"):
             addons.append(_build(name, arguments))
+    for option, path in OPTION_ADDONS.items():
+        if value := getattr(config, option, None):
+            addons.append(import_object(path)(value))
     return sorted(addons, key=lambda addon: addon.goes_last)
+
+
+def extends_losses(config: RunConfig) -> bool:
+    """Whether the model must be of our class, on any engine."""
+    return any(map(changes_losses, build_addons(config)))
 
 
 def is_real_setting(config: RunConfig, key: str) -> bool:
@@ -80,8 +94,8 @@ def check_addons(config: RunConfig) -> None:
     for addon in build_addons(config):
         with as_addon_error(config, addon):
             addon.check(config, algorithm_of(config).stock_class())
-            if has_thread and changes_batches(addon):
-                raise BadValue("it can't change batches in ParallelTrainCallback's thread. Remove one of the two.")
+            if has_thread and (changes_batches(addon) or changes_losses(addon)):
+                raise BadValue("it can't change updates in ParallelTrainCallback's thread. Remove one of the two.")
 
 
 def wrap_env(config: RunConfig, role: Role, env: Env) -> Env:
@@ -98,6 +112,31 @@ def wrap_vec(config: RunConfig, role: Role, addons: Sequence[Addon], env: VecEnv
     return env
 
 
+class _ServeExtensions(BaseCallback, ListedState):
+    """Stores each step's columns, and sees that the algorithm applies the extensions."""
+
+    model: Extensible
+
+    def _on_step(self) -> bool:
+        store_columns(self.model._buffer(), self.locals["infos"])
+        if self.model._n_updates and not self.model._has_run_extensions:
+            raise ZooError(
+                f"{type(self.model).__name__} has its own `train`, which leaves out the losses that an add-on changes. "
+                "Subclass the class in rl_zoo.sb3, and override a loss."
+            )
+        return True
+
+
+def _attach_extension(addon: Addon, config: RunConfig, model: BaseAlgorithm) -> None:
+    # Its networks are drawn from the run's seed, and leave the run's own random numbers as they were.
+    with random_state_kept():
+        if (extension := addon.extension()) is None:
+            return
+    if not isinstance(model, Extensible):
+        raise BadValue(f"it changes the losses of the classes in rl_zoo.sb3, and {config.algo} is not one of them.")
+    model.attach(extension)
+
+
 def start_addons(
     addons: Sequence[Addon], config: RunConfig, model: BaseAlgorithm, cleanup: contextlib.ExitStack
 ) -> list[BaseCallback]:
@@ -108,5 +147,6 @@ def start_addons(
         with as_addon_error(config, addon):
             addon.start()
             cleanup.callback(addon.close)
+            _attach_extension(addon, config, model)
             callbacks += addon.callbacks()
-    return callbacks
+    return [_ServeExtensions(), *callbacks] if isinstance(model, Extensible) and model.extensions else callbacks
