@@ -17,26 +17,26 @@ from rl_zoo.core.errors import BadValue, ConfigError, brief, did_you_mean, error
 
 Settings = dict[str, Any]
 
-# Keys that the harness acts on. Every other key is an argument of the algorithm.
-HARNESS_KEYS = (
-    "n_timesteps",
-    "n_envs",
-    "normalize",
-    "rescale_actions",
-    "frame_stack",
-    "env_wrapper",
-    "vec_env_wrapper",
-    "callback",
-    "addons",
-    "env_kwargs",
-    "monitor_kwargs",
-    "vec_env_kwargs",
-    "noise_type",
-    "noise_std",
-    "population",
-    "critic_only",
-    "train_only",
-)
+# Keys that the harness acts on, each with its line in the manual's reference. Every other key is the algorithm's.
+HARNESS_KEYS = {
+    "n_timesteps": "The budget, in steps over all envs. The default is 1,000,000.",
+    "n_envs": "The number of envs that are stepped together. ARS always uses one.",
+    "normalize": "`true`, or a mapping of arguments for `VecNormalize`, whose `gamma` follows the algorithm's.",
+    "rescale_actions": "Whether the agent's continuous actions run from -1 to 1, and are mapped onto the env's bounds.",
+    "frame_stack": "The number of observations to stack.",
+    "env_wrapper": "Gymnasium wrappers: a dotted path, or a list of `path` and `path: {arguments}`.",
+    "vec_env_wrapper": "Wrappers of SB3's vector env, written as for `env_wrapper`.",
+    "callback": "SB3 callbacks, written as for `env_wrapper`.",
+    "addons": "Add-ons, by name or by path, written as for `env_wrapper`.",
+    "env_kwargs": "Arguments of the env, in training, evaluation and play.",
+    "monitor_kwargs": "Arguments of `Monitor`, such as `info_keywords`.",
+    "vec_env_kwargs": "The `start_method` of worker processes.",
+    "noise_type": "The kind of action noise: `normal` or `ornstein-uhlenbeck`.",
+    "noise_std": "The standard deviation of that noise.",
+    "population": "Train several learners as one run. It takes `kind`, `size`, `rounds`, `space` and `temperature`.",
+    "critic_only": "Keys of the observation that the critic sees and the actor does not, for ppo and a2c.",
+    "train_only": "Values for the training env alone, by dotted key, as in `{env_kwargs.fee: 0}`.",
+}
 # Keys that can change the task, and that `train_only` can give other values in training.
 TASK_KEYS = ("env_kwargs", "env_wrapper", "vec_env_wrapper")
 SCHEDULE_KEYS = ("learning_rate", "clip_range", "clip_range_vf", "delta_std")

@@ -27,6 +27,7 @@ from rl_zoo.core.errors import BadValue, ConfigError
 from rl_zoo.core.process.startup import imports_done, skip_torch_compiler
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.builder import as_config_error
+from rl_zoo.experiment.building.addons import extends_losses
 from rl_zoo.experiment.building.batches import skip_idle_rows
 from rl_zoo.experiment.building.devices import choose_device, choose_threads
 from rl_zoo.experiment.building.replay import buffer_capacity, make_own_buffer, needs_own_buffer, stacked_frames
@@ -89,7 +90,8 @@ def _uses_extra_keys(config: RunConfig) -> bool:
 def _model_class(config: RunConfig, mixins: tuple[type, ...], is_compiled: bool) -> Any:
     """The mixins, then the user's subclass, then our class where the engine or an extra setting needs it, or SB3's."""
     spec = algorithm_of(config)
-    base = import_object(spec.ours if spec.ours and (is_compiled or _uses_extra_keys(config)) else spec.stock)
+    is_ours = is_compiled or _uses_extra_keys(config) or extends_losses(config)
+    base = import_object(spec.ours if spec.ours and is_ours else spec.stock)
     return _combined(spec.title, *mixins, *filter(None, [spec.subclass]), base)
 
 
