@@ -1,6 +1,6 @@
 """Whole training commands on one core, beside RL Baselines3 Zoo and SBX, with that zoo's own YAML on every side.
 
-Set PEER_PYTHON and SBX_PYTHON first.
+Set PEER_PYTHON first, and SBX_PYTHON to time SBX too.
 Usage: python benchmarks/speed.py [--seeds N] [--earlier CHECKOUT] [--no-rivals] [TASK ...]
 """
 
@@ -94,7 +94,7 @@ TASKS = {
         flags="-n 10000 -params batch_size:100 policy_kwargs.net_arch:[64,64]",
         subclass="Smooth",
     ),
-    "ppo-transformer": Task("ppo", "CartPole-v1", {"n_timesteps": 10_240, **TRANSFORMER}),
+    "ppo-transformer": Task("ppo", "CartPole-v1", {"n_timesteps": 30_720, **TRANSFORMER}),
     "ppo-cnn": Task("ppo", "CartPole-v1", {"n_timesteps": 30_720, **GRID}),
     "ppo-mixed": Task("ppo", f"{GOLF}:Golf", rivals=("torch",), config=GOLF.with_suffix(".yml"), flags="-n 40960"),
     "ppo-callback": Task("ppo", "CartPole-v1", {"n_timesteps": 71_680, "callback": "own_parts.SumRewards"}),
@@ -191,7 +191,7 @@ def compare(name: str) -> Iterator[list[object]]:
     own = ["default env"] if task.config else ["Python env", *["compiled env"] * task.compiled_too]
     others = [
         *["earlier"] * bool(ARGUMENTS.earlier and not task.subclass),
-        *(() if ARGUMENTS.no_rivals else task.rivals),
+        *(rival for rival in task.rivals if not ARGUMENTS.no_rivals and (rival != "SBX" or "SBX_PYTHON" in os.environ)),
     ]
     commands = {"peer": [peer_python(), "-c", PEER.format("")]}
     commands["SBX"] = [os.path.abspath(os.environ["SBX_PYTHON"]), "-c", PEER.format(SBX)] if "SBX" in others else []

@@ -21,7 +21,7 @@ from rl_zoo.compiler import descent
 from rl_zoo.compiler.errors import Unsupported
 from rl_zoo.compiler.function import as_arrays
 from rl_zoo.compiler.noise import Source
-from rl_zoo.compiler.recorder import unrecorded
+from rl_zoo.compiler.recorder import current_recorder, preset, unrecorded
 from rl_zoo.compiler.recording import Recording
 from rl_zoo.core.errors import NOT_FINITE_ADVICE, NotFinite, describe
 from rl_zoo.core.libraries import is_stock
@@ -42,6 +42,12 @@ def in_mode(policy: Any, *, training: bool) -> Iterator[None]:
         modes, was_training = [(vars(module), module.training) for module in policy.modules()], policy.training
         kinds, names = set(map(type, policy.modules())), ("train", "set_training_mode")
         is_plain = all(is_stock(kind, *(name for name in names if hasattr(kind, name))) for kind in kinds)
+        if is_plain and current_recorder() is not None:
+            policy.set_training_mode(not training)
+            opposite = [module for module in policy.modules() if module.training != training]
+            policy.set_training_mode(training)
+            for module in [module for module in opposite if module.training == training]:
+                preset(module, "training")
     # A user's own methods may set more than the modes, so a recording must see them.
     with unrecorded() if is_plain else contextlib.nullcontext():
         policy.set_training_mode(training)
@@ -198,6 +204,7 @@ class Learner(BaseAlgorithm):
     def _logged_update(self, batch: Any, *schedule: bool) -> Metrics:
         log, logger = UpdateLog(), {"_logger": vars(self)["_logger"]} if "_logger" in vars(self) else {}
         vars(self).update(_logger=log, _update_log=log)
+        preset(self, "_logger")
         try:
             with in_mode(self.policy, training=True):
                 self._gradient_step(batch, *schedule)

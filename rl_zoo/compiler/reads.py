@@ -23,7 +23,8 @@ from rl_zoo.compiler.errors import is_library, is_users, name_line, place_of, re
 from rl_zoo.compiler.variables import is_number
 
 # Of the libraries, only these hold a model's settings.
-_FOLLOWED = ("torch.nn.", "stable_baselines3.", "sb3_contrib.", "rl_zoo.algos.", "rl_zoo.policies", "rl_zoo.sb3")
+_FOLLOWED = ("torch.nn.", "stable_baselines3.", "sb3_contrib.")
+_FOLLOWED += ("rl_zoo.algos.", "rl_zoo.addons.", "rl_zoo.policies", "rl_zoo.sb3")
 # The user's code may call these modules, which neither keep nor write anything.
 _PURE = {
     "torch", "numpy", "stable_baselines3", "sb3_contrib", "gymnasium", "rl_zoo", "builtins", "math", "operator", "abc",
@@ -136,6 +137,8 @@ class Reads:
         self.collections: dict[int, _Collection] = {}
         self.tensors: dict[int, torch.Tensor] = {}
         self.arrays: dict[int, tuple[np.ndarray, np.ndarray, str]] = {}
+        # By their owners' identities, the attributes that are set for the recording before the function reads them.
+        self.preset: set[tuple[int, Hashable]] = set()
         self._seen: dict[tuple[int, int, bool | None], object] = {}
         self._made: dict[int, object] = {}
         # The function that is being looked into, if it is the user's, and the last that was.
@@ -315,8 +318,7 @@ class Reads:
         self.slots = {key: slot for key, slot in self.slots.items() if key[0] not in self._made}
         self.collections = {key: part for key, part in self.collections.items() if key not in self._made}
         for identity, slot in list(self.slots.items()):
-            if slot.key in ("_logger", "_validate_args") or (slot.key == "training" and slot.get() is not slot.value):
-                # These are set for the recording, before the function reads them.
+            if identity in self.preset or (slot.key == "training" and slot.get() is not slot.value):
                 del self.slots[identity]
             elif (now := slot.get()) is not slot.value:
                 is_scratch = self.is_scratch(slot.owner) or (not slot.place and isinstance(now, torch.Tensor))
@@ -341,6 +343,9 @@ class Reads:
             if array.tobytes() != before.tobytes():
                 lasting.append((place, "an array"))
                 array[...] = self.arrays.pop(address)[1]
+        for address, name in self.preset:
+            if address in self.collections:
+                (self.collections[address].names or set()).discard(name)
         self._seen, self._made = {}, {}
         self.collections = {key: part._replace(copy=None) for key, part in self.collections.items()}
         place, name = max(lasting, key=lambda pair: bool(pair[0]), default=("", ""))

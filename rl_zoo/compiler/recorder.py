@@ -43,6 +43,12 @@ def current_recorder() -> "Recorder | None":
     return getattr(_thread, "recorder", None)
 
 
+def preset(owner: object, name: str) -> None:
+    """A recording need not watch this attribute, as its function sets it before reading it."""
+    if (recorder := current_recorder()) is not None:
+        recorder.reads.preset.add((id(owner), name))
+
+
 def _mapped(function: Callable[[Tensor], Any], value: Any) -> Any:
     """Far quicker than torch's `tree_map`, for the arguments of an operation."""
     if isinstance(value, Tensor):
@@ -144,6 +150,7 @@ class Recorder(TorchDispatchMode):
             torch._C._set_mkldnn_enabled(False)
             Distribution.set_default_validate_args(False)
             _thread.recorder = self
+            preset(Distribution, "_validate_args")
             yield
 
     @contextlib.contextmanager

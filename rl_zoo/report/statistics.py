@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import special
+import scipy
 
 from rl_zoo.report.tables import Estimate
 
@@ -52,7 +52,7 @@ def _margins(error: np.ndarray, cumulant: np.ndarray, freedom: float) -> tuple[n
     The first Cornish-Fisher term (Johnson 1978) lengthens the side of the long tail. A few runs often hide that tail,
     so the other side is never shortened, and both get a stricter level that fades as the runs grow.
     """
-    plain, strict = special.stdtrit(freedom, [1 - _TAIL, 1 - _TAIL / (1 + 2 / (freedom + 1))])
+    plain, strict = scipy.special.stdtrit(freedom, [1 - _TAIL, 1 - _TAIL / (1 + 2 / (freedom + 1))])
     shift = (2 * plain**2 + 1) / 6 * cumulant / np.where(error > 0, error, 1) ** 2
     return strict * error + np.maximum(-shift, 0), strict * error + np.maximum(shift, 0)
 
@@ -138,7 +138,7 @@ def crossed_mean(runs: Sequence[np.ndarray]) -> Estimate:
 def median(samples: np.ndarray) -> Estimate:
     n, ordered = len(samples), np.sort(samples)
     # The most runs that may be dropped at each end, if even the whole range is enough.
-    cut = int((special.bdtr(np.arange(n), n, 0.5) <= _TAIL).sum()) - 1
+    cut = int((scipy.special.bdtr(np.arange(n), n, 0.5) <= _TAIL).sum()) - 1
     _, low, high, reason = mean(samples)
     if n > 1:
         low, high = (ordered[cut], ordered[-1 - cut]) if cut >= 0 else np.sort([low, high, *ordered])[[0, -1]]
@@ -172,8 +172,8 @@ def performance_profile(strata: Strata, thresholds: np.ndarray) -> Band:
     # As many runs of one env would give a share of the same variance, at most.
     n = len(strata) ** 2 / sum(1 / len(scores) for scores in strata)
     above, below = n * share, n * (1 - share)
-    low = np.where(share > 0, special.betaincinv(above, below + 1, _TAIL), 0)
-    return share, low, np.where(share < 1, special.betaincinv(above + 1, below, 1 - _TAIL), 1)
+    low = np.where(share > 0, scipy.special.betaincinv(above, below + 1, _TAIL), 0)
+    return share, low, np.where(share < 1, scipy.special.betaincinv(above + 1, below, 1 - _TAIL), 1)
 
 
 def probability_of_improvement(first: Strata, second: Strata) -> Estimate:
@@ -190,5 +190,5 @@ def probability_of_improvement(first: Strata, second: Strata) -> Estimate:
     error = np.sqrt(chances * (1 - chances) * variance_factor) / len(pairs)
     # The estimate moves in steps, and half of one corrects for that.
     step = max(1 / (len(x) * len(y)) for x, y in pairs) / len(pairs)
-    held = chances[np.abs(chances - value) <= special.ndtri(1 - _TAIL) * error + step / 2]
+    held = chances[np.abs(chances - value) <= scipy.special.ndtri(1 - _TAIL) * error + step / 2]
     return Estimate(value, float(held.min(initial=value)), float(held.max(initial=value)))

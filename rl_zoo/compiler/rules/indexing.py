@@ -51,7 +51,9 @@ def _slice_backward(grad: Array, shape: Sequence[int], dim: int, start: int, end
 
 @rule("select_backward")
 def _select_backward(grad: Array, shape: Sequence[int], dim: int, index: int) -> Array:
-    return _slice_backward(grad.unsqueeze(dim), shape, dim, index % shape[dim], shape[dim], 1)
+    # A comparison fuses with the sum of the other parts' gradients.
+    spread = grad.unsqueeze(dim).expand(shape)
+    return spread.indices(dim).cast("int32").equals(index % shape[dim]).where(spread, 0)
 
 
 def _along(layout: Layout, dim: int, index: Array, is_safe: bool) -> tuple[Layout, Array]:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rl_zoo.compiler.graph import Array
+from rl_zoo.compiler.graph import Array, Write
 from rl_zoo.compiler.layout import Layout, Shape
 from rl_zoo.compiler.rules.table import RULES, rule
 from rl_zoo.engine.linalg import matmul as kernels
@@ -89,9 +89,10 @@ def product(a: Array, b: Array, bias: Array | None = None) -> Array:
 @rule("bmm")
 def batched_product(a: Array, b: Array) -> Array:
     (count, n_rows, depth), n_columns = a.shape, b.shape[2]
-    # Tiles may read past the end of a row, which only the program's own memory allows.
-    b = b if n_columns == 1 or (b.layout.strides[2] == 1 and b.node.op not in ("memory", "constant")) else b.copy()
-    if min(n_rows, depth) < 8 or n_columns < 32 or a.dtype != "float32":
+    if n_columns > 1 and (b.layout.strides[2] != 1 or b.node.op in ("memory", "constant")):
+        # Stored, as each row is read many times. Tiles may also read past its end, which only our own memory allows.
+        b = b.graph.filled(b.dtype, dense := Layout.dense(b.shape), [Write(dense, b)])
+    if min(n_rows, depth) < 8 or n_columns < 8 or a.dtype != "float32":
         return _summed_products(a, b)
     starts = np.outer(np.arange(count), (a.layout.strides[0], b.layout.strides[0], n_rows * n_columns))
     rows, inner = (Layout((a.shape[k],), (a.layout.strides[k],)).positions() for k in (1, 2))

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
-_WHILE_IMPORTING = 1_000_000
+_WHILE_IMPORTING = 3_000_000
 _is_our_process = False
 
 

@@ -5,8 +5,8 @@ the observation that the env gave next: a step later, or at the start of a new e
 """
 
 import numpy as np
+import scipy
 from gymnasium import spaces
-from scipy.spatial.distance import cdist
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.core.spaces import Parts, parts_of
@@ -56,9 +56,11 @@ def _breaks_rule(before: np.ndarray, after: np.ndarray, starts: np.ndarray, ends
 def _is_like(rows: np.ndarray, firsts: np.ndarray, unit: np.ndarray) -> np.ndarray:
     """Whether each row is about as near to the first observations as they are to each other."""
     unit = np.maximum(firsts.std(axis=0), 1e-3 * unit)
-    among = cdist(firsts / unit, firsts / unit)
+    among = scipy.spatial.distance.cdist(firsts / unit, firsts / unit)
     np.fill_diagonal(among, np.inf)
-    return np.asarray(cdist(rows / unit, firsts / unit).min(axis=1) <= 2 * among.min(axis=1).max() + 1e-6)
+    return np.asarray(
+        scipy.spatial.distance.cdist(rows / unit, firsts / unit).min(axis=1) <= 2 * among.min(axis=1).max() + 1e-6
+    )
 
 
 def sign_of_normalization(last: Parts, original: Parts, env: VecEnv) -> str | None:
