@@ -97,7 +97,7 @@ TASKS = {
     "ppo-transformer": Task("ppo", "CartPole-v1", {"n_timesteps": 30_720, **TRANSFORMER}),
     "ppo-cnn": Task("ppo", "CartPole-v1", {"n_timesteps": 30_720, **GRID}),
     "ppo-mixed": Task("ppo", f"{GOLF}:Golf", rivals=("torch",), config=GOLF.with_suffix(".yml"), flags="-n 40960"),
-    "ppo-callback": Task("ppo", "CartPole-v1", {"n_timesteps": 71_680, "callback": "own_parts.SumRewards"}),
+    "ppo-callback": Task("ppo", "CartPole-v1", {"callback": "own_parts.SumRewards"}),
 }
 # How SBX's manual runs it in that zoo.
 SBX = "import sbx; rl_zoo3.ALGOS.update(ppo=sbx.PPO, dqn=sbx.DQN, sac=sbx.SAC, td3=sbx.TD3)"

@@ -113,7 +113,7 @@ class RecurrentPPO(ClippedLearner, sb3_contrib.RecurrentPPO):  # type: ignore[mi
         if not is_stock(self.policy, "evaluate_actions", "_process_sequence"):
             raise Unsupported("the policy has its own way through a sequence")
         starts, masks = data["episode_starts"][rows].flatten(), data.get("action_masks")
-        begins = ((starts > 0) | (rows % self.rollout_buffer.buffer_size == 0)).float()
+        begins = ((starts > 0) | (rows % self.n_steps == 0)).float()
         memories = [data[name][rows].transpose(0, 1) for name in MEMORIES]
         states = RNNStates((*memories[:2], begins), (*memories[2:], begins))
         rest = (states, starts, torch.ones_like(starts), None if masks is None else masks[rows])

@@ -29,9 +29,11 @@ def _on_variables(schedule: Callable[[float], float], progress: Any) -> Any:
 def _renormalize(layer: Any, x: Tensor) -> Tensor:
     """Batch renormalisation (Ioffe 2017), with the end of its warm-up as a factor in place of a branch."""
     if not layer.training:
-        mean, variance = layer.ra_mean, layer.ra_var
+        centred, shift, variance = x - layer.ra_mean, torch.zeros(()), layer.ra_var
     else:
-        mean, variance, is_warm = x.mean(dim=0), x.var(dim=0), layer.steps > layer.warmup_steps
+        # The batch is centred once, by a constant. The mean's gradient passes through `shift`, a single row.
+        centred, is_warm = x - (mean := x.mean(dim=0)).detach(), layer.steps > layer.warmup_steps
+        variance = (centred * centred).sum(dim=0) / (len(x) - 1)
         with torch.no_grad():
             running_std = (layer.ra_var + layer.eps).sqrt()
             r = torch.where(is_warm, ((variance + layer.eps).sqrt() / running_std).clamp(1 / layer.rmax, layer.rmax), 1)
@@ -39,9 +41,9 @@ def _renormalize(layer: Any, x: Tensor) -> Tensor:
             layer.ra_mean.add_(layer.momentum * (mean - layer.ra_mean))
             layer.ra_var.add_(layer.momentum * (variance - layer.ra_var))
             layer.steps.add_(1)
-        mean, variance = mean - d * torch.where(is_warm, variance, 1).sqrt() / r, variance / r**2
-    scale = (variance + layer.eps).rsqrt()
-    return (x - mean) * (scale * layer.scale) + layer.bias if layer.affine else (x - mean) * scale
+        shift, variance = mean - mean.detach() - d * torch.where(is_warm, variance, 1).sqrt() / r, variance / r**2
+    scale = (variance + layer.eps).rsqrt() * (layer.scale if layer.affine else 1)
+    return centred * scale + ((layer.bias if layer.affine else 0) - shift * scale)
 
 
 class _Recurrence(torch.autograd.Function):

@@ -27,7 +27,7 @@ class _Step(NamedTuple):
     is_static: bool
 
 
-def _needed(graph: Graph, outputs: Sequence[Node]) -> list[Node]:
+def needed_nodes(graph: Graph, outputs: Sequence[Node]) -> list[Node]:
     needed = set(outputs)
     for node in reversed(graph.nodes):
         if node in needed or (node.op == "memory" and node.writes) or (node.op == "call" and node.source.has_effects):
@@ -69,7 +69,7 @@ def _cheap_nodes(nodes: list[Node], uses: Counter[Node]) -> set[Node]:
     return cheap
 
 
-def _stored_nodes(nodes: list[Node], outputs: Sequence[Node], uses: Counter[Node]) -> set[Node]:
+def stored_nodes(nodes: list[Node], outputs: Sequence[Node], uses: Counter[Node]) -> set[Node]:
     """Those that get memory. Each of the others is computed within the loops that read it."""
     stored, cheap = set(outputs), _cheap_nodes(nodes, uses)
     loops: dict[Node, set[tuple[int, int]]] = defaultdict(set)  # By the time and the number of each one's write.
@@ -87,7 +87,7 @@ def _stored_nodes(nodes: list[Node], outputs: Sequence[Node], uses: Counter[Node
     return stored
 
 
-class _Lowering:
+class Lowering:
     def __init__(self, stored: set[Node]) -> None:
         self.stored, self.done, self.steps = stored, set[Node](), list[_Step]()
 
@@ -130,7 +130,9 @@ class _Lowering:
             self.emit(kept)
             return self._loop(node, write._replace(value=kept.whole()))
         terms.append(access("store", Array(node, write.target), *arguments))
+        self.add_loop(node, write, terms, operands)
 
+    def add_loop(self, node: Node, write: Write, terms: list[Term], operands: list[Array]) -> None:
         def bind(*memories: np.ndarray) -> Program:
             addresses = [
                 part.layout.offset * (1 if part.node.op == "position" else memory.itemsize)
@@ -141,7 +143,7 @@ class _Lowering:
 
         self.steps.append(_Step([part.node for part in operands], bind, node.is_static))
 
-    def _call(self, node: Node) -> None:
+    def add_call(self, node: Node) -> None:
         call: Call = node.source
         for part in node.inputs:
             self.emit(part.node)
@@ -158,7 +160,7 @@ class _Lowering:
         if node in self.done or node.op == "position":
             return
         if node.op == "call":
-            self._call(node)
+            self.add_call(node)
         elif node.op in _IN_MEMORY:
             for write in node.writes:
                 self._loop(node, write)
@@ -195,11 +197,11 @@ def output_node(array: Array) -> Node:
 
 def lower(graph: Graph, outputs: Sequence[Node]) -> tuple[Program, list[np.ndarray]]:
     """Returns the program, and the arrays in which it leaves the outputs."""
-    nodes = _needed(graph, outputs)
+    nodes = needed_nodes(graph, outputs)
     uses = Counter([*outputs, *(part.node for node in nodes for part in node.reads())])
     _fold_into_calls(nodes, uses)
-    nodes = _needed(graph, outputs)
-    lowering = _Lowering(_stored_nodes(nodes, outputs, uses))
+    nodes = needed_nodes(graph, outputs)
+    lowering = Lowering(stored_nodes(nodes, outputs, uses))
     for node in [node for node in nodes if node in lowering.stored]:
         lowering.emit(node)
     memories = _allocate(lowering.steps, set(outputs))

@@ -23,7 +23,7 @@ from rl_zoo.compiler.errors import is_library, is_users, name_line, place_of, re
 from rl_zoo.compiler.variables import is_number
 
 # Of the libraries, only these hold a model's settings.
-_FOLLOWED = ("torch.nn.", "stable_baselines3.", "sb3_contrib.")
+_FOLLOWED: tuple[str, ...] = ("torch.nn.", "stable_baselines3.", "sb3_contrib.")
 _FOLLOWED += ("rl_zoo.algos.", "rl_zoo.addons.", "rl_zoo.policies", "rl_zoo.sb3")
 # The user's code may call these modules, which neither keep nor write anything.
 _PURE = {

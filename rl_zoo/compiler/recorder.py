@@ -117,6 +117,8 @@ class _Functions(TorchFunctionMode):
 
 
 class Recorder(TorchDispatchMode):
+    rules = RULES
+
     def __init__(self, reads: Reads, source: noise.Source) -> None:
         super().__init__()
         self.graph, self.reads, self.source = Graph(), reads, source
@@ -228,7 +230,7 @@ class Recorder(TorchDispatchMode):
             values = results[0].detach().numpy() if is_constant else np.zeros(1)
             is_uniform = values.size and (values == values.flat[0]).all()
             return [self.graph.constant(values.flat[0] if is_uniform else values, dtype_of(results[0]))]
-        rule = RULES.get("copy" if name == "fill_" else name.removesuffix("_"))
+        rule = self.rules.get("copy" if name == "fill_" else name.removesuffix("_"))
         takes_empty = name in ("cat", "native_batch_norm_backward")
         if rule is None or not (takes_empty or all(tensor.numel() for tensor in given)):
             raise NoRule

@@ -15,6 +15,8 @@ from stable_baselines3.common.torch_layers import NatureCNN
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import rl_zoo
+from rl_zoo import sb3 as ours
+from rl_zoo.compiler.function import Function
 from tests.algos.engines import assert_compiled, model_class
 from tests.algos.networks import Mixed
 from tests.algos.test_on_policy import Spy, collect
@@ -145,3 +147,9 @@ def test_a_masked_agent_takes_only_allowed_actions_wherever_it_plays(zoo, engine
 def test_masks_need_discrete_actions_and_an_env_that_has_them(zoo):
     zoo.refuses("train --algo ppo_lstm --env Pendulum-v1 -params action_masks:true", "action_masks")
     zoo.refuses("train --algo ppo_lstm --env CartPole-v1 -params action_masks:true", "action_masks")
+
+
+def test_later_rollouts_record_nothing_again(monkeypatch):
+    model = ours.RecurrentPPO("MlpLstmPolicy", "CartPole-v1", n_steps=16, batch_size=16, n_epochs=1, seed=0).learn(32)
+    monkeypatch.setattr(Function, "_compile", None)
+    assert model.learn(32, reset_num_timesteps=False).num_timesteps == 64

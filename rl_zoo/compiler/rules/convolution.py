@@ -25,15 +25,15 @@ _ZERO = np.zeros(1, np.float32)
 Sizes = Sequence[int]
 
 
-def _each(sizes: Sizes, rank: int) -> Shape:
+def per_dimension(sizes: Sizes, rank: int) -> Shape:
     return tuple(sizes) * (rank // len(sizes))
 
 
-def _windows(layout: Layout, kernel: Sizes, stride: Sizes, dilation: Sizes) -> Layout:
+def windows_of(layout: Layout, kernel: Sizes, stride: Sizes, dilation: Sizes) -> Layout:
     """Its last dimensions become the windows' positions, and as many more follow for the entries of each."""
     rank = len(kernel)
     sizes, steps = layout.shape[-rank:], layout.strides[-rank:]
-    stride, dilation = _each(stride, rank), _each(dilation, rank)
+    stride, dilation = per_dimension(stride, rank), per_dimension(dilation, rank)
     counts = [(n - d * (k - 1) - 1) // s + 1 for n, k, s, d in zip(sizes, kernel, stride, dilation, strict=True)]
     strides = (*layout.strides[:-rank], *map(int.__mul__, steps, stride), *map(int.__mul__, steps, dilation))
     return Layout.of((*layout.shape[:-rank], *counts, *kernel), strides, layout.offset)
@@ -56,7 +56,7 @@ class _Patches(NamedTuple):
     @classmethod
     def of(cls, layout: Layout, weights: Shape, stride: Sizes, dilation: Sizes) -> "_Patches":
         (n, n_channels, *_), (n_filters, group_size, *kernel), rank = layout.shape, weights, len(weights) - 2
-        windows, groups = _windows(layout._replace(offset=0), kernel, stride, dilation), n_channels // group_size
+        windows, groups = windows_of(layout._replace(offset=0), kernel, stride, dilation), n_channels // group_size
         counts = windows.shape[2 : 2 + rank]
         together = max(
             k for k in range(1, n + 1) if k == 1 or (n % k == 0 and k * math.prod(counts) <= _POSITIONS_AT_ONCE)
@@ -76,7 +76,7 @@ def _convolution(
 ) -> Array:  # fmt: skip
     require(not is_transposed and x.dtype == "float32")
     n_filters, rank = weights.shape[0], x.ndim - 2
-    x = padded(x, _each(padding, rank), _each(padding, rank))
+    x = padded(x, per_dimension(padding, rank), per_dimension(padding, rank))
     counts, corners, entries, starts = _Patches.of(x.layout, weights.shape, stride, dilation)
     own_bias = bias if bias is not None and groups == 1 else x.graph.constant(np.zeros(n_filters), "float32")
 
@@ -138,7 +138,7 @@ def _convolution_backward(
     is_transposed: bool, *_: object,
 ) -> tuple[Array, ...]:  # fmt: skip
     require(not is_transposed and x.dtype == "float32")
-    padding, grad = _each(padding, x.ndim - 2), grad.move(1, -1).copy()
+    padding, grad = per_dimension(padding, x.ndim - 2), grad.move(1, -1).copy()
     x, margins = padded(x, padding, padding), [-size for size in padding]
     return (
         padded(_gradient_at_input(grad, weights, x.shape, stride, dilation), margins, margins),
@@ -148,8 +148,8 @@ def _convolution_backward(
 
 
 def _pooled(x: Array, kernel: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes, fill: float) -> Array:
-    x = padded(x, _each(padding, 2), _each(padding, 2), fill)
-    return x.viewed(_windows(x.layout, _each(kernel, 2), stride or kernel, dilation))
+    x = padded(x, per_dimension(padding, 2), per_dimension(padding, 2), fill)
+    return x.viewed(windows_of(x.layout, per_dimension(kernel, 2), stride or kernel, dilation))
 
 
 def _spread_over(x: Array, grad: Array, positions: Array) -> Array:

@@ -40,7 +40,7 @@ def _live_columns(a: Array) -> Array:
     )[1]
 
 
-def _summed_products(a: Array, b: Array) -> Array:
+def summed_products(a: Array, b: Array) -> Array:
     depth = a.shape[-1]
     if depth <= 2:
         terms = [a.narrow(-1, k) * b.narrow(-2, k) for k in range(depth)]
@@ -52,7 +52,7 @@ def _summed_products(a: Array, b: Array) -> Array:
 def product(a: Array, b: Array, bias: Array | None = None) -> Array:
     (n_rows, depth), n_columns, sgemm = a.shape, b.shape[1], kernels.preferred_sgemm()
     if depth <= 2 or a.dtype != "float32":
-        return _summed_products(a, b) if bias is None else _summed_products(a, b) + bias
+        return summed_products(a, b) if bias is None else summed_products(a, b) + bias
     is_layer = bias is not None and bias.shape == (n_columns,)
     if bias is not None and not is_layer:
         return product(a, b) + bias
@@ -93,7 +93,7 @@ def batched_product(a: Array, b: Array) -> Array:
         # Stored, as each row is read many times. Tiles may also read past its end, which only our own memory allows.
         b = b.graph.filled(b.dtype, dense := Layout.dense(b.shape), [Write(dense, b)])
     if min(n_rows, depth) < 8 or n_columns < 8 or a.dtype != "float32":
-        return _summed_products(a, b)
+        return summed_products(a, b)
     starts = np.outer(np.arange(count), (a.layout.strides[0], b.layout.strides[0], n_rows * n_columns))
     rows, inner = (Layout((a.shape[k],), (a.layout.strides[k],)).positions() for k in (1, 2))
     b_step, out_rows = b.layout.strides[1], np.arange(n_rows) * n_columns
