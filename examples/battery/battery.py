@@ -19,6 +19,9 @@ class Battery(gym.Env):
     An episode starts at a random hour, unless `week` names one of the file's disjoint weeks, counted from 0.
     """
 
+    observation_names = ("price", "day's mean price", "charge", "sin of the hour", "cos of the hour")
+    action_names = ("power",)
+
     def __init__(self, prices="train.csv", week=None):
         self.week = week
         self.prices = np.loadtxt(prices, delimiter=",", skiprows=1, usecols=1)

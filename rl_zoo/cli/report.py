@@ -74,6 +74,6 @@ def run(args: argparse.Namespace) -> None:
     table = comparison.final_scores()
     print_table(table.header, table.rows)
     print(table.note)
-    for heading, lines in answers(comparison):
+    for *_, heading, lines in [answer for answer in answers(comparison) if answer.lines]:
         print("\n  ".join([f"{heading}:", *(sentence for sentence, _ in lines)]))
     print(f"Saved {page}")

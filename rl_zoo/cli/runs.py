@@ -18,6 +18,7 @@ def add_arguments(parser: Parser) -> None:
     add_value(parser, "--sort", "COLUMN", f"{', '.join(COLUMNS)}; the best score comes first", choice(*COLUMNS))
     add_switch(parser, "--reverse", "reverse the order")
     add_switch(parser, "--json", "print a JSON list")
+    add_switch(parser, "--watch", "show progress, scores and the time left, until nothing is running")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -26,6 +27,12 @@ def run(args: argparse.Namespace) -> None:
     folder = Path(args.folder).expanduser()
     if not folder.is_dir():
         raise ZooError(f"There is no folder {folder}. Give the one that was passed to -f.")
+    if args.watch:
+        if args.json or args.sort or args.reverse:
+            raise ZooError("--watch shows the running ones first, in a terminal. Remove --json, --sort and --reverse.")
+        from rl_zoo.report.watch import watch
+
+        return watch(folder)
     rows = []
     for found in find_runs(folder):
         try:

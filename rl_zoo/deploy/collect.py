@@ -1,18 +1,22 @@
-"""Recording a dataset from an agent, or from a person at the keyboard."""
+"""Recording a dataset from an agent, from a rule, or from a person at the keyboard."""
 
 import contextlib
+import dataclasses
 import functools
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
+from rl_zoo.addons.advice import Advice
 from rl_zoo.algos.table import uses_masks
 from rl_zoo.config.run_config import RunConfig
+from rl_zoo.config.settings import components
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import ConfigError, ZooError, errors_at
 from rl_zoo.core.info_keys import IDLE
@@ -25,7 +29,8 @@ from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.stack import base_of
 from rl_zoo.envs.vector.view import below_view, insert_below_view
 from rl_zoo.envs.video import grab_frame
-from rl_zoo.experiment.agent import Agent
+from rl_zoo.experiment.agent import Agent, make_addons
+from rl_zoo.experiment.building.addons import check_addons
 from rl_zoo.experiment.building.envs import check_spaces, make_env
 from rl_zoo.experiment.stopping import Stopper
 from rl_zoo.games.controls import Bindings, Controls
@@ -97,6 +102,22 @@ def collect_from_agent(agent: Agent, recording: Recording, n_envs: int, determin
         name = f"agent {'/'.join(agent.path.resolve().parts[-3:])}"
         player = functools.partial(agent.play, deterministic=deterministic)
         _record(recording, agent.config, env, name, player, uses_masks(agent.config))
+
+
+def collect_from_rule(config: RunConfig, recording: Recording, n_envs: int) -> None:
+    """:param config: its `teacher` plays"""
+    played = config.with_hyperparams(train_only={}, normalize=False, frame_stack=None, addons=[], constraints={})
+    check_addons(dataclasses.replace(played, algo="ppo", algo_class=""))
+    with contextlib.closing(make_env(played, "train", n_envs, recording.seed, make_addons(played, None))) as advice:
+
+        def player(env: VecEnv, _: int) -> Iterator[object]:
+            env.reset()
+            while True:
+                yield env.step(cast(Advice, advice).actions())
+
+        ((path, _),) = components(config.hyperparams, "teacher")
+        name = f"scripted {Path(path).name}"
+        _record(recording, config, advice, name, player, uses_masks(config))
 
 
 def _in_window(window: Window, controls: Controls, env: VecEnv) -> Iterator[None]:

@@ -2,8 +2,11 @@
 
 import contextlib
 import dataclasses
+import math
 import sys
+import time
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from rl_zoo.config.run_config import RunConfig
@@ -14,6 +17,7 @@ from rl_zoo.experiment.callbacks.evaluator import EvaluationHook
 from rl_zoo.experiment.launch import manager_for
 from rl_zoo.experiment.resolution.resolve import Request
 from rl_zoo.experiment.resolution.resume import config_to_resume
+from rl_zoo.runs.campaigns import CampaignFile
 from rl_zoo.runs.run_dir import RunDir
 
 JOB_LOG = "output.txt"
@@ -37,11 +41,12 @@ def finish_run(config: RunConfig, run: RunDir, hook: EvaluationHook | None = Non
 class Progress:
     """A line for each job that ends and, on a terminal, a bar that also counts the steps of those that run."""
 
-    def __init__(self, total: int, done: int, verbose: int) -> None:
+    def __init__(self, total: int, done: int, config: RunConfig, title: str) -> None:
         from rich import progress
         from rich.console import Console
 
-        self.total, self.done, self.verbose = total, done, verbose
+        self.total, self.done, self.verbose = total, done, (verbose := config.verbose)
+        self.file, self.written_at = CampaignFile(Path(config.log_folder).expanduser(), title, total, done), -math.inf
         self.bar = progress.Progress(
             *progress.Progress.get_default_columns(),
             console=Console(stderr=True),
@@ -54,14 +59,20 @@ class Progress:
 
     @contextlib.contextmanager
     def shown(self) -> Iterator["Progress"]:
-        with contextlib.nullcontext() if self.bar.disable else self.bar:
+        with contextlib.ExitStack() as cleanup, contextlib.nullcontext() if self.bar.disable else self.bar:
+            cleanup.callback(self.file.remove)
+            self.file.write(self.done, self.done)
             yield self
 
     def tick(self, runs: Iterable[RunDir]) -> None:
-        if self.bar.disable and self.inline is None:
+        is_due = time.monotonic() - self.written_at > 1
+        if self.bar.disable and self.inline is None and not is_due:
             return
         records = [run.record() for run in runs if run.is_ours]
-        shares = [min(part["steps"] / part["config"]["hyperparams"]["n_timesteps"], 1) for part in records]
+        shares = [min(part.get("steps", 0) / part["config"]["hyperparams"]["n_timesteps"], 1) for part in records]
+        if is_due:
+            self.file.write(self.done, self.done + sum(shares))
+            self.written_at = time.monotonic()
         if self.inline is None:
             self.bar.update(self.task, completed=self.done + sum(shares), refresh=True)
         else:

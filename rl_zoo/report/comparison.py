@@ -3,11 +3,13 @@
 import itertools
 import os
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rl_zoo.config.limits import Limit, total_excess
 from rl_zoo.config.return_ranges import Range
 from rl_zoo.config.scoring import QUANTITIES, Objective
 from rl_zoo.config.values import number
@@ -16,6 +18,7 @@ from rl_zoo.core.console import command
 from rl_zoo.core.errors import BadValue, ZooError, errors_at
 from rl_zoo.report import statistics
 from rl_zoo.report.groups import Group
+from rl_zoo.report.limits import limit_table
 from rl_zoo.report.run_logs import LAST_EVALUATION, LAST_TRAINING
 from rl_zoo.report.standings import (
     Entry,
@@ -175,11 +178,10 @@ class Comparison:
         if self.median:
             average, estimator, interval = "median", statistics.median, statistics.MEDIAN_INTERVAL
         rows: list[list[Any]] = []
-        for group in self.groups:
+        has_limits = any(group.limits for group in self.groups)
+        for group in [x for env in self.by_env for x in self.ranked(env)] if has_limits else self.groups:
             if self._has(group, self.sources[group.env], quantity):
-                margins = statistics.episode_margins(self._values(group, quantity))
-                estimate = statistics.widened(estimator(self.finals(group, quantity)), margins)
-                estimate = estimate.within(*self._range(group, quantity))
+                estimate = self.mean(group, quantity, estimator)
                 rows.append([group.env, group.method, self.origin(group), len(group.runs), estimate])
         caption = f"The {average} over n runs of each run's final {quantity}."
         if 1 < (fewest := min((row[3] for row in rows if row[3] > 1), default=0)) < 20:
@@ -198,11 +200,38 @@ class Comparison:
         """The groups that were scored on common episodes."""
         return [(group.env, group.method, group.scores) for group in self.groups if group.scores]
 
+    def limits_of(self, group: Group) -> list[Limit]:
+        """Its own. A method that has none is held to those of the others on its env, where they agree."""
+        others = {tuple(rival.limits) for rival in self.by_env[group.env] if rival.limits}
+        shared = list(others.pop()) if len(others) == 1 else []
+        source = self.sources[group.env]
+        return group.limits or [limit for limit in shared if self._has(group, source, limit.name)]
+
+    def excess(self, group: Group) -> float:
+        def mean(name: str) -> float:
+            return float(self.finals(group, name).mean()) if self._has(group, self.sources[group.env], name) else np.nan
+
+        return total_excess(self.limits_of(group), mean)
+
+    def ranked(self, env: str) -> list[Group]:
+        """The best first: by the limits that they keep, and then by their score."""
+        sign = self.objective.sign
+        return sorted(self.by_env[env], key=lambda x: (self.excess(x), -sign * self.finals(x, self.quantity).mean()))
+
+    def mean(
+        self, group: Group, quantity: str, estimator: Callable[[np.ndarray], Estimate] = statistics.mean
+    ) -> Estimate:
+        margins = statistics.episode_margins(self._values(group, quantity))
+        return statistics.widened(estimator(self.finals(group, quantity)), margins).within(
+            *self._range(group, quantity)
+        )
+
     def final_scores(self) -> Table:
         return self._means("final_scores", "Final scores", self.quantity)
 
     def _improvement(self) -> Table:
-        ranked = sorted(self.iqm, key=lambda method: -self.iqm[method].value)
+        excess = {method: sum(self.excess(x) for x in self.groups if x.method == method) for method in self.iqm}
+        ranked = sorted(self.iqm, key=lambda method: (excess[method], -self.iqm[method].value))
         rows = []
         for first, second in itertools.combinations(ranked[:MAX_PAIRED_METHODS], 2):
             x, y = self.strata[first], self.strata[second]
@@ -231,6 +260,7 @@ class Comparison:
         success = self._means("success_rate", "Success rate", "success")
         tables = [self.final_scores(), success, self._interquartile_means(), self._improvement()]
         tables.append(baseline_table(self.entries))
+        tables.append(limit_table([((x.env, x.method, x.scores), self.limits_of(x)) for x in self.groups if x.scores]))
         if any(len(runs[0].sets) > 1 or quantities_of(runs[0])[-1] not in QUANTITIES for *_, runs in self.entries):
             tables.append(scenario_table(self.entries))
         return [table for table in tables if table.rows]

@@ -16,7 +16,7 @@ from rl_zoo.report.run_logs import evaluations, training_episodes
 from rl_zoo.runs.run_dir import STUDY_RECORD, find_runs
 
 Row = dict[str, Any]
-_OF_THE_REPORT = ("final_scores", "success_rate", "baselines", "scenarios", "iqm", "improvement")
+_OF_THE_REPORT = ("final_scores", "success_rate", "baselines", "limits", "scenarios", "iqm", "improvement")
 
 
 def _runs(run: RunSummary) -> Iterator[Row]:

@@ -6,9 +6,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
+from rl_zoo.config.limits import Limit
 from rl_zoo.config.return_ranges import UNBOUNDED, Range, known_return_range, quantity_range
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import Settings, flatten
@@ -93,6 +95,10 @@ class Group:
     runs: list[RunSummary] = field(default_factory=list)
     # What an episode can pay, in training and in evaluation.
     return_ranges: dict[str, Range] = field(default_factory=dict)
+
+    @cached_property
+    def limits(self) -> list[Limit]:
+        return self.runs[0].run.config().limits if any(key.startswith("constraints.") for key in self.settings) else []
 
     def has(self, metric: str) -> bool:
         return all(metric in run.curves for run in self.runs)

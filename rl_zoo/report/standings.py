@@ -87,15 +87,24 @@ class Standing:
         """Beyond the interval, where there is one."""
         return self.difference.value < 0 and not self.difference.high >= 0
 
-    def sentence(self, method: str, sign: int = 1) -> str:
+    def share_won(self, sign: int = 1) -> float:
+        """Of the episodes of all the runs. A tie is not won."""
+        return float(
+            np.mean([np.mean(sign * (own - theirs) > 0) for own, theirs in zip(self.own, self.theirs, strict=True)])
+        )
+
+    def verdict(self, method: str, sign: int = 1) -> str:
         rival, difference = "random play" if self.baseline == RANDOM else self.baseline, self.difference
         verb = {1: "beats", 0: "can't be told from", -1: "loses to"}[self.outcome(sign)]
         if math.isnan(difference.low):
             verb = {1: "is ahead of", 0: "ties with", -1: "is behind"}[int(np.sign(sign * difference.value))]
+        return f"{method} {verb} {rival}"
+
+    def sentence(self, method: str, sign: int = 1) -> str:
         runs = f"{len(self.runs)} runs and " * (len(self.runs) > 1)
         return (
-            f"{method} {verb} {rival}: {self.quantity} {number_text(self.own_mean)} against "
-            f"{number_text(self.their_mean)}, a difference of {difference}, over "
+            f"{self.verdict(method, sign)}: {self.quantity} {number_text(self.own_mean)} against "
+            f"{number_text(self.their_mean)}, a difference of {self.difference}, over "
             f"{runs}{self.runs[0].count_text(self.eval_set, self.episodes)}."
         )
 
@@ -117,11 +126,15 @@ def standings(runs: Sequence[Scores], eval_set: str, quantity: str) -> list[Stan
     return found
 
 
+def rivals_of(runs: Sequence[Scores], objective: Objective) -> list[Standing]:
+    """Against each baseline in the main set, the strongest first."""
+    found = standings(runs, runs[0].main_set, objective.name)
+    return sorted(found, key=lambda part: (part.baseline == RANDOM, -objective.sign * part.their_mean))
+
+
 def answer(method: str, runs: Sequence[Scores], objective: Objective) -> list[tuple[str, int]]:
     """A sentence for each baseline in the main set, the strongest first, with its outcome."""
-    found = standings(runs, runs[0].main_set, objective.name)
-    found.sort(key=lambda part: (part.baseline == RANDOM, -objective.sign * part.their_mean))
-    return [(part.sentence(method, objective.sign), part.outcome(objective.sign)) for part in found]
+    return [(x.sentence(method, objective.sign), x.outcome(objective.sign)) for x in rivals_of(runs, objective)]
 
 
 # The env, the method, and the scores of its runs.

@@ -78,6 +78,8 @@ class RunDir:
     replay_buffer = _Entry("replay_buffer.pkl")
     resume_folder = _Entry("resume")
     videos = _Entry("videos")
+    # Where `explain` last wrote its page, from this folder.
+    explanation = _Entry("explanation.txt")
 
     @classmethod
     def claim(cls, config: RunConfig) -> "RunDir":

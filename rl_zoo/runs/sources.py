@@ -109,7 +109,7 @@ def _mentions(config: RunConfig) -> tuple[list[str], dict[str, Path]]:
     import gymnasium
 
     settings, code, data = dict(config.hyperparams), [*config.gym_packages, *filter(None, [config.algo_class])], {}
-    for key in ("addons", *COMPONENT_KEYS):
+    for key in ("addons", "teacher", *COMPONENT_KEYS):
         pairs = components(settings, key)
         code += [path for path, _ in pairs if not path.isidentifier()]
         settings[key] = [arguments for _, arguments in pairs]

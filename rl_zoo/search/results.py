@@ -15,7 +15,7 @@ from rl_zoo.core.console import command, note
 from rl_zoo.report.tables import csv_text
 from rl_zoo.search.options import SearchOptions
 from rl_zoo.search.space import current_value, with_settings
-from rl_zoo.search.study import Study, fresh_scores, ranking, sign_of
+from rl_zoo.search.study import Study, excess_of, fresh_scores, ranking, sign_of
 
 STATES = {
     TrialState.COMPLETE: "complete",
@@ -35,23 +35,32 @@ def describe_trial(trial: FrozenTrial, objective: str) -> str:
     name = f"Trial {trial.number}{' (the current config)' if trial.number == 0 else ''}"
     if trial.state == TrialState.FAIL:
         return f"{name} failed: {trial.user_attrs['error']}"
-    return f"{name}{' pruned at' if trial.state == TrialState.PRUNED else ':'} {objective} {trial.value:.4g}"
+    outcome = f"{objective} {trial.value:.4g}{' (breaks a limit)' * bool(excess_of(trial))}"
+    return f"{name}{' pruned at' if trial.state == TrialState.PRUNED else ':'} {outcome}"
 
 
-def write_tables(study: Study, config: RunConfig) -> None:
+def write_trials(study: Study, config: RunConfig) -> None:
     fresh, ranked = fresh_scores(study.optuna), ranking(study.optuna)
     ranks = {trial.number: rank for rank, trial in enumerate(ranked, 1)}
     current, rows = {part.key: current_value(config, part.key) for part in study.space}, []
+    metrics = list(dict.fromkeys(name for trial in study.trials() for name in trial.user_attrs.get("metrics", ())))
     for trial in study.trials():
         notes = trial.user_attrs
         tried = notes.get("settings", {})
         settings = [(tried | tried.get("train_only", {})).get(key, value) for key, value in current.items()]
         again = statistics.fmean(fresh[trial.number]) if trial.number in fresh else None
         about = [trial.number, STATES[trial.state], trial.value, again, ranks.get(trial.number)]
-        rows.append([*about, *settings, notes.get("seconds"), notes.get("error")])
+        kept = [not excess_of(trial, study.optuna) if "excess" in notes else None] * bool(config.limits)
+        means = map(notes.get("metrics", {}).get, metrics)
+        rows.append([*about, *settings, notes.get("seconds"), notes.get("error"), *means, *kept])
     header = ["number", "state", "value", "fresh_value", "rank", *current, "seconds", "error"]
+    header += [*(f"mean_{name}" for name in metrics), *["keeps_limits"] * bool(config.limits)]
     files.write_text(study.folder / "trials.csv", csv_text(header, rows))
-    if ranked:
+
+
+def write_tables(study: Study, config: RunConfig) -> None:
+    write_trials(study, config)
+    if ranked := ranking(study.optuna):
         best = with_settings(config, ranked[0].user_attrs["settings"])
         task = RunConfig(hyperparams=best.hyperparams, **{name: getattr(best, name) for name in TASK_OPTIONS})
         files.write_text(study.folder / "best.yml", f"# The settings of trial {ranked[0].number}.\n{task.to_yaml()}")
@@ -108,6 +117,8 @@ def conclude(study: Study, config: RunConfig, options: SearchOptions) -> None:
                 line += f" +/- {statistics.stdev(scores) / math.sqrt(len(scores)):.2g} (standard error)"
             line += f" on {len(scores)} fresh seed{'s' * (len(scores) > 1)}"
         print(line)
+    if excess_of(ranked[0], study.optuna):
+        print("No trial keeps the limits, so the best is the one that comes nearest.")
     print(f"The best is trial {ranked[0].number}.")
     if settings := ranked[0].user_attrs["settings"]:
         print("".join(f"  {line}\n" for line in dump_yaml(settings).splitlines()), end="")

@@ -1,8 +1,12 @@
 """Where studies are kept: an SQLite file in the study's folder, a journal file, or a database."""
 
 import contextlib
+import importlib.util
 import json
 import re
+import shlex
+import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -31,6 +35,17 @@ def study_folder(log_folder: str, name: str) -> Path:
 def _file_of(address: str) -> Path | None:
     file = re.sub("^sqlite:///", "", address)
     return None if "://" in file else Path(file).expanduser()
+
+
+def dashboard_command(address: str) -> str:
+    """With the way to install it, if it is missing."""
+    path, beside = _file_of(address), Path(sys.executable).with_name("optuna-dashboard")
+    target = re.sub("^postgres://", "postgresql://", without_password(address))
+    if path is not None:
+        target = str(path) if path.suffix == ".log" else f"sqlite:///{path}"
+    program = "optuna-dashboard" if shutil.which("optuna-dashboard") or not beside.exists() else str(beside)
+    hint = "" if importlib.util.find_spec("optuna_dashboard") else f"\n  It is an extra. {install_hint('dashboard')}"
+    return shlex.join([program, target]) + hint
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """A study's trials: choosing the next one, taking over those that a stop left, and recording results."""
 
 import contextlib
+import copy
 import dataclasses
 import json
 import secrets
@@ -41,6 +42,15 @@ def make_sampler(name: str, seed: int, n_startup: int, space: Space, n_trials: i
     if name == "auto" and n_trials < _MAX_GAUSSIAN_PROCESS_TRIALS and not any(part.choices for part in space):
         return GPSampler(seed=seed, n_startup_trials=n_startup)
     return TPESampler(seed=seed, n_startup_trials=n_startup, multivariate=True)
+
+
+def _with_limits_counted(trials: list[FrozenTrial], study: optuna.Study) -> list[FrozenTrial]:
+    """For a sampler. A trial that breaks a limit scores below all the others, and the lower the more it does."""
+    values = [sign_of(study) * trial.value for trial in trials if trial.value is not None]
+    trials = [copy.copy(trial) for trial in trials]
+    for trial in [trial for trial in trials if excess_of(trial)]:
+        trial.value = sign_of(study) * (min(values) - ((max(values) - min(values)) or 1) * min(excess_of(trial), 1))
+    return trials
 
 
 class Study:
@@ -141,7 +151,7 @@ class Study:
             view = optuna.create_study(
                 direction=self.optuna.direction, sampler=make_sampler(sampler, seed, n_startup, self.space, len(known))
             )
-            view.add_trials([trial for trial in known if trial.state != TrialState.WAITING])
+            view.add_trials(_with_limits_counted([t for t in known if t.state != TrialState.WAITING], self.optuna))
             for attempt in range(_TRIES_FOR_A_NEW_POINT):
                 if (params := view.ask(distributions).params) not in taken:
                     return params
@@ -173,6 +183,8 @@ class Study:
                 self.storage.set_trial_system_attr(key, name, value)
             self.storage.set_trial_user_attr(key, "scores", result.scores)
             self.storage.set_trial_user_attr(key, "seconds", round(result.seconds, 3))
+            self.storage.set_trial_user_attr(key, "metrics", result.metrics)
+            self.storage.set_trial_user_attr(key, "excess", result.excess)
             state = TrialState.COMPLETE if result.scores else TrialState.PRUNED
             self.storage.set_trial_state_values(key, state, [statistics.fmean(result.scores or result.curve[-1:])])
         with self.folder_lock:
@@ -197,14 +209,21 @@ def sign_of(study: optuna.Study) -> int:
     return -1 if study.direction == optuna.study.StudyDirection.MINIMIZE else 1
 
 
+def excess_of(trial: FrozenTrial, study: optuna.Study | None = None) -> float:
+    """How far it is from keeping the limits. Given its study, a finalist is judged on its fresh seeds."""
+    fresh = study.user_attrs.get("finalists_excess", {}) if study else {}
+    return float(fresh.get(str(trial.number), trial.user_attrs.get("excess", 0)))
+
+
 def by_search_score(study: optuna.Study) -> list[FrozenTrial]:
     trials = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
-    return sorted(trials, key=lambda trial: -sign_of(study) * trial.values[0])
+    return sorted(trials, key=lambda trial: (excess_of(trial), -sign_of(study) * trial.values[0]))
 
 
 def ranking(study: optuna.Study) -> list[FrozenTrial]:
-    """The complete trials, best first: the finalists by their fresh seeds, and then the rest by their own score."""
+    """The complete trials, best first: by their limits, then finalists by their fresh seeds, then by score."""
     fresh, trials = fresh_scores(study), by_search_score(study)
     finalists = [trial for trial in trials if trial.number in fresh]
     finalists.sort(key=lambda trial: -sign_of(study) * statistics.fmean(fresh[trial.number]))
-    return finalists + [trial for trial in trials if trial.number not in fresh]
+    ranked = finalists + [trial for trial in trials if trial.number not in fresh]
+    return sorted(ranked, key=lambda trial: excess_of(trial, study))

@@ -86,7 +86,7 @@ def run_sweep(
                 return (config, run), Job(partial(finish_run, config, shared), shared.path / JOB_LOG)
             return None
 
-        progress = cleanup.enter_context(Progress(len(configs), n_done, configs[0].verbose).shown())
+        progress = cleanup.enter_context(Progress(len(configs), n_done, configs[0], "Sweep").shown())
         for (config, run), outcome in pool.run(next_task, lambda names: progress.tick(run for _, run in names)):
             progress.ended(f"{config.title}: {_result(outcome, run)}", outcome.error is not None)
             ended.append(run)

@@ -1,6 +1,7 @@
 """What one trial does in its process: train its seeds, and give up early if the pruner says so."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import optuna
 from optuna.pruners import BasePruner
 from optuna.trial import FrozenTrial
 
+from rl_zoo.config.limits import total_excess
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.scoring import Objective
 from rl_zoo.core.errors import ZooError
@@ -39,9 +41,22 @@ def final_score(run: RunDir, objective: Objective) -> float:
     return float(np.nanmean(values)) if len(values) else 0.0
 
 
-def score_run(config: RunConfig, run: RunDir, objective: Objective) -> float:
+def final_means(run: RunDir) -> dict[str, float]:
+    """The return, the length and each metric, as `final_score` gives them."""
+    names = [name.removeprefix("eval/") for name in evaluations(run) if name.startswith("eval/")]
+    return {name: final_score(run, Objective(name)) for name in names}
+
+
+def score_run(config: RunConfig, run: RunDir, objective: Objective) -> tuple[float, dict[str, float]]:
     finish_run(config, run)
-    return final_score(run, objective)
+    return final_score(run, objective), final_means(run)
+
+
+def pooled(means: Sequence[dict[str, float]], config: RunConfig) -> tuple[dict[str, float], float]:
+    """The means over several seeds, and how far they are from keeping the limits."""
+    joined = {name: float(np.mean([part.get(name, np.nan) for part in means])) for name in means[0]}
+    excess = min(total_excess(config.limits, lambda name: joined.get(name, np.nan)), 1e30)
+    return {name: mean for name, mean in joined.items() if np.isfinite(mean)}, excess
 
 
 @dataclass(frozen=True)
@@ -52,6 +67,8 @@ class TrialResult:
     # What the pruner wants kept for its later decisions.
     pruner_notes: dict[str, Any]
     seconds: float
+    metrics: dict[str, float]
+    excess: float
 
 
 @dataclass(frozen=True)
@@ -85,11 +102,13 @@ class Trial:
 
         record = finish_run(dataclasses.replace(self.config, seed=seed), first, hook)
         curve, final = scores(first, self.objective), []
+        means = [final_means(first)]
         if not str(record["reason"]).startswith(_PRUNED):
             final = [final_score(first, self.objective)]
-            final += [score_run(dataclasses.replace(self.config, seed=s), run, self.objective) for s, run in others]
+            results = [score_run(dataclasses.replace(self.config, seed=s), run, self.objective) for s, run in others]
+            final, means = [*final, *(score for score, _ in results)], [*means, *(part for _, part in results)]
         else:
             # The closing evaluation, at the end of the last rollout, is not one that the pruner saw.
             curve = curve[: int(record["reason"].removeprefix(_PRUNED))]
         seconds = sum(run.record().get("seconds", 0) for run in self.runs.values())
-        return TrialResult(final, curve, self._judge(curve)[1], seconds)
+        return TrialResult(final, curve, self._judge(curve)[1], seconds, *pooled(means, self.config))

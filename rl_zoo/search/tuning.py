@@ -37,10 +37,10 @@ from rl_zoo.runs.run_dir import RunDir
 from rl_zoo.search import results
 from rl_zoo.search.options import SearchOptions
 from rl_zoo.search.space import current_value, pinned_keys, read_space, with_settings
-from rl_zoo.search.storage import EMBEDDED, definitions_of_studies, open_storage, study_folder
-from rl_zoo.search.study import Study, by_search_score
+from rl_zoo.search.storage import EMBEDDED, dashboard_command, definitions_of_studies, open_storage, study_folder
+from rl_zoo.search.study import Study, by_search_score, excess_of
 from rl_zoo.search.task import task_keys, with_task_kept
-from rl_zoo.search.trial import Trial, score_run
+from rl_zoo.search.trial import Trial, pooled, score_run
 
 # Far from the trials' seeds, and from those of their envs.
 FRESH_SEED_OFFSET = 100_000
@@ -130,6 +130,7 @@ class Search:
             self._check_sources(sources.current(self.config))
             lines = [part.describe() for part in self.space]
             self.config.say("\n  ".join([f"Study {self.name}, in {self.folder}. Searching:", *lines]))
+            self.config.say(f"To browse it: {dashboard_command(address)}")
             if "train_only" not in self.study.definition:
                 self.warnings += _incomparable(self.train_only, "the study began that way (use another --study-name)")
             elif self.train_only:
@@ -222,7 +223,8 @@ class Search:
                 state=t.state, value=t.value, intermediate_values=t.intermediate_values, system_attrs=t.system_attrs
             )
             for t in self.study.trials()
-            if t.state in (TrialState.COMPLETE, TrialState.PRUNED)
+            # A score that was won by breaking a limit is no mark to beat.
+            if t.state in (TrialState.COMPLETE, TrialState.PRUNED) and not excess_of(t)
         ]
         # The current config always runs to its end, as the mark to beat.
         work = Trial(config, runs, self.options.goal, self._pruner(), history if trial.number else [])
@@ -231,7 +233,7 @@ class Search:
     def _run_trials(self, pool: Pool) -> None:
         counted, limit = self._counted()
         done = sum(trial.state.is_finished() for trial in counted)
-        with Progress(max(limit, len(counted)), done, self.config.verbose).shown() as progress:
+        with Progress(max(limit, len(counted)), done, self.config, f"Search {self.name}").shown() as progress:
 
             def tick(numbers: list[int]) -> None:
                 progress.tick(next(iter(self._trial_runs(number).values())) for number in numbers)
@@ -241,6 +243,7 @@ class Search:
                     self._check_sources(sources.recorded(run), remember=True)
                 trial = self.study.end(number, outcome)
                 progress.ended(results.describe_trial(trial, self.options.goal.name), outcome.error is not None)
+                results.write_trials(self.study, self.config)
                 if outcome.error is None and self.options.optimization_log_path is None:
                     for run in self._trial_runs(number).values():
                         shutil.rmtree(run.path, ignore_errors=True)
@@ -269,15 +272,19 @@ class Search:
                 tasks.append(((trial.number, index, run), Job(work, run.path / JOB_LOG)))
         self._discard_outdated(name[2] for name, _ in tasks)
         remaining = iter(tasks)
-        with Progress(len(tasks), 0, self.config.verbose).shown() as progress:
+        with Progress(len(tasks), 0, self.config, f"Finalists of {self.name}").shown() as progress:
             ending = pool.run(lambda: next(remaining, None), lambda names: progress.tick(name[2] for name in names))
             for (number, index, run), outcome in ending:
                 self._check_sources(sources.recorded(run) if outcome.error is None else {})
                 scores[str(number)][index] = outcome.value
-                result = f"failed: {outcome.error}" if outcome.error else f"{options.goal.name} {outcome.value:.4g}"
+                result = f"failed: {outcome.error}" if outcome.error else f"{options.goal.name} {outcome.value[0]:.4g}"
                 progress.ended(f"Trial {number} on fresh seed {index + 1}: {result}", outcome.error is not None)
         # Settings that fail on some seed can't win.
-        self.study.optuna.set_user_attr("finalists", {key: row for key, row in scores.items() if None not in row})
+        rows = {key: list(zip(*row, strict=True)) for key, row in scores.items() if None not in row}
+        configs = {str(trial.number): self._trial_config(trial) for trial in finalists if str(trial.number) in rows}
+        excess = {key: pooled(means, configs[key])[1] for key, (_, means) in rows.items()}
+        self.study.optuna.set_user_attr("finalists_excess", excess)
+        self.study.optuna.set_user_attr("finalists", {key: list(values) for key, (values, _) in rows.items()})
 
 
 def plan_search(request: Request, options: SearchOptions) -> Search:

@@ -102,10 +102,12 @@ def test_the_page_in_a_browser(zoo, tmp_path_factory):
         page.on("request", lambda request: requests.append(request.url))
         page.on("console", lambda message: problems.append(message.text))
         page.goto(Path(alone).as_uri())
-        assert page.title() == "Report of 4 runs"
-        assert page.locator("h2").all_inner_texts()[:2] == ["Final scores", "Success rate"]
+        assert page.title().endswith("comes first, with a mean return of 10.00, on Bandit")
+        assert page.locator("table:visible").count() == 0
+        page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
+        assert {"Final scores", "Success rate"} <= set(page.locator("summary").all_inner_texts())
         assert page.locator("td", has_text=f"ppo {HOSTILE}").count() >= 4
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
         assert page.locator("video").evaluate("async video => { await video.play(); return video.duration }") == 1
         assert page.evaluate("document.documentElement.scrollWidth") <= 400
         assert ([url for url in requests if not url.startswith("data:")], problems) == ([Path(alone).as_uri()], [])
@@ -127,7 +129,11 @@ def test_the_first_screen_says_whether_the_agent_beats_the_rule(zoo):
         )
         page = browser.new_page(viewport={"width": 1280, "height": 600})
         page.goto(Path("out/index.html").resolve().as_uri())
-        answer = page.get_by_text("ppo loses to rule").first
+        assert page.title() == "ppo loses to rule on Battery"
+        answer = page.get_by_text("ppo loses to rule:")
+        assert (
+            "It wins 0% of the episodes" in answer.inner_text() and page.locator("img").first.bounding_box()["y"] < 500
+        )
         assert f"a difference of {float(row['difference']):.1f} [" in answer.inner_text()
         box = answer.bounding_box()
         assert box["y"] + box["height"] < 600

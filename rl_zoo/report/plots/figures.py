@@ -1,5 +1,6 @@
 """The figures of a report."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from rl_zoo.config.scoring import RANDOM
 from rl_zoo.report import statistics
 from rl_zoo.report.comparison import Comparison
 from rl_zoo.report.groups import Group
@@ -22,10 +24,12 @@ from rl_zoo.report.plots.style import (
     new_figure,
 )
 from rl_zoo.report.run_logs import TRAINING_WINDOW
+from rl_zoo.report.standings import quantities_of, rivals_of
 from rl_zoo.report.tables import Estimate, Table
 
 _GRID_POINTS = 100
 _MAX_LABEL = 70
+_MAX_SHOWN, _BLACK = 12, 6
 _NAMES = {"eval": "evaluation", "train": "training", "return": "return", "success": "success rate", "length": "length"}
 
 
@@ -68,7 +72,7 @@ def _draw_band(axes: Axes, x: np.ndarray, band: statistics.Band, index: int, lab
         axes.fill_between(x, low, high, color=colour(index), alpha=0.18, linewidth=0)
 
 
-def _legend(figure: Figure, n_entries: int) -> None:
+def add_legend(figure: Figure, n_entries: int) -> None:
     entries: dict[str, Any] = {}
     for axes in figure.axes:
         entries.update(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
@@ -104,11 +108,11 @@ def _curves(comparison: Comparison, env: str, axis: str) -> Figure:
         label_axes(axes, f"{env}, {_NAMES[source]}", axis, _NAMES.get(quantity, quantity))
         if quantity == "success":
             axes.set_ylim(-0.03, 1.03)
-    _legend(figure, len(groups) + len(_baseline_levels(groups, "return")))
+    add_legend(figure, len(groups) + len(_baseline_levels(groups, "return")))
     return figure
 
 
-def _intervals(rows: list[tuple[str, Estimate, int]], x_label: str, mark: float | None = None) -> Figure:
+def intervals(rows: list[tuple[str, Estimate, int]], x_label: str, mark: float | None = None) -> Figure:
     figure = new_figure(6 + 0.08 * max(len(row[0]) for row in rows), 1 + 0.35 * len(rows))
     axes = figure.subplots()
     for y, (_, estimate, index) in enumerate(rows):
@@ -118,6 +122,7 @@ def _intervals(rows: list[tuple[str, Estimate, int]], x_label: str, mark: float 
     axes.set_ylim(len(rows) - 0.5, -0.5)
     if mark is not None:
         axes.axvline(mark, color="grey", linestyle=":")
+    if mark == 0.5:
         axes.set_xlim(-0.02, 1.02)
     label_axes(axes, x=x_label)
     return figure
@@ -134,8 +139,52 @@ def _profiles(comparison: Comparison) -> Figure:
         label = f"{_label(method)} (n={sum(map(len, strata))})"
         _draw_band(axes, thresholds, band, comparison.methods.index(method), label)
     label_axes(axes, x="score", y="share of runs above it")
-    _legend(figure, len(comparison.strata))
+    add_legend(figure, len(comparison.strata))
     return figure
+
+
+def _standing(comparison: Comparison, env: str) -> Figure:
+    """Each method and each baseline, with its interval."""
+    groups, quantity, index = comparison.ranked(env)[:_MAX_SHOWN], comparison.quantity, comparison.methods.index
+    marks = [" (breaks a limit)" * bool(comparison.excess(group)) for group in groups]
+    rows = [
+        (_label(x.method) + mark, comparison.mean(x, quantity), index(x.method))
+        for x, mark in zip(groups, marks, strict=True)
+    ]
+    if groups[0].scores and comparison.sources[env] == "final":
+        for rival in rivals_of(groups[0].scores, comparison.objective):
+            name = "random play" if rival.baseline == RANDOM else _label(rival.baseline)
+            rows.append((name, statistics.mean(rival.theirs[0]), _BLACK))
+    return intervals(rows, literal(f"mean {quantity}"))
+
+
+def _trade_off(comparison: Comparison, groups: list[Group], cost: str) -> Figure:
+    figure = new_figure(7, 3.6)
+    axes = figure.subplots()
+    for group in groups:
+        x, y = (comparison.mean(group, name) for name in (cost, comparison.quantity))
+        tint = colour(comparison.methods.index(group.method))
+        axes.plot(
+            [x.low, x.high, np.nan, x.value, x.value], [y.value, y.value, np.nan, y.low, y.high], color=tint, alpha=0.5
+        )
+        axes.plot(x.value, y.value, "o", color=tint, label=_label(group.method))
+        for limit in [limit for limit in group.limits if limit.name == cost]:
+            axes.axvline(limit.bound, color=tint, linestyle=":")
+    label_axes(axes, x=literal(f"mean {cost}"), y=f"mean {comparison.quantity}")
+    add_legend(figure, len(groups))
+    return figure
+
+
+def leading_charts(comparison: Comparison, env: str) -> Iterator[Chart]:
+    """The pictures that go with the answer."""
+    yield Chart(f"answer_{env}", env, "A dot is a mean, and a bar is its 95% interval.", _standing(comparison, env))
+    groups = [group for group in comparison.by_env[env] if group.scores]
+    for cost in dict.fromkeys(limit.name for group in groups for limit in group.limits):
+        if len({limit for group in groups for limit in group.limits if limit.name == cost}) > 1:
+            shown = [group for group in groups if cost in quantities_of(group.scores[0]) or cost == "length"]
+            caption = f"What each limit on {cost} costs. A dotted line is a limit, and a cross is the 95% intervals."
+            name = f"trade_off_{env}_{re.sub(r'[^A-Za-z0-9_-]', '-', cost)}"
+            yield Chart(name, env, caption, _trade_off(comparison, shown, cost))
 
 
 def charts(comparison: Comparison, tables: dict[str, Table]) -> Iterator[Chart]:
@@ -148,9 +197,9 @@ def charts(comparison: Comparison, tables: dict[str, Table]) -> Iterator[Chart]:
             yield Chart(f"curves_{env}_{name}", f"Learning curves by {name}", caption, _curves(comparison, env, axis))
     index = comparison.methods.index
     rows = [(_label(method), estimate, index(method)) for method, estimate in comparison.iqm.items()]
-    yield Chart("iqm", tables["iqm"].title, "", _intervals(rows, "interquartile mean"))
+    yield Chart("iqm", tables["iqm"].title, "", intervals(rows, "interquartile mean"))
     caption = f"{comparison.scale}. Shaded: {statistics.SHARE_INTERVAL}."
     yield Chart("profiles", "Performance profiles", caption, _profiles(comparison))
     if table := tables.get("improvement"):
         rows = [(f"{_label(x)} > {_label(y)}", estimate, index(x)) for x, y, *_, estimate in table.rows]
-        yield Chart("improvement", table.title, "", _intervals(rows, "probability of improvement", mark=0.5))
+        yield Chart("improvement", table.title, "", intervals(rows, "probability of improvement", mark=0.5))

@@ -86,11 +86,15 @@ def draw_levels(axes: Axes, levels: dict[str, float]) -> None:
         axes.axhline(level, color="#555555", linestyle=_DASHES[1 + index % 3], linewidth=1.2, label=literal(name))
 
 
-def save_figure(figure: Figure, path: Path) -> None:
+def figure_bytes(figure: Figure, kind: str) -> bytes:
     content = io.BytesIO()
     choose_fonts(figure)
     with warnings.catch_warnings():
         # choose_fonts has said so in one line.
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        figure.savefig(content, format=path.suffix[1:], dpi=130)
-    files.write_bytes(path, content.getvalue())
+        figure.savefig(content, format=kind, dpi=130)
+    return content.getvalue()
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    files.write_bytes(path, figure_bytes(figure, path.suffix[1:]))
