@@ -9,6 +9,7 @@ import sys
 import time
 import zipfile
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -20,7 +21,8 @@ import yaml
 from rl_zoo.config.sections import load_config, shipped_config
 from rl_zoo.core import machine
 from rl_zoo.report.run_logs import training_episodes
-from rl_zoo.runs.run_dir import RunDir
+from rl_zoo.runs.run_dir import RunDir, find_runs
+from rl_zoo.runs.scores import Scores
 
 WORK = Path(os.environ.get("RL_ZOO_BENCHMARK_FOLDER", Path(__file__).parent / "work")).resolve()
 ZOO = [sys.executable, "-m", "rl_zoo"]
@@ -102,6 +104,36 @@ def timed_training(
     steps = np.load(run.evaluations)["timesteps"] if run.evaluations.exists() else []
     data = saved_data(run)
     return usage, run, (data["_n_updates"], int(sum(step < data["_total_timesteps"] for step in steps)))
+
+
+def train_all(
+    name: str, sections: dict[str, dict], seeds: Sequence[int], folder: Path | None = None
+) -> dict[str, list[RunDir]]:
+    """Train each config on each seed, on all cores. Runs that have finished are kept. A section names its `env`.
+
+    :param folder: the one that the configs' files are found from
+    """
+
+    def train(label: str, seed: int) -> RunDir:
+        logs, section = WORK / name / label / str(seed), dict(sections[label])
+        logs.mkdir(parents=True, exist_ok=True)
+        (logs / "config.yml").write_text(yaml.safe_dump({section.pop("env"): section}))
+        if not any(run.status() == "finished" for run in find_runs(logs)):
+            command = [*ZOO, "train", "-conf", logs / "config.yml", "--seed", str(seed), "-f", logs, "--resume", "auto"]
+            with (logs / "output.txt").open("w") as output:
+                subprocess.run(
+                    command, stdout=output, stderr=output, cwd=folder, env=os.environ | ONE_THREAD, check=True
+                )
+        return find_runs(logs)[-1]
+
+    with ThreadPoolExecutor(machine.usable_cores()) as pool:
+        started = {label: [pool.submit(train, label, seed) for seed in seeds] for label in sections}
+        return {label: [job.result() for job in jobs] for label, jobs in started.items()}
+
+
+def final_mean(run: RunDir, quantity: str = "return", player: str = "agent", eval_set: str | None = None) -> float:
+    scores = Scores.read(run)
+    return float(scores.values(scores.validation_set if eval_set is None else eval_set, quantity, player).mean())
 
 
 def saved_data(run: RunDir) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
-from rl_zoo.algos.extension import Extension
+from rl_zoo.addons.extension import Extension
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.values import Reader
 from rl_zoo.core.errors import BadValue
@@ -43,6 +43,8 @@ class Context:
     # A model's weights, optimisers and counters, for `state_dict` and `load_state_dict`.
     model_state: Callable[[BaseAlgorithm], dict[str, Any]]
     load_model_state: Callable[[BaseAlgorithm, dict[str, Any]], None]
+    # (context, steps, seed): the Evaluation of whole episodes of about so many steps, in a copy of the training env.
+    evaluate: Callable[["Context", int, int], Any]
     # In training only: the model from `start` on, and the run folder once learning has begun.
     model: Any = field(init=False, default=None)
     run: RunDir | None = field(init=False, default=None)
@@ -69,6 +71,8 @@ class Addon:
     readers: ClassVar[Mapping[str, Reader]] = {}
     # Whether its hooks follow those of the others, wherever the config lists it.
     goes_last: ClassVar[bool] = False
+    # Whether many steps may be taken at once, which is faster. Its vec wrappers must then not read the model.
+    allows_chunks: ClassVar[bool] = False
     # Set before `wrap_vec`.
     context: Context
 

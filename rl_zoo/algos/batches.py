@@ -9,12 +9,12 @@ from typing import Any
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.her import HerReplayBuffer
 
-from rl_zoo.algos.columns import draw_with_columns
 from rl_zoo.compiler.function import as_arrays
 from rl_zoo.compiler.recording import map_leaves
 from rl_zoo.core.libraries import is_stock
 from rl_zoo.core.spaces import parts_of
 from rl_zoo.replay.buffers import sample_with_hindsight
+from rl_zoo.replay.columns import draw_with_columns
 
 # These draw each transition by itself, so one large sample is as good as many small ones, and far quicker.
 UNIFORM = (ReplayBuffer, DictReplayBuffer, NStepReplayBuffer)

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from rl_zoo.algos.collection.rollout import MEMORIES
-from rl_zoo.algos.columns import columns_of, draw_with_columns
 from rl_zoo.algos.learner import examples_of
 from rl_zoo.algos.metrics import Metrics
 from rl_zoo.compiler.function import as_arrays
 from rl_zoo.compiler.recording import Recording
 from rl_zoo.core.spaces import map_parts
+from rl_zoo.replay.columns import columns_of, draw_with_columns
 
 
 class Minibatches:

@@ -16,7 +16,6 @@ from torch.nn import functional
 from torch.optim import Optimizer
 
 from rl_zoo.algos.batches import UNIFORM, batches, is_plain
-from rl_zoo.algos.columns import draw_with_columns
 from rl_zoo.algos.extension import Extensible
 from rl_zoo.algos.learner import examples_of
 from rl_zoo.algos.metrics import Means
@@ -25,6 +24,7 @@ from rl_zoo.compiler.function import Function, as_arrays
 from rl_zoo.compiler.recording import Recording
 from rl_zoo.core.spaces import map_parts
 from rl_zoo.envs.vector.normalization import widen_raw_observations
+from rl_zoo.replay.columns import draw_with_columns
 from rl_zoo.replay.extended import ExtendedSamples
 
 

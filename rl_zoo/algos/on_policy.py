@@ -15,13 +15,13 @@ from torch import Tensor
 
 from rl_zoo.algos.collection.on_policy import RolloutChunks
 from rl_zoo.algos.collection.rollout import Rollout
-from rl_zoo.algos.columns import with_fields
 from rl_zoo.algos.extension import Extensible
 from rl_zoo.algos.metrics import Means, Metrics
 from rl_zoo.algos.minibatches import Minibatches
 from rl_zoo.algos.policies import mask_argument
 from rl_zoo.compiler.recording import Recording, map_leaves
 from rl_zoo.core.libraries import is_stock
+from rl_zoo.replay.columns import with_fields
 
 _FIELDS = ("observations", "actions", "values", "log_probs", "advantages", "returns")
 

@@ -69,6 +69,10 @@ class PolicyAdapter:
 
     def update_model(self, model: Any, saved: Mapping[str, Any]) -> None:
         """After the policy's weights were loaded, set what else the model acts by from the zip's `saved` data."""
+        # Keys of one size would fit each other's weights.
+        before, now = (part.get("critic_only") for part in (saved.get("policy_kwargs", {}), model.policy_kwargs))
+        if self.critic_only() and isinstance(before, list) and sorted(before) != sorted(now or before):
+            raise ConfigError(f"The model was trained with critic_only: {before}, which its weights fix. Keep that.")
         if type(self) is PolicyAdapter and hasattr(model, "weights"):  # ARS keeps a flat copy.
             model.weights = torch.nn.utils.parameters_to_vector(self.policy.parameters()).detach()
 
@@ -81,12 +85,6 @@ class ActorCriticAdapter(PolicyAdapter):
 
     def logits(self, observations: Any) -> Tensor:
         return self.policy.get_distribution(observations).distribution.logits
-
-    def update_model(self, model: Any, saved: Mapping[str, Any]) -> None:
-        # Keys of one size would fit each other's weights.
-        before, now = (part.get("critic_only") for part in (saved.get("policy_kwargs", {}), model.policy_kwargs))
-        if self.critic_only() and isinstance(before, list) and sorted(before) != sorted(now or before):
-            raise ConfigError(f"The model was trained with critic_only: {before}, which its weights fix. Keep that.")
 
 
 class RecurrentAdapter(ActorCriticAdapter):

@@ -31,7 +31,7 @@ _Q_KEYS = (*_PRIORITIES, "action_masks")
 _DQN_KEYS = (*_Q_KEYS, "double_q", "dueling", "loss", "clip_reward", "max_grad_value", "exploration", "temperature")
 
 
-def _parameters(kind: type) -> dict[str, Any]:
+def constructor_parameters(kind: type) -> dict[str, Any]:
     """Those of a constructor with their defaults, and those of the constructors that it passes `**kwargs` on to."""
     found: dict[str, Any] = {}
     for base in [base for base in kind.__mro__ if "__init__" in vars(base)]:
@@ -63,8 +63,11 @@ class AlgoSpec:
     more_policies: Mapping[str, str] = dataclasses.field(default_factory=dict)
     # A user's subclass of `stock`.
     subclass: type | None = None
-    # Whether it can train a StructuredPolicy, which mixed actions and `critic_only` need.
+    # Whether it can train a StructuredPolicy, which mixed actions need.
     structured: bool = False
+    # Its policies for `critic_only` and for `action_items`, in `rl_zoo.policies`.
+    asymmetric: str | None = None
+    pointer: str | None = None
 
     @property
     def title(self) -> str:
@@ -84,11 +87,11 @@ class AlgoSpec:
 
     def defaults(self) -> dict[str, Any]:
         """The algorithm's own settings, with the default of each."""
-        return _parameters(self.stock_class())
+        return constructor_parameters(self.stock_class())
 
     def own_keys(self) -> set[str]:
         """The settings that its class has beyond those of a built-in algorithm."""
-        return self.defaults().keys() - (_parameters(self.base_class()) if self.base else ())
+        return self.defaults().keys() - (constructor_parameters(self.base_class()) if self.base else ())
 
     def has_own(self, *methods: str) -> bool:
         """Whether the user's subclass overrides any of them."""
@@ -114,9 +117,10 @@ class AlgoSpec:
         return self.policies[2 if isinstance(observations, spaces.Dict) else 1 if is_image else 0]
 
 
+_STRUCTURED: Any = {"structured": True, "asymmetric": "StructuredPolicy", "pointer": "sets.PointerPolicy"}
 ALGORITHMS = {
-    "a2c": AlgoSpec("stable_baselines3.A2C", _ANY, ours="rl_zoo.algos.a2c.A2C", structured=True),
-    "ppo": AlgoSpec("stable_baselines3.PPO", _ANY, ours="rl_zoo.algos.ppo.PPO", structured=True),
+    "a2c": AlgoSpec("stable_baselines3.A2C", _ANY, ours="rl_zoo.algos.a2c.A2C", **_STRUCTURED),
+    "ppo": AlgoSpec("stable_baselines3.PPO", _ANY, ours="rl_zoo.algos.ppo.PPO", **_STRUCTURED),
     "trpo": AlgoSpec("sb3_contrib.TRPO", _ANY),
     "ppo_lstm": AlgoSpec(
         "sb3_contrib.RecurrentPPO",
@@ -130,6 +134,7 @@ ALGORITHMS = {
         _ANY[1:],
         ours="rl_zoo.algos.maskable_ppo.MaskablePPO",
         masks=True,
+        pointer="sets.MaskablePointerPolicy",
     ),
     "ars": AlgoSpec("sb3_contrib.ARS", _ANY[:2], single_env=True, policies=("MlpPolicy",) * 3),
     "dqn": AlgoSpec(
@@ -137,6 +142,7 @@ ALGORITHMS = {
         _DISCRETE,
         ours="rl_zoo.algos.dqn.DQN",
         extra_keys=_DQN_KEYS,
+        pointer="sets.PointerDQNPolicy",
         replays=True,
     ),
     "qrdqn": AlgoSpec(
@@ -166,6 +172,7 @@ ALGORITHMS = {
         ours="rl_zoo.algos.sac.SAC",
         extra_keys=(*_PRIORITIES, *_DELAY_KEYS),
         more_policies={"DroQPolicy": "rl_zoo.policies.DroQPolicy", "SimbaPolicy": "rl_zoo.policies.SimbaPolicy"},
+        asymmetric="AsymmetricPolicy",
         replays=True,
     ),
     "tqc": AlgoSpec(
@@ -174,6 +181,7 @@ ALGORITHMS = {
         ours="rl_zoo.algos.tqc.TQC",
         extra_keys=_DELAY_KEYS,
         more_policies={"DroQPolicy": "rl_zoo.policies.DroQTQCPolicy", "SimbaPolicy": "rl_zoo.policies.SimbaTQCPolicy"},
+        asymmetric="AsymmetricTQCPolicy",
         replays=True,
     ),
     "crossq": AlgoSpec(

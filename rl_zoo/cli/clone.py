@@ -26,6 +26,7 @@ _SETTINGS: dict[str, tuple[Reader, str, str]] = {
     "split_seed": (integer(0, 2**32 - 1), "N", "the seed of the split, which --seed does not change"),
 }
 _ONLY_FOR = {"patience": "bc", "penalty": "cql"}
+_TAUGHT_STEPS = 20_000
 _RUN_OPTIONS = (
     "log_folder", "label", "seed", "gym_packages", "device", "num_threads", "eval_episodes", "max_episode_steps",
     "max_updates", "max_time", "tensorboard_log", "trust",
@@ -33,7 +34,12 @@ _RUN_OPTIONS = (
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.add_argument("data", metavar="DATA", help="a folder from `collect`, or a Minari dataset's folder or id")
+    parser.add_argument(
+        "data", metavar="DATA", nargs="?", help="a folder from `collect`, or a Minari dataset's folder or id"
+    )
+    group = parser.add_argument_group("asking a teacher about the states that the student reaches")
+    add_value(group, "--teacher", "TEACHER", "a run, or a rule such as rules.py:pd")
+    add_value(group, "-n --n-timesteps", "N", f"steps in the env (default: {_TAUGHT_STEPS:,})", integer(1))
     group = parser.add_argument_group("learning")
     for name, (reader, metavar, text) in _SETTINGS.items():
         default = getattr(OfflineSettings, name)
@@ -50,7 +56,6 @@ def add_arguments(parser: Parser) -> None:
     add_options(group, _RUN_OPTIONS)
     add_count(group, "--verbose", "0 prints only the results", low=0)
     add_switch(group, "--json", "print the results as one JSON object")
-    parser.set_defaults(n_timesteps=None)
 
 
 def _settings(args: argparse.Namespace) -> OfflineSettings:
@@ -64,7 +69,25 @@ def _settings(args: argparse.Namespace) -> OfflineSettings:
     return settings
 
 
+def _clone_teacher(args: argparse.Namespace) -> None:
+    for name in [name for name in (*_SETTINGS, "max_updates") if getattr(args, name, None) is not None]:
+        raise ConfigError(f"--{name.replace('_', '-')} is for learning from a dataset alone. With --teacher, give -n.")
+    from rl_zoo.cli.flags.training import read_request
+    from rl_zoo.offline.taught import clone_teacher
+
+    folder = clone_teacher(read_request(args), args.teacher, args.data, args.n_timesteps or _TAUGHT_STEPS)
+    evaluation = folder.record()["evaluation"]
+    if args.json:
+        print(json.dumps({"run": str(folder.path), "evaluation": evaluation}))
+    elif evaluation:
+        print(f"Mean return {evaluation['mean_return']:.2f} over {evaluation['episodes']} episodes")
+
+
 def run(args: argparse.Namespace) -> None:
+    if args.teacher:
+        return _clone_teacher(args)
+    if not args.data or args.n_timesteps:
+        raise ConfigError("-n goes with --teacher. Use --epochs." if args.data else "Give a dataset, or --teacher.")
     settings = _settings(args)
     from rl_zoo.cli.flags.training import read_request
     from rl_zoo.datasets.agreement import agreement_text, confusion_text

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rl_zoo.config import objects, scoring
+from rl_zoo.config.limits import Limit, limits_of
 from rl_zoo.config.settings import Settings, mapping, override, portable, read_setting
 from rl_zoo.config.values import MAX_COUNT, Reader, boolean, choice, duration, integer, number, optional, text, words
 from rl_zoo.config.yaml_io import dump_yaml
@@ -207,6 +208,10 @@ class RunConfig:
     @property
     def best_objective(self) -> scoring.Objective:
         return scoring.Objective.parse("return" if self.best_by in ("eval", "train") else self.best_by)
+
+    @property
+    def limits(self) -> list[Limit]:
+        return limits_of(self.hyperparams)
 
     def for_training(self) -> "RunConfig":
         """The config of the training env, which has the settings under `train_only` too."""

@@ -34,7 +34,14 @@ HARNESS_KEYS = {
     "noise_type": "The kind of action noise: `normal` or `ornstein-uhlenbeck`.",
     "noise_std": "The standard deviation of that noise.",
     "population": "Train several learners as one run. It takes `kind`, `size`, `rounds`, `space` and `temperature`.",
-    "critic_only": "Keys of the observation that the critic sees and the actor does not, for ppo and a2c.",
+    "critic_only": "Keys of the observation that the critic sees and the actor does not, for ppo, a2c, sac and tqc.",
+    "constraints": "Limits on the mean of a metric over episodes, as in `{cost: {max: 25}}`. `min` works too.",
+    "teacher": "A rule, written as for `baselines`, or a run folder. Training starts at its level.",
+    "teaching": "How the teacher is used. It takes `steps`, `weight`, `fade` and `data`.",
+    "action_items": "The set in the observation whose item k is picked by action k.",
+    "max_items": "The most items that a set can hold: a number, or one for each set by name. The default is 32.",
+    "ordinary_actions": "With `action_items`, how many of the last actions pick no item. It follows from `max_items`.",
+    "set_attention": "The number of layers in which a set's items attend to each other. The default is 0.",
     "train_only": "Values for the training env alone, by dotted key, as in `{env_kwargs.fee: 0}`.",
 }
 # Keys that can change the task, and that `train_only` can give other values in training.
@@ -52,6 +59,10 @@ PLAY_KEYS = (
     "env_kwargs",
     "addons",
     "critic_only",
+    "action_items",
+    "max_items",
+    "ordinary_actions",
+    "set_attention",
 )
 
 _ACTIVATIONS = {
@@ -309,7 +320,57 @@ def _train_only(value: Any) -> Settings:
     return settings
 
 
+def _constraints(value: Any) -> Settings:
+    if isinstance(value, list | tuple) and all(isinstance(item, Mapping) for item in value):
+        value = {name: bounds for item in value for name, bounds in item.items()}
+    found = {}
+    for name, bounds in mapping(value).items():
+        with errors_at(name, BadValue):
+            if not bounds or not (isinstance(bounds, Mapping) or re.search(r"[({]", str(bounds))):
+                raise BadValue(f"say which side is limited, as in {name}: {{max: 25}} or {name}: {{min: 25}}.")
+            side = choice("max", "min", maximum="max", minimum="min", at_most="max", at_least="min")
+            found[name] = own = {side(key): float(number()(bound)) for key, bound in mapping(bounds).items()}
+            if len(own) == 2 and own["min"] > own["max"]:
+                raise BadValue("its min is above its max, so it can never be kept.")
+    return found
+
+
+def is_saved_agent(path: str) -> bool:
+    """Whether a teacher is a run or a zip, and not a rule."""
+    return path.endswith(".zip") or (os.path.isabs(path) and not re.search(r"\.py(:|$)", path))
+
+
+def _teacher(value: Any) -> list[Any]:
+    (item,) = value if isinstance(value, list | tuple) and len(value) == 1 else [value]
+    path = os.path.expanduser(item).strip() if isinstance(item, str | os.PathLike) else ""
+    is_path = path and (os.path.isdir(path) or re.search(r"[/\\]|\.zip$", path))
+    if is_path and not re.search(r"\.py(:|$)|^[{\[]", path):
+        return [os.path.abspath(path.replace("\\", "/"))]
+    if len(found := [] if item == [] else _components(item)) > 1:
+        raise BadValue("a run has one teacher. Keep one.")
+    return found
+
+
+def _max_items(value: Any) -> int | Settings:
+    size = integer(1, 2**16)
+    is_by_name = isinstance(value, Mapping) or (isinstance(value, str) and re.search(r"[({]", value))
+    return {name: size(count) for name, count in mapping(value).items()} if is_by_name else int(size(value))
+
+
+def _layer_count(value: Any) -> int:
+    is_switch = str(value).strip().lower() in ("true", "yes", "on", "false", "no", "off")
+    return int(boolean(value) if is_switch else integer(0, 16)(value))
+
+
+_TEACHING_FIELDS = {"steps": integer(0), "weight": number(0), "fade": number(0, 1), "data": values.text}
 READERS: dict[str, Reader] = {
+    "constraints": _constraints,
+    "teacher": _teacher,
+    "teaching": lambda value: _known_fields(value, _TEACHING_FIELDS),
+    "action_items": optional(values.text),
+    "max_items": optional(_max_items),
+    "ordinary_actions": optional(integer(0)),
+    "set_attention": _layer_count,
     "train_only": _train_only,
     "prioritized_replay": _switch_or(lambda value: _known_fields(value, _PRIORITY_FIELDS)),
     "exploration": _exploration,
@@ -377,7 +438,8 @@ def is_fixed_by_weights(key: str) -> bool:
     head, _, rest = key.partition(".")
     if head == "policy_kwargs":
         return not rest.startswith("optimizer_")
-    return head in ("policy", "use_sde", "dueling", "frame_stack", "critic_only", "rescale_actions") or key in (
+    fixed = ("policy", "use_sde", "dueling", "frame_stack", "critic_only", "rescale_actions")
+    return head in (*fixed, "action_items", "ordinary_actions", "set_attention") or key in (
         "normalize",
         "normalize.norm_obs",
     )

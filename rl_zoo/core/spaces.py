@@ -41,6 +41,15 @@ def is_nested(space: Any) -> bool:
     return isinstance(space, spaces.Dict | spaces.Tuple)
 
 
+def is_set(space: object) -> bool:
+    return isinstance(space, spaces.Sequence | spaces.Graph)
+
+
+def set_role(space: object) -> str | None:
+    """For the Box that holds a set: `items`, `nodes` or `edges`. Its first column says which rows are present."""
+    return getattr(space, "set_role", None)
+
+
 def is_integer_box(space: object) -> bool:
     return isinstance(space, spaces.Box) and space.dtype.kind != "f"
 
@@ -125,6 +134,11 @@ def describe_spaces(env: Any) -> dict[str, str]:
     def describe(space: Any) -> str:
         if isinstance(space, spaces.Dict):
             return "Dict(" + ", ".join(f"{key}: {describe(part)}" for key, part in sorted(space.items())) + ")"
+        # A policy reads a set of any size, and picks from one.
+        if role := set_role(space):
+            return f"Set({role} of {space.shape[1] - 1})"
+        if hasattr(space, "n_ordinary"):
+            return f"Items({space.picks}, and {space.n_ordinary} more)"
         if choices := choices_of(space):
             return f"Mixed(choices={list(choices)}, continuous={space.shape[0] - len(choices)})"
         return f"Box{space.shape}" if isinstance(space, spaces.Box) else str(space)

@@ -59,8 +59,8 @@ def _in_space(action: Any, space: Any) -> Any:
 class Rule:
     """One env's copy of a rule. If it has a `reset` method, that is called before each episode."""
 
-    def __init__(self, spec: RuleSpec, space: spaces.Space[Any]) -> None:
-        self.path, self.choose, self.space = spec[0], build_rule(spec), space
+    def __init__(self, spec: RuleSpec, space: spaces.Space[Any], role: str = "baseline") -> None:
+        self.path, self.choose, self.space, self.role = spec[0], build_rule(spec), space, role
 
     def begin(self, observation: Any) -> None:
         self.observation = observation
@@ -73,8 +73,8 @@ class Rule:
             return _in_space(action, self.space)
         except (TypeError, ValueError, LookupError):
             raise ZooError(
-                f"The baseline {self.path} gave the action {brief(action)}, which is not in {self.space}. "
-                "An agent's actions are kept within that space, so keep the baseline's there too."
+                f"The {self.role} {self.path} gave the action {brief(action)}, which is not in {self.space}. "
+                f"An agent's actions are kept within that space, so keep the {self.role}'s there too."
             ) from None
 
 
@@ -84,6 +84,8 @@ class PlayedByRule(Wrapper):
     def __init__(self, env: Env, spec: RuleSpec) -> None:
         super().__init__(env)
         self._rule = Rule(spec, env.action_space)
+        # Its last action, and the space of that.
+        self.rule_action: tuple[Any, spaces.Space[Any]] | None = None
 
     def reset(self, **kwargs: Any) -> Reset:
         result = self.env.reset(**kwargs)
@@ -91,6 +93,7 @@ class PlayedByRule(Wrapper):
         return result
 
     def step(self, action: Any) -> Step:
-        result = self.env.step(self._rule.act())
+        self.rule_action = self._rule.act(), self.action_space
+        result = self.env.step(self.rule_action[0])
         self._rule.observation = result[0]
         return result

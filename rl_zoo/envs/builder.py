@@ -32,7 +32,7 @@ from rl_zoo.config.settings import components
 from rl_zoo.core.console import note
 from rl_zoo.core.errors import BadValue, describe
 from rl_zoo.core.libraries import raised_in_user_code
-from rl_zoo.core.spaces import is_integer_box, parts_of
+from rl_zoo.core.spaces import is_integer_box, parts_of, set_role
 from rl_zoo.envs.adapters import gives_reward_vectors, layers_of, with_monitor_on_raw_rewards
 from rl_zoo.envs.baselines import PlayedByRule, RuleSpec
 from rl_zoo.envs.batches.building import IsBatch, build_batches, needs_size
@@ -186,8 +186,14 @@ def _normalized_keys(config: RunConfig, space: spaces.Space[Any]) -> list[str | 
     given = setting.get("norm_obs_keys") if isinstance(setting, dict) and isinstance(space, spaces.Dict) else None
     for key in set(given or ()) - set(parts):
         raise config.error("normalize", f"norm_obs_keys: there is no key {key!r}. Choose from {list(parts)}.")
-    boxes = [key for key, part in parts.items() if isinstance(part, spaces.Box)]
+    for key in [key for key in given or () if set_role(parts[key])]:
+        raise config.error("normalize", f"norm_obs_keys: '{key}' is a set, whose network scales its items. Remove it.")
+    boxes = [key for key, part in parts.items() if isinstance(part, spaces.Box) and not set_role(part)]
     return list(given or boxes) if config.normalizes_observations else []
+
+
+def has_sets(env: VecEnv) -> bool:
+    return any(map(set_role, parts_of(env.observation_space).values()))
 
 
 def _normalize(config: RunConfig, role: Role, env: VecEnv, replays: bool) -> VecEnv:
@@ -200,6 +206,8 @@ def _normalize(config: RunConfig, role: Role, env: VecEnv, replays: bool) -> Vec
     scaled = _normalized_keys(config, env.observation_space)
     if isinstance(env.observation_space, spaces.Dict):
         arguments["norm_obs_keys"] = scaled or None
+    if not scaled and has_sets(env):
+        arguments["norm_obs"] = False
     with as_config_error(config, "normalize"):
         check_arguments(VecNormalize, arguments)
         normalizer = make_normalizer(env, arguments)
@@ -218,6 +226,8 @@ def _has_channels_last(space: spaces.Space[Any]) -> bool:
 def _stack_and_transpose(config: RunConfig, env: VecEnv) -> VecEnv:
     if config.hyperparams.get("frame_stack"):
         with as_config_error(config, "frame_stack"):
+            if has_sets(env):
+                raise BadValue("a set's items have no order by which to stack them. Remove it, or use ppo_lstm.")
             env = VecFrameStack(env, config.hyperparams["frame_stack"])
         keep_stack_in_planes(env)
     images = {key: part for key, part in parts_of(env.observation_space).items() if is_image_space(part)}
@@ -290,6 +300,7 @@ def build_env(
         metrics=config.metrics,
         seed_step=n_envs if seeds_episodes else 0,
         rule=rule,
+        **{key: config.hyperparams.get(key) for key in ("max_items", "action_items", "ordinary_actions")},
     )
     singles: VecEnv | None = None
     with contextlib.suppress(IsBatch):
@@ -308,6 +319,9 @@ def build_env(
             env = build_batches(config, spec, _creator(spec), options, n_envs, seed, render_mode, monitor_dir)
     with contextlib.ExitStack() as on_error:
         on_error.callback(env.close)
+        if options.action_items and singles is None:
+            problem = f"action_items: {config.env_name} steps its own envs together. Give the class of a single env."
+            raise config.error("action_items", problem)
         if wrap_env and singles is None:
             _check_no_env_addons(config, env, wrap_env)
         env = _wrap(config, "vec_env_wrapper", env, VecEnv)

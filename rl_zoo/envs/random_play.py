@@ -49,9 +49,11 @@ def random_actions(space: spaces.Space[Any], n_envs: int, seed: int) -> Callable
 def random_steps(env: VecEnv, masks: bool, seed: int) -> Iterator[VecEnvStepReturn]:
     """Endless random steps, from where the env stands."""
     actions = random_actions(env.action_space, env.num_envs, seed)
-    is_masked = masks and not isinstance(env.action_space, spaces.Box)
+    picks_items = hasattr(env.action_space, "picks")
+    is_masked = picks_items or (masks and not isinstance(env.action_space, spaces.Box))
+    method = "item_masks" if picks_items else "action_masks"
     while True:
-        yield env.step(actions(np.stack(env.env_method("action_masks")) if is_masked else None))
+        yield env.step(actions(np.stack(env.env_method(method)) if is_masked else None))
 
 
 def ignores_seed(env: VecEnv, masks: bool) -> bool:

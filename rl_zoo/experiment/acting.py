@@ -9,7 +9,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 
 from rl_zoo.algos.policies import adapt, mask_argument
 from rl_zoo.core.errors import ZooError
-from rl_zoo.core.spaces import map_parts, parts_of
+from rl_zoo.core.spaces import map_parts, parts_of, set_role
 from rl_zoo.envs.vector.mistakes import EnvFault
 from rl_zoo.envs.vector.stack import base_of, vec_layers
 from rl_zoo.envs.vector.standard_spaces import agent_actions, observation_reader
@@ -71,7 +71,10 @@ class Actor:
 
     def __init__(self, model: BaseAlgorithm, env: VecEnv, needs_mask: bool) -> None:
         self.model, self.needs_mask, self.relay = model, needs_mask, _Relay(env)
-        self._read = observation_reader(self.relay.facts["observation_space"])
+        sizes = {
+            key: part.shape[0] for key, part in parts_of(self.relay.observation_space).items() if key and set_role(part)
+        }
+        self._read = observation_reader(self.relay.facts["observation_space"], sizes)
         self.reset()
 
     def reset(self) -> None:
@@ -111,9 +114,16 @@ class Actor:
             raise ZooError(f"action_mask needs {size} entries, and must allow an action. It is {allowed.tolist()}.")
         return np.array([allowed] * self.relay.num_envs)
 
+    def _with_items(self, mask: Any) -> object:
+        """An agent that picks items needs the env's own mask only where the env has one."""
+        space, parts = vars(self.relay.action_space), parts_of(self.relay.observations)
+        present = np.concatenate([parts[space["picks"]][0, :, 0] > 0, np.ones(space["n_ordinary"], bool)])
+        return present if mask is None else np.ravel(mask) * present if np.size(mask) == len(present) else mask
+
     def predict(self, observation: object, mask: object, deterministic: bool) -> Any:
         relay, env = self.relay, self.relay.env
-        masks, relay.observations = self._masks(mask), self._rows(observation)
+        relay.observations = self._rows(observation)
+        masks = self._masks(self._with_items(mask) if self.needs_mask and hasattr(env.action_space, "picks") else mask)
         seen: Any = env.reset() if self._is_first else env.step_wait()[0]
         if self._is_first and self.model.use_sde and not deterministic:
             adapt(self.model.policy).reset_noise(env.num_envs)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -33,9 +34,11 @@ from rl_zoo.experiment.loading.archive import Archive
 from rl_zoo.experiment.loading.trust import admit_run, admit_zip
 from rl_zoo.experiment.resolution.resolve import Request, resolve_lone_zip, with_env_resolved
 from rl_zoo.experiment.scoring.plan import Plan
-from rl_zoo.experiment.scoring.players import ModelPlayer
-from rl_zoo.experiment.scoring.score import score
+from rl_zoo.experiment.scoring.players import ModelPlayer, checker_silenced
+from rl_zoo.experiment.scoring.score import play, score
 from rl_zoo.runs.run_dir import RunDir
+
+_note_once = functools.cache(note)
 
 
 def choose_model(run: RunDir, which: str | int | None) -> Path:
@@ -96,11 +99,13 @@ class Agent:
             objects.find_in(self.run.path, trust)
             # The env's name is settled, and its module among the packages.
             saved, env, gym_packages = resolve_lone_zip(self._archive, request), None, ()
-        elif hyperparams:
+        elif (hyperparams or {}).keys() - {"max_items"}:
             raise ConfigError(f"-params is for a zip outside a run, and {self.run.path} has its own settings.")
         else:
             saved = admit_run(self.run, request, note, to_play=True)
         hyperparams = dict(saved.hyperparams)
+        for key, value, place in request.overrides if self.run.exists() else ():
+            override(hyperparams, key, value, place)
         override(hyperparams, "env_kwargs", env_kwargs or {}, "--env-kwargs")
         config = RunConfig(
             algo=algorithm_name(saved.algo),
@@ -144,7 +149,7 @@ class Agent:
         """
         if self._actor is None:
             if wrappers := ", ".join(path for path, _ in components(self.config.hyperparams, "env_wrapper")):
-                note(f"predict takes the observations of an env in {wrappers}, as make_gym_env() makes it.")
+                _note_once(f"predict takes the observations of an env in {wrappers}, as make_gym_env() makes it.")
             with random_state_kept(), contextlib.closing(self.make_env()) as env:
                 self._actor = Actor(self.model, env, uses_masks(self.config))
         return self._actor.predict(observation, action_mask, is_deterministic(self.config, deterministic))
@@ -267,10 +272,16 @@ def note_evaluation_env(agent: Agent, *, is_used: bool = True) -> None:
         )
 
 
+def _evaluate_in_training(context: Context, steps: int, seed: int) -> Evaluation:
+    player = ModelPlayer.in_training(context.model, context.model.env, context.addons)
+    with checker_silenced():
+        return play(player, context.config.for_training(), Plan(max(steps, 1), seed, max_steps=steps))
+
+
 def make_addons(config: RunConfig, source: Path | None, is_resumed: bool = False) -> list[Addon]:
     """A config's add-ons with their context. It holds the harness's tools, so that they never import the harness."""
     addons, make_another_model = build_addons(config), random_state_kept()(make_model)
-    tools = (make_env, make_another_model, Agent, model_state, load_model_state)
+    tools = (make_env, make_another_model, Agent, model_state, load_model_state, _evaluate_in_training)
     context = Context(config, source, is_resumed, addons, *tools)
     for addon in addons:
         addon.context = context

@@ -18,6 +18,7 @@ from rl_zoo.config.return_ranges import UNBOUNDED, Range
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.batches.parallel import AGENT, GAME
+from rl_zoo.envs.builder import has_sets
 from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.episode_metrics import METRICS
 from rl_zoo.runs.scores import ONE_EPISODE
@@ -201,6 +202,20 @@ def exploration_kept(model: BaseAlgorithm) -> Iterator[None]:
     with random_state_kept():
         yield
     generator.state = state
+
+
+@contextlib.contextmanager
+def sized_for(model: BaseAlgorithm, env: VecEnv) -> Iterator[None]:
+    """A policy reads sets of any size, but SB3 checks each observation against the space that it was built for."""
+    own = {"observation_space": model.observation_space, "action_space": model.action_space}
+    holders = (model, model.policy) if has_sets(env) and env.observation_space != model.observation_space else ()
+    try:
+        for holder in holders:
+            vars(holder).update({name: getattr(env, name) for name in own})
+        yield
+    finally:
+        for holder in holders:
+            vars(holder).update(own)
 
 
 def episode_ends(

@@ -17,11 +17,18 @@ from rl_zoo.core.spaces import check_same_spaces
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.builder import import_user_modules
 from rl_zoo.experiment.agent import make_addons
-from rl_zoo.experiment.building.addons import start_addons
+from rl_zoo.experiment.building.addons import ServeExtensions, start_addons
 from rl_zoo.experiment.building.batches import idle_callbacks
 from rl_zoo.experiment.building.collection import allow_chunks
 from rl_zoo.experiment.building.devices import on_earlier_device
-from rl_zoo.experiment.building.envs import check_masks, completed, make_envs, offers_unused_masks, reset_env
+from rl_zoo.experiment.building.envs import (
+    check_masks,
+    completed,
+    make_envs,
+    offers_unused_masks,
+    reset_env,
+    scale_new_policy,
+)
 from rl_zoo.experiment.building.fine_tuning import start_from_parent
 from rl_zoo.experiment.building.models import engine_of, make_model
 from rl_zoo.experiment.building.sizes import check_envs_fit
@@ -111,6 +118,8 @@ class ExperimentManager:
         model = make_model(config, envs.train, self.mixins, leads=True, share_frames=not has_plain_buffer(point))
         if parent is not None:
             start_from_parent(config, model)
+        elif point is None:
+            scale_new_policy(config, model, addons)
         own = [*idle_callbacks(envs.train), *start_addons(addons, config, model, closing)]
         parts = self._extended(Parts(config, envs, model, addons, own, configured, list(self.callbacks)))
         if point is None:
@@ -122,9 +131,13 @@ class ExperimentManager:
             closing.close()
             return self._build(config.with_hyperparams(action_masks=True), None, cleanup)
         if warning := unused_masks_warning(config, envs.train):
+            if config.hyperparams.get("action_items"):
+                raise config.error("action_items", warning)
             note(warning)
-        if not addons and not parts.own_callbacks:
-            allow_chunks(config, model, bool(parts.callbacks))
+        if all(addon.allows_chunks for addon in addons) and all(
+            isinstance(x, ServeExtensions) for x in parts.own_callbacks
+        ):
+            allow_chunks(config, model, len(parts.callbacks) > len(parts.own_callbacks))
         return parts
 
     def _extended(self, parts: Parts) -> Parts:

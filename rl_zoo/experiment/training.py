@@ -219,6 +219,9 @@ class Training:
         # After the resume point, from which a resumed run comes through here once more.
         for addon in live.addons:
             addon.drive()
+        # An add-on may have taken the last steps itself.
+        if live.addons and self.model.num_timesteps >= self.config.n_timesteps:
+            raise TrainingOver
 
     def keeps_buffer(self) -> bool:
         """Whether the last resume point holds the replay buffer. Nobody trains on a search's trial."""

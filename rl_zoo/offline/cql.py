@@ -5,15 +5,18 @@ A penalty lowers the values of actions that the data lacks, as no experience wil
 
 import math
 from abc import abstractmethod
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
-from stable_baselines3.common.utils import polyak_update
+from stable_baselines3.common.utils import update_learning_rate
 from torch.nn import functional
 
+from rl_zoo.addons.extension import Extension
+from rl_zoo.algos.learner import polyak_update
 from rl_zoo.algos.policies import mask_values
 from rl_zoo.datasets.transitions import DatasetRows
-from rl_zoo.offline.learner import OfflineLearner, descend
+from rl_zoo.offline.learner import OfflineLearner
 
 # How far a target network moves at each update. An online run's own settings count env steps, of which there are none.
 TARGET_RATE = 0.01
@@ -21,8 +24,48 @@ TARGET_RATE = 0.01
 DRAWS = 5
 
 
+class _Batch(NamedTuple):
+    observations: Any
+    rows: DatasetRows
+
+
+class _Penalised(Extension):
+    """The algorithm's own update, with another loss for its values."""
+
+    def __init__(self, learner: "_Conservative") -> None:
+        super().__init__()
+        self.learner = learner
+
+    def loss(self, name: str, batch: _Batch, inner: Callable[[_Batch], torch.Tensor]) -> torch.Tensor:
+        if name == "actor_loss":
+            self.learner.metrics[name] = (loss := inner(batch)).item()
+            return loss
+        loss, penalty, value = self.learner.losses(batch.rows)
+        self.learner.metrics = {"loss": loss.item(), "penalty": penalty.item(), "value": value.item()}
+        return loss + self.learner.settings.penalty * penalty
+
+
 class _Conservative(OfflineLearner):
     bootstraps = True
+    # The parts of the algorithm's update that are due, and the names of the network that learns values and its target.
+    schedule: tuple[bool, ...]
+    networks: tuple[str, str]
+
+    def __post_init__(self) -> None:
+        self.metrics: dict[str, float] = {}
+        self.model.attach(_Penalised(self))
+        for optimizer in self.model._optimizers():
+            update_learning_rate(optimizer, self.settings.learning_rate)
+
+    def update(self, batch: DatasetRows) -> dict[str, float]:
+        self.model._logged_update(_Batch(self._tensor(batch.observations), batch), *self.schedule)
+        online, target = (getattr(self.model, name) for name in self.networks)
+        polyak_update(online, target, TARGET_RATE)
+        return self.metrics
+
+    def finish(self) -> None:
+        for optimizer in self.model._optimizers():
+            optimizer.state.clear()
 
     @abstractmethod
     def losses(self, batch: DatasetRows) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
@@ -41,11 +84,12 @@ class _Conservative(OfflineLearner):
 class DiscreteCQL(_Conservative):
     """Double Q-learning of a DQN's network."""
 
+    schedule, networks = (), ("q_net", "q_net_target")
+
     def __post_init__(self) -> None:
-        model = self.model
-        self.optimizer = self._optimizer(model.q_net.parameters())
+        super().__post_init__()
         # As at the end of training: where play is not deterministic, this breaks a greedy policy's loops.
-        model.exploration_rate = model.exploration_final_eps
+        self.model.exploration_rate = self.model.exploration_final_eps
 
     def _among(self, values: torch.Tensor, masks: Any) -> torch.Tensor:
         return mask_values(values, self._tensor(masks) if self.uses_masks and masks is not None else None)
@@ -60,22 +104,11 @@ class DiscreteCQL(_Conservative):
         soft_maximum = self._among(values, batch.masks).logsumexp(1)
         return functional.smooth_l1_loss(taken, targets), (soft_maximum - taken).mean(), taken.mean()
 
-    def update(self, batch: DatasetRows) -> dict[str, float]:
-        loss, penalty, value = self.losses(batch)
-        descend(self.optimizer, loss + self.settings.penalty * penalty)
-        polyak_update(self.model.q_net.parameters(), self.model.q_net_target.parameters(), TARGET_RATE)
-        polyak_update(self.model.batch_norm_stats, self.model.batch_norm_stats_target, 1.0)
-        return {"loss": loss.item(), "penalty": penalty.item(), "value": value.item()}
-
 
 class ContinuousCQL(_Conservative):
     """SAC's actor and critics. The targets carry no entropy bonus."""
 
-    def __post_init__(self) -> None:
-        model = self.model
-        self.critic_optimizer = self._optimizer(model.critic.parameters())
-        learned = [] if model.log_ent_coef is None else [model.log_ent_coef]
-        self.actor_optimizer = self._optimizer([*model.actor.parameters(), *learned])
+    schedule, networks = (True, False), ("critic", "critic_target")
 
     def _draw(self, observations: Any, count: int) -> tuple[torch.Tensor, torch.Tensor]:
         """Actions (count, batch, size) from the policy, and their log-densities (count, batch)."""
@@ -111,21 +144,3 @@ class ContinuousCQL(_Conservative):
         # The log of the integral of exp(Q) over all actions, by importance sampling.
         soft_maximum = (values[:, 1:] - log_densities).logsumexp(1) - math.log(2 * DRAWS)
         return (taken - targets).square().mean() / 2, (soft_maximum - taken).mean(), taken.mean()
-
-    def _actor_loss(self, batch: DatasetRows) -> torch.Tensor:
-        model, observations = self.model, self._tensor(batch.observations)
-        actions, log_densities = self._draw(observations, 1)
-        values = self._values(model.critic, observations, actions).amin(0)
-        if model.log_ent_coef is None:
-            return (model.ent_coef_tensor * log_densities - values).mean()
-        tuning = -model.log_ent_coef[0] * (log_densities.detach().mean() + model.target_entropy)
-        return (model.log_ent_coef.detach().exp() * log_densities - values).mean() + tuning
-
-    def update(self, batch: DatasetRows) -> dict[str, float]:
-        loss, penalty, value = self.losses(batch)
-        descend(self.critic_optimizer, loss + self.settings.penalty * penalty)
-        actor_loss = self._actor_loss(batch)
-        descend(self.actor_optimizer, actor_loss)
-        polyak_update(self.model.critic.parameters(), self.model.critic_target.parameters(), TARGET_RATE)
-        polyak_update(self.model.batch_norm_stats, self.model.batch_norm_stats_target, 1.0)
-        return {"loss": loss.item(), "penalty": penalty.item(), "value": value.item(), "actor_loss": actor_loss.item()}

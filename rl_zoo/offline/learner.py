@@ -2,7 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -16,7 +15,7 @@ from rl_zoo.datasets.transitions import DatasetRows
 
 @dataclass(eq=False)
 class OfflineLearner(ABC):
-    """Trains a model on recorded batches, with its own optimisers, so that fine-tuning starts with fresh ones."""
+    """Trains a model on recorded batches."""
 
     # Whether it reads rewards and next observations. If not, its dev loss is a fair sign of when to stop.
     bootstraps: ClassVar[bool]
@@ -42,19 +41,11 @@ class OfflineLearner(ABC):
     def held_out_loss(self, batch: DatasetRows) -> torch.Tensor:
         """The mean loss on steps that it does not train on."""
 
-    def _optimizer(self, parameters: Iterable[torch.Tensor]) -> torch.optim.Optimizer:
-        return torch.optim.Adam(
-            parameters, self.settings.learning_rate, fused=self.model.device.type in ("cpu", "cuda")
-        )
+    def finish(self) -> None:  # noqa: B027
+        """Before the last save. Fine-tuning starts with fresh optimisers."""
 
     def _tensor(self, array: Any) -> Any:
         return obs_as_tensor(array, self.model.device)
-
-
-def descend(optimizer: torch.optim.Optimizer, loss: torch.Tensor) -> None:
-    optimizer.zero_grad()
-    loss.backward()
-    optimizer.step()
 
 
 # The least noise that a clone keeps, in half ranges of the action. With none, fine-tuning could not explore.
@@ -68,7 +59,9 @@ class Cloner(OfflineLearner):
 
     def __post_init__(self) -> None:
         model = self.model
-        self.optimizer = self._optimizer(model.policy.parameters())
+        self.optimizer = torch.optim.Adam(
+            model.policy.parameters(), self.settings.learning_rate, fused=model.device.type in ("cpu", "cuda")
+        )
         space = model.action_space
         self.is_continuous = isinstance(space, spaces.Box)
         if self.is_continuous:
@@ -90,7 +83,9 @@ class Cloner(OfflineLearner):
 
     def update(self, batch: DatasetRows) -> dict[str, float]:
         losses = self._losses(batch)
-        descend(self.optimizer, losses.mean())
+        self.optimizer.zero_grad()
+        losses.mean().backward()
+        self.optimizer.step()
         if self.is_continuous and not self.model.use_sde:
             # The squared error gives the policy's noise no gradient, so it is set to the size of the error.
             self.variance.lerp_(losses.detach().mean(0), 0.05)

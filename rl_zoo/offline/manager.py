@@ -14,7 +14,9 @@ import numpy as np
 import torch
 from stable_baselines3.common.utils import set_random_seed
 
+from rl_zoo.algos.managed import Managed
 from rl_zoo.algos.table import algorithm_of, uses_masks
+from rl_zoo.config.imports import import_object
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.errors import NotFinite
 from rl_zoo.core.process.children import handling_stop_signals
@@ -24,7 +26,7 @@ from rl_zoo.datasets.settings import OfflineSettings, split_episodes
 from rl_zoo.datasets.transitions import DatasetRows, Transitions
 from rl_zoo.datasets.types import Dataset
 from rl_zoo.envs.vector.view import EnvView, below_view
-from rl_zoo.experiment.building.envs import EVALUATION_SEED_OFFSET, check_env, completed, make_env
+from rl_zoo.experiment.building.envs import EVALUATION_SEED_OFFSET, check_env, completed, make_env, scale_new_policy
 from rl_zoo.experiment.building.models import make_model
 from rl_zoo.experiment.callbacks.evaluator import Evaluator
 from rl_zoo.experiment.live_run import LiveRun
@@ -59,9 +61,10 @@ def train_offline(requested: RunConfig, dataset: Dataset, settings: OfflineSetti
         # The rollout or replay buffer is never filled, so its size must bring no warning and no refusal.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message="You have specified a mini-batch size")
-            model = make_model(
-                dataclasses.replace(config.with_hyperparams(n_timesteps=1), engine="sb3"), env, leads=True
-            )
+            own = [import_object(str(algorithm_of(config).ours))] if settings.method == "cql" else []
+            brief = dataclasses.replace(config.with_hyperparams(n_timesteps=1), engine="sb3")
+            model = make_model(brief, env, (Managed, *own), leads=True)
+        scale_new_policy(config, model, [])
         env.seed((config.seed + EVALUATION_SEED_OFFSET) % 2**32)
         data = OfflineData(config, dataset, settings, model)
         learner = LEARNERS[settings.method][config.algo](model, settings, uses_masks(config))
@@ -222,6 +225,7 @@ class OfflineTraining:
         for name, steps in (("dev", self.data.dev), ("test", self.data.test)):
             if steps.episodes:
                 self.results[name] = self._agreement(steps)
+        self.learner.finish()
         save_model(self.model, run, run.final_model)
         self.evaluator.finish()
         scores = score_live_run(live)

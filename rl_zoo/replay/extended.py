@@ -154,11 +154,15 @@ class ExtendedReplayBuffer(
         drawn = priorities[self._drawn]
         self._weights = (drawn.min() / drawn) ** np.float32(first + (last - first) * self.progress)
 
+    def forget_last_drawn(self, count: int) -> None:
+        """Others have taken the place of so many transitions at the end of the last sample."""
+        self._drawn = self._drawn[:-count]
+
     def update_priorities(self, errors: np.ndarray) -> None:
         """:param errors: the absolute error of each transition of the last sample"""
         assert self.priorities is not None and self.prioritized is not None and self._tree is not None
         # An error that is not finite means a diverged network, which the run reports by itself.
-        errors = np.where(np.isfinite(errors), errors, 1)
+        errors = np.where(np.isfinite(errors), errors, 1)[: len(self._drawn)]
         raised = ((errors + self.prioritized["epsilon"]) ** self.prioritized["alpha"]).astype(np.float32)
         priorities = self.priorities.reshape(-1)
         priorities[self._drawn] = np.maximum(raised, np.finfo(np.float32).tiny)

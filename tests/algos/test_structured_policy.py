@@ -95,7 +95,7 @@ def test_only_the_value_depends_on_the_critics_keys(zoo, kind, flags):
     [
         ("critic_only:[secrt/x]", ["critic_only", "no key 'secrt/x'", "Did you mean 'secret/x'?"]),
         ("critic_only:[body,secret]", ["nothing to see"]),
-        ("critic_only:secret --algo sac", ["sac can't hide keys", "a2c or ppo"]),
+        ("critic_only:secret --algo td3", ["td3 has no policy for it", "a2c, ppo, sac, tqc"]),
         ("critic_only:secret --env-kwargs sees:plain", ["Dict or Tuple", "Box"]),
         ("critic_only:secret policy_kwargs.share_features_extractor:true", ["Remove share_features_extractor"]),
         (f"critic_only:secret policy:{ENVS}.OwnPolicy", ["OwnPolicy must be a subclass of rl_zoo.policies.Struct"]),

@@ -43,9 +43,9 @@ def test_a_small_buffer_takes_what_fits_and_terminal_steps_stay_terminal(zoo):
     assert (buffer.dones * (1 - buffer.timeouts))[1:, 0].tolist() == [step[4][0] for step in seen[1:100]]
 
 
-def test_a_resumed_run_is_exact_and_needs_no_dataset(zoo):
+def test_a_resumed_run_with_no_share_is_exact_and_needs_no_dataset(zoo):
     record_scripted("data", "CartPole-v1", 5)
-    flags = f"--algo dqn --resume-interval 0 {QUICK_REPLAY} buffer_size:500 {PREFILL}"
+    flags = f"--algo dqn --resume-interval 0 {QUICK_REPLAY} buffer_size:500 {PREFILL} addons.prefill.share:0"
     whole = zoo.train(flags)
     for number, step in ((2, 5), (3, 90)):
         zoo.crash(f"train {flags}", at_step=step)

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from stable_baselines3 import PPO
 
 import rl_zoo
-from rl_zoo.deploy import graph
+from rl_zoo.deploy.export.controller import Controller
 from rl_zoo.envs.vector.standard_spaces import action_converter, standard_action_space
 from tests.algos.test_collection import by_ordinary_loops
 from tests.core.test_stored_names import contents, internal_names
@@ -83,12 +83,14 @@ def test_the_exported_file_alone_plays_the_declared_env_to_the_same_score(zoo, c
 
 @pytest.mark.parametrize("is_continuous", [True, False])
 def test_an_export_with_one_wrong_kind_of_part_is_not_saved(zoo, monkeypatch, is_continuous):
-    run, right = zoo.train(f"{NESTED} sees:plain {QUICK} -n 32"), graph._action_part
+    run, right = zoo.train(f"{NESTED} sees:plain {QUICK} -n 32"), Controller._env_action
 
-    def wrong(action, part):
-        return right(action + float((part.start is None) == is_continuous), part)
+    def shifted(value):
+        if isinstance(value, dict):
+            return {key: shifted(part) for key, part in value.items()}
+        return value + int(value.is_floating_point() == is_continuous)
 
-    monkeypatch.setattr(graph, "_action_part", wrong)
+    monkeypatch.setattr(Controller, "_env_action", lambda *arguments: shifted(right(*arguments)))
     zoo.refuses(f"export {run}", "does not act as the live agent does")
 
 

@@ -10,6 +10,7 @@ import pytest
 import stable_baselines3 as sb3
 import torch
 
+from rl_zoo import sb3 as ours
 from rl_zoo.datasets.agreement import agreement
 from rl_zoo.datasets.opening import open_dataset
 from rl_zoo.datasets.settings import OfflineSettings, split_episodes
@@ -162,7 +163,7 @@ def random_batch(model, size=6):
 
 @torch.no_grad()
 def test_discrete_losses_step_by_step():
-    model = sb3.DQN("MlpPolicy", "Acrobot-v1", buffer_size=1, gamma=0.9, seed=0)
+    model = ours.DQN("MlpPolicy", "Acrobot-v1", buffer_size=1, gamma=0.9, seed=0)
     for parameter in model.q_net_target.parameters():
         parameter.normal_(0, 0.3)
     batch, errors, gaps = random_batch(model), [], []
@@ -179,7 +180,7 @@ def test_discrete_losses_step_by_step():
 @torch.no_grad()
 def test_the_continuous_penalty_is_the_integral_over_actions(monkeypatch):
     monkeypatch.setattr(conservative, "DRAWS", 1000)
-    model = sb3.SAC("MlpPolicy", "Pendulum-v1", buffer_size=1, seed=0, policy_kwargs={"net_arch": [16]})
+    model = ours.SAC("MlpPolicy", "Pendulum-v1", buffer_size=1, seed=0, policy_kwargs={"net_arch": [16]})
     for parameter in model.critic.parameters():
         parameter.normal_(0, 0.5)
     batch, grid, gaps = random_batch(model), torch.linspace(-1, 1, 501)[:, None], []

@@ -30,6 +30,7 @@ from rl_zoo.envs.snapshot import TRIAL_EPISODES, TRIAL_STEPS
 from rl_zoo.envs.vector import standard_spaces
 from rl_zoo.envs.vector.base import VecOptions, WatchedVecEnv
 from rl_zoo.envs.vector.mistakes import NO_MASKS, EnvFault
+from rl_zoo.envs.vector.sets import stated_sizes
 
 _ADVICE = "(give it state_dict and load_state_dict methods)"
 
@@ -42,11 +43,12 @@ class BatchVecEnv(WatchedVecEnv):
         first = batches[0]
         self.batch_size, self.may_idle = first.size, first.may_idle and first.size > 1
         declared = standard_spaces.in_key_order(first.observation_space, options.key_order)
-        self.read_observation = standard_spaces.observation_reader(declared)
+        sizes = stated_sizes(declared, options.max_items)
+        self.read_observation = standard_spaces.observation_reader(declared, sizes)
         actions, self.convert_action = standard_spaces.agent_actions(
             first.action_space, options.rescale_actions, options.discrete_integers
         )
-        observations = standard_spaces.standard_space(declared, options.widens_float16)
+        observations = standard_spaces.standard_space(declared, options.widens_float16, sizes)
         super().__init__(first.size * len(batches), observations, actions)
         self.rules = [Rule(options.rule, first.action_space) for _ in range(self.num_envs)] if options.rule else []
         self.metadata = getattr(first.env, "metadata", {})

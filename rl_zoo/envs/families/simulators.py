@@ -1,13 +1,16 @@
 """The families that differ from a plain Gymnasium env in a few ways."""
 
+import functools
 import os
 import signal
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
 from rl_zoo.config.run_config import RunConfig
+from rl_zoo.core.console import note
 from rl_zoo.core.errors import ZooError
 from rl_zoo.envs.families.base import EnvFamily
 from rl_zoo.envs.wrappers.general import Env, Reset, Wrapper
@@ -23,7 +26,18 @@ class Box2D(EnvFamily):
             base.world = type(base.world)(gravity=tuple(base.world.gravity))
 
 
+@functools.cache
+def _warn_once(text: str) -> None:
+    note(f"MuJoCo warns: {text}")
+
+
 class MuJoCo(EnvFamily):
+    def wrap(self, env: Env) -> Env:
+        # It would repeat a warning for each of the many envs that a run makes, and write it to a file as well.
+        if (mujoco := sys.modules.get("mujoco")) is not None and mujoco.get_mju_user_warning() is None:
+            mujoco.set_mju_user_warning(_warn_once)
+        return env
+
     def prepare_rendering(self) -> None:
         from ctypes.util import find_library
 

@@ -1,6 +1,8 @@
 """A Dict, a Tuple or a Box of integers as one row: all its choices, counted from 0, then its continuous values."""
 
+import functools
 import math
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,10 +57,10 @@ def _key(path: Path) -> str | None:
     return name_of(path) if path else None
 
 
-def _assembled(space: Any, values: Parts, path: Path = ()) -> Any:
+def assembled(space: Any, values: Parts, path: Path = ()) -> Any:
     if not is_nested(space):
         return values[_key(path)]
-    parts = {key: _assembled(part, values, (*path, key)) for key, part in children_of(space).items()}
+    parts = {key: assembled(part, values, (*path, key)) for key, part in children_of(space).items()}
     return parts if isinstance(space, spaces.Dict) else tuple(parts.values())
 
 
@@ -109,5 +111,13 @@ class ActionParts:
             values[name] = value[()] if isinstance(space, spaces.Discrete) else value
         return values
 
+    def join(self, action: Any) -> np.ndarray:
+        """The agent's row for an action of the env's."""
+        values = {_key(path): functools.reduce(operator.getitem, path, action) for path in paths_of(self.declared)}
+        parts = [
+            np.asarray(values[name], float) - (0 if x.start is None else x.start) for name, x in self.parts.items()
+        ]
+        return np.concatenate([part.ravel() for part in parts])
+
     def __call__(self, action: Any) -> Any:
-        return _assembled(self.declared, self.split(action))
+        return assembled(self.declared, self.split(action))

@@ -49,6 +49,10 @@ class VecOptions:
     seed_step: int = 0
     # A baseline that acts in the agent's place.
     rule: RuleSpec | None = None
+    # The config's keys of these names.
+    max_items: int | Mapping[str, int] | None = None
+    action_items: str | None = None
+    ordinary_actions: int | None = None
 
 
 def _first_bad_row(values: Any) -> int | None:

@@ -14,13 +14,14 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvO
 
 from rl_zoo.core.errors import ConfigError
 from rl_zoo.core.libraries import is_library
+from rl_zoo.core.spaces import is_set, leaves_of
 from rl_zoo.core.state.generators import OwnGenerators, random_state_kept, seed_global_generators
 from rl_zoo.core.state.modules import ModuleState
 from rl_zoo.core.state.snapshot import pickled
 from rl_zoo.envs.adapters import EpisodeEnds, frames_per_step, layers_of
 from rl_zoo.envs.families.table import family_of_class
 from rl_zoo.envs.snapshot import load_env, needs_trial, save_env, trial_steps
-from rl_zoo.envs.vector import standard_spaces
+from rl_zoo.envs.vector import sets, standard_spaces
 from rl_zoo.envs.vector.action_parts import ActionParts
 from rl_zoo.envs.vector.base import VecOptions, WatchedVecEnv
 from rl_zoo.envs.vector.episode_metrics import EpisodeMetrics
@@ -46,14 +47,24 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         envs = [make() for make in env_fns]
         self.options, env = options or VecOptions(), envs[0]
         declared = standard_spaces.in_key_order(env.observation_space, self.options.key_order)
-        # DummyVecEnv lays its buffers out by the envs' own space, and refuses a nested one.
-        standard = standard_spaces.standard_space(declared, self.options.widens_float16)
-        super().__init__([partial(_declaring, part, standard) for part in envs])
-        self.envs = envs
-        self.action_space, self.convert_action = standard_spaces.agent_actions(
+        actions, self.convert_action = standard_spaces.agent_actions(
             env.action_space, self.options.rescale_actions, self.options.discrete_integers
         )
-        self.read_observation = standard_spaces.observation_reader(declared)
+        own_most = env.get_wrapper_attr("max_items") if env.has_wrapper_attr("max_items") else None
+        has_sets = any(map(is_set, leaves_of(declared).values()))
+        sizes = sets.stated_sizes(declared, self.options.max_items or (own_most if has_sets else None))
+        # The set that actions pick from, and how many items it now has in each env.
+        self._picked = self.options.action_items and sets.table_named(
+            self.options.action_items, declared, "action_items"
+        )
+        self._n_items = [0] * len(envs)
+        if self._picked:
+            sets.mark_picked(actions, self._picked, sizes, self.options.ordinary_actions)
+        # DummyVecEnv lays its buffers out by the envs' own space, and refuses a nested one.
+        standard = standard_spaces.standard_space(declared, self.options.widens_float16, sizes)
+        super().__init__([partial(_declaring, part, standard) for part in envs])
+        self.envs, self.action_space = envs, actions
+        self.read_observation = standard_spaces.observation_reader(declared, sizes)
         parts = self.convert_action
         if self.options.masks and isinstance(parts, ActionParts) and not parts.is_in_declared_order:
             # The env would most likely give its mask in its own order.
@@ -66,7 +77,7 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         self._episode_seeds: list[int | None] = [None] * self.num_envs
         # Those of an env that gives them in Gymnasium's way, in its info. sb3-contrib asks for a method.
         self._masks: dict[int, Any] = {}
-        self._keeps_masks = self.options.masks and not env.has_wrapper_attr("action_masks")
+        self._keeps_masks = bool(self.options.masks or self._picked) and not env.has_wrapper_attr("action_masks")
         *wrappers, base = layers_of(env)
         self._family = family_of_class(type(base))
         is_known = self._family.has_own_generator and all(
@@ -91,10 +102,33 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
 
     def _keep_mask(self, index: int, info: dict[str, Any]) -> None:
         if "action_mask" not in info:
+            if self._picked and self._masks.get(index) is None:
+                return
             raise ConfigError(NO_MASKS)
         # Whether it allows anything matters only once the agent asks for it.
         self.check_mask(info["action_mask"], index, is_last=True)
         self._masks[index] = np.array(info["action_mask"], dtype=bool)
+
+    def _count_items(self, index: int, observation: Any, *, is_last: bool = False) -> None:
+        self._n_items[index] = int(observation[self._picked][:, 0].sum())
+        if not (is_last or self._n_items[index] or vars(self.action_space)["n_ordinary"]):
+            advice = "No action is left. Add one that waits, after those that pick, and state max_items."
+            raise EnvFault(f"no items in '{self._picked}'", advice, index)
+
+    def has_own_masks(self) -> bool:
+        """Whether envs that have been reset say which actions are valid."""
+        return self.envs[0].has_wrapper_attr("action_masks") or self._masks.get(0) is not None
+
+    def _item_mask(self, index: int) -> np.ndarray:
+        """The items that are present and the ordinary actions, less any that the env's own mask forbids."""
+        space = vars(self.action_space)
+        mask = np.ones(space["n"], bool)
+        mask[self._n_items[index] : len(mask) - space["n_ordinary"]] = False
+        own = self._masks.get(index) if self._keeps_masks else self.envs[index].get_wrapper_attr("action_masks")()
+        if own is not None:
+            self._mask_check(own, index, is_last=True)
+            mask &= np.asarray(own, bool).ravel()
+        return mask
 
     @staticmethod
     def blame(error: Exception, index: int, is_reset: bool) -> None:
@@ -125,6 +159,8 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
             raise
         if self._keeps_masks:
             self._keep_mask(index, self.reset_infos[index])
+        if self._picked:
+            self._count_items(index, observation)
         return observation
 
     def _reset_envs(self) -> VecEnvObs:
@@ -158,6 +194,8 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         # The last info of an episode that has terminated needs no mask.
         if self._keeps_masks and not terminated:
             self._keep_mask(index, info)
+        if self._picked:
+            self._count_items(index, observation, is_last=terminated or truncated)
         if self.options.next_masks:
             # A reset at a time limit would lose the mask of the next state.
             (mask,) = [np.ones(self.action_space.n)] if terminated else self._call("action_masks", index)  # type: ignore[attr-defined]
@@ -198,7 +236,9 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         return observations, self.buf_rews.copy(), self.buf_dones.copy(), infos
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        if attr_name == "action_masks" and self._keeps_masks:
+        if self._picked and (attr_name == "item_masks" or (attr_name == "action_masks" and self.options.masks)):
+            return [partial(self._item_mask, index % self.num_envs) for index in self._get_indices(indices)]
+        if attr_name == "action_masks" and self._keeps_masks and self.options.masks:
             return [partial(self._masks.get, index % self.num_envs) for index in self._get_indices(indices)]
         return super().get_attr(attr_name, indices)
 
@@ -235,6 +275,7 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
             "envs": [save_env(env, shared) for env in self.envs],
             "episode_steps": [ends.steps for ends in self.episode_ends],
             "masks": dict(self._masks),
+            "n_items": list(self._n_items),
             "metrics": self.metrics and deepcopy(self.metrics.totals),
             "reset_infos": pickled(self.reset_infos),
             "generators": self._generators and self._generators.state_dict(),
@@ -250,6 +291,7 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
             self.episode_ends[index].steps = state["episode_steps"][index] if "masks" in state else old.get("steps", 0)
             self._masks[index] = state["masks"].get(index) if "masks" in state else old.get("mask")
             yield from problems
+        self._n_items = list(state.get("n_items", self._n_items))
         if self.metrics:
             self.metrics.totals = deepcopy(state["metrics"])
         if state.get("reset_infos"):

@@ -10,27 +10,31 @@ from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
 
 from rl_zoo.core.errors import ConfigError, brief
-from rl_zoo.core.spaces import Path, children_of, is_integer_box, is_nested, leaves_of, name_of
+from rl_zoo.core.spaces import Path, children_of, is_integer_box, is_nested, is_set, leaves_of, name_of
 from rl_zoo.envs.vector.action_parts import ActionParts
 from rl_zoo.envs.vector.mistakes import EnvFault
-from rl_zoo.envs.vector.rescaling import rescaling_of
+from rl_zoo.envs.vector.rescaling import Rescaling, rescaling_of
+from rl_zoo.envs.vector.sets import Sizes, set_boxes, set_reader
 
 Space = spaces.Space[Any]
 
 _FIX = "Change what the env returns, or its observation_space."
 
 
-def standard_space(space: Space, widens_float16: bool = False) -> Space:
+def standard_space(space: Space, widens_float16: bool = False, sizes: Sizes | None = None) -> Space:
     """The observation space itself, if SB3 can read it as it is. A nested one becomes a Dict of one level."""
     leaves = leaves_of(space)
+    parts: dict[Any, Space] = {}
     for name, part in leaves.items():
-        if part.shape is None:
+        if part.shape is None and not is_set(part):
             raise ConfigError(
                 f"A network can't read the env's observation{f' {name!r}' if name else ''}, which is a "
                 f"{type(part).__name__} space. Add an env_wrapper that drops it, or turns it into numbers."
             )
-    parts: dict[Any, Space] = {name: _standard_part(part, widens_float16) for name, part in leaves.items()}
-    if not is_nested(space):
+        parts.update(
+            set_boxes(name, part, sizes or {}) if is_set(part) else {name: _standard_part(part, widens_float16)}
+        )
+    if None in parts:
         return parts[None]
     children = children_of(space)
     is_same = parts.keys() == children.keys() and all(part is children[key] for key, part in parts.items())
@@ -76,6 +80,15 @@ def agent_actions(space: Space, rescale: bool, discrete_integers: bool) -> tuple
     standard, convert = standard_action_space(space, discrete_integers), action_converter(space, discrete_integers)
     rescaling = rescaling_of(standard) if rescale else None
     return (rescaling.agent_space, rescaling.before(convert)) if rescaling else (standard, convert)
+
+
+def agent_action_of(action: Any, space: Space, rescaling: Rescaling | None, discrete_integers: bool) -> np.ndarray:
+    """The inverse of the converter of `agent_actions`, as a flat array of floats."""
+    if is_nested(space) or (discrete_integers and is_integer_box(space)):
+        row = ActionParts(space).join(action)
+    else:
+        row = np.asarray(action, np.float32) - getattr(space, "start", 0)
+    return np.ravel(rescaling.to_agent(row) if rescaling else row).astype(np.float32)
 
 
 def _as_array(value: Any, space: Space, name: str) -> np.ndarray:
@@ -129,14 +142,16 @@ def _part_reader(space: Any, name: str) -> Callable[[Any], Any]:
     return read_array
 
 
-def _nested_reader(space: Space, path: Path) -> Callable[[Any], dict[str, Any]]:
+def _nested_reader(space: Space, path: Path, sizes: Sizes) -> Callable[[Any], dict[str, Any]]:
     children, subject = children_of(space), f"an observation '{name_of(path)}'" if path else "an observation"
     # For each child: its key, its name if it is a plain space, and its reader.
     readers: list[tuple[Any, str | None, Callable[[Any], Any]]] = []
     for key, part in children.items():
         name = name_of((*path, key))
         if is_nested(part):
-            readers.append((key, None, _nested_reader(part, (*path, key))))
+            readers.append((key, None, _nested_reader(part, (*path, key), sizes)))
+        elif is_set(part):
+            readers.append((key, None, set_reader(name, part, sizes)))
         else:
             readers.append((key, name, _part_reader(part, f"an observation '{name}'")))
 
@@ -166,9 +181,11 @@ def _nested_reader(space: Space, path: Path) -> Callable[[Any], dict[str, Any]]:
     return read
 
 
-def observation_reader(space: Space) -> Callable[[Any], Any]:
+def observation_reader(space: Space, sizes: Sizes | None = None) -> Callable[[Any], Any]:
     """From the env's observation to the agent's. It raises EnvFault for one that the network would misread."""
-    return _nested_reader(space, ()) if is_nested(space) else _part_reader(space, "an observation")
+    if is_set(space):
+        return set_reader(None, space, sizes or {})
+    return _nested_reader(space, (), sizes or {}) if is_nested(space) else _part_reader(space, "an observation")
 
 
 def key_order(space: Space) -> list[str]:

@@ -11,8 +11,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.addons import Addon
 from rl_zoo.addons.base import changes_batches, changes_losses
-from rl_zoo.algos.columns import store_columns
 from rl_zoo.algos.extension import Extensible
+from rl_zoo.algos.step_budget import StepBudget
 from rl_zoo.algos.table import algorithm_of
 from rl_zoo.config.arguments import arguments_for, check_arguments
 from rl_zoo.config.imports import import_object
@@ -23,6 +23,7 @@ from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.core.state.listed import ListedState
 from rl_zoo.envs.builder import Role, as_config_error, import_user_modules
 from rl_zoo.envs.wrappers.general import Env
+from rl_zoo.replay.columns import store_columns
 
 ADDONS: dict[str, str] = {
     "icm": "rl_zoo.addons.curiosity.icm.Icm",
@@ -35,14 +36,14 @@ ADDONS: dict[str, str] = {
     "self_play": "rl_zoo.addons.self_play.SelfPlay",
     "curriculum": "rl_zoo.addons.curriculum.Curriculum",
 }
-# The add-ons that an option of the run turns on. Each is made from the option's value.
-OPTION_ADDONS: dict[str, str] = {}
+# The add-ons that a key of the config turns on. Each is made from all the settings.
+KEY_ADDONS = {"teacher": "rl_zoo.addons.teacher.Teacher", "constraints": "rl_zoo.addons.constraints.Constraints"}
 
 
 def as_addon_error(config: RunConfig, addon: Addon) -> contextlib.AbstractContextManager[None]:
     kind = type(addon)
-    names = {path: name for name, path in (ADDONS | OPTION_ADDONS).items()}
-    if (name := names.get(f"{kind.__module__}.{kind.__name__}", kind.__name__)) in OPTION_ADDONS:
+    names = {path: name for name, path in (ADDONS | KEY_ADDONS).items()}
+    if (name := names.get(f"{kind.__module__}.{kind.__name__}", kind.__name__)) in KEY_ADDONS:
         return as_config_error(config, name, name)
     return as_config_error(config, "addons", f"addons: {name}")
 
@@ -69,15 +70,19 @@ def build_addons(config: RunConfig) -> list[Addon]:
         import_user_modules(config)
         with as_config_error(config, "addons", f"addons: {name}"):
             addons.append(_build(name, arguments))
-    for option, path in OPTION_ADDONS.items():
-        if value := getattr(config, option, None):
-            addons.append(import_object(path)(value))
+    addons += [
+        import_object(path)(config.hyperparams) for key, path in KEY_ADDONS.items() if config.hyperparams.get(key)
+    ]
     return sorted(addons, key=lambda addon: addon.goes_last)
 
 
 def extends_losses(config: RunConfig) -> bool:
     """Whether the model must be of our class, on any engine."""
     return any(map(changes_losses, build_addons(config)))
+
+
+def wraps_envs(config: RunConfig) -> bool:
+    return any(config.hyperparams.get(key) for key in ("addons", "teacher"))
 
 
 def is_real_setting(config: RunConfig, key: str) -> bool:
@@ -90,6 +95,8 @@ def is_real_setting(config: RunConfig, key: str) -> bool:
 
 
 def check_addons(config: RunConfig) -> None:
+    if config.hyperparams.get("teaching") and not config.hyperparams.get("teacher"):
+        raise config.error("teaching", "teaching: there is no teacher. Add one, as in teacher: rules.py:cautious")
     has_thread = any(path.endswith("ParallelTrainCallback") for path, _ in components(config.hyperparams, "callback"))
     for addon in build_addons(config):
         with as_addon_error(config, addon):
@@ -112,13 +119,22 @@ def wrap_vec(config: RunConfig, role: Role, addons: Sequence[Addon], env: VecEnv
     return env
 
 
-class _ServeExtensions(BaseCallback, ListedState):
+class ServeExtensions(BaseCallback, ListedState):
     """Stores each step's columns, and sees that the algorithm applies the extensions."""
 
     model: Extensible
+    reads_tensors = False
+
+    def step_budget(self) -> StepBudget | None:
+        """A chunk shows no infos, and its replayed batches have no columns."""
+        return None if self._stores() or self.model._is_off_policy else StepBudget()
+
+    def _stores(self) -> bool:
+        return any(part.columns and part.reads_infos for part in self.model.extensions)
 
     def _on_step(self) -> bool:
-        store_columns(self.model._buffer(), self.locals["infos"])
+        if self._stores():
+            store_columns(self.model._buffer(), self.locals["infos"])
         if self.model._n_updates and not self.model._has_run_extensions:
             raise ZooError(
                 f"{type(self.model).__name__} has its own `train`, which leaves out the losses that an add-on changes. "
@@ -149,4 +165,4 @@ def start_addons(
             cleanup.callback(addon.close)
             _attach_extension(addon, config, model)
             callbacks += addon.callbacks()
-    return [_ServeExtensions(), *callbacks] if isinstance(model, Extensible) and model.extensions else callbacks
+    return [ServeExtensions(), *callbacks] if isinstance(model, Extensible) and model.extensions else callbacks

@@ -9,7 +9,7 @@ from rl_zoo.envs.registry import family_of
 
 
 def allow_chunks(config: RunConfig, model: Any, has_callbacks: bool) -> None:
-    """For a run with no add-ons."""
+    """For a run whose add-ons allow it."""
     if not isinstance(model, Learner) or family_of(config.env).is_shared:
         return
     engine = model._engine

@@ -24,13 +24,13 @@ from rl_zoo.core.spaces import (
     is_integer_box,
 )
 from rl_zoo.core.state.generators import random_state_kept
-from rl_zoo.envs.builder import Role, build_env
+from rl_zoo.envs.builder import Role, build_env, has_sets
 from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
 from rl_zoo.envs.vector.stack import base_of
 from rl_zoo.envs.vector.standard_spaces import key_order
 from rl_zoo.envs.video import grab_frame
-from rl_zoo.experiment.building.addons import wrap_env, wrap_vec
-from rl_zoo.experiment.building.structured import critic_only_keys
+from rl_zoo.experiment.building.addons import wrap_env, wrap_vec, wraps_envs
+from rl_zoo.experiment.building.structured import critic_only_keys, scale_items
 
 # Far from the training envs' seeds, and from those of the next runs in a sweep.
 EVALUATION_SEED_OFFSET = 1_000_003
@@ -52,7 +52,7 @@ def make_env(
         seed=seed,
         replays=algorithm_of(config).replays,
         masks=uses_masks(config),
-        wrap_env=partial(wrap_env, config, role) if config.hyperparams.get("addons") else None,
+        wrap_env=partial(wrap_env, config, role) if wraps_envs(config) else None,
         wrap_vec=partial(wrap_vec, config, role, addons),
         **options,
     )
@@ -64,7 +64,11 @@ def completed(config: RunConfig, env: VecEnv) -> RunConfig:
     orders = {"env": base.describe_env()["key_order"], "agent": key_order(base.observation_space)}
     policy = config.hyperparams.get("policy") or algorithm_of(config).default_policy(env.observation_space)
     orders = {name: keys for name, keys in orders.items() if keys}
-    return dataclasses.replace(config.with_hyperparams(policy=policy), key_orders=orders)
+    # With more items, an env has more actions, and this number stays.
+    ordinary = (
+        {"ordinary_actions": count} if (count := getattr(env.action_space, "n_ordinary", None)) is not None else {}
+    )
+    return dataclasses.replace(config.with_hyperparams(policy=policy, **ordinary), key_orders=orders)
 
 
 def make_envs(config: RunConfig, addons: Sequence[Addon], cleanup: contextlib.ExitStack) -> Envs:
@@ -93,6 +97,12 @@ def temporary_env(
     with random_state_kept(), contextlib.closing(make_env(config, "evaluate", n_envs, seed, addons, **options)) as env:
         set_statistics(env, get_statistics(like))
         yield env
+
+
+def scale_new_policy(config: RunConfig, model: Any, addons: Sequence[Addon]) -> None:
+    if has_sets(model.env):
+        with temporary_env(config.for_training(), model.env, 1, config.seed, addons) as env:
+            scale_items(config, model.policy, env)
 
 
 def reset_env(model: Any) -> None:
@@ -163,6 +173,10 @@ def offers_unused_masks(config: RunConfig, env: VecEnv) -> bool:
     keys = config.hyperparams.keys()
     rivals = any(config.hyperparams.get(key) for key in ("replay_buffer_class", "optimize_memory_usage"))
     spec = algorithm_of(config)
+    if spec.replays and config.hyperparams.get("action_items") and not uses_masks(config):
+        if "action_masks" in keys or rivals:
+            raise config.error("action_items", "action_items: dqn needs action_masks, and its own replay buffer.")
+        return True
     if not (spec.replays and "action_masks" in spec.extra_keys) or "action_masks" in keys or rivals:
         return False
     return np.shape(_first_mask(env)) == (env.action_space.n,)  # type: ignore[attr-defined]

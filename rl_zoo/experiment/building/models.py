@@ -36,7 +36,16 @@ from rl_zoo.experiment.building.structured import structured_arguments
 from rl_zoo.replay.buffers import grow_unreserved
 
 _NOISES = {"normal": NormalActionNoise, "ornstein-uhlenbeck": OrnsteinUhlenbeckActionNoise}
-_ACTING_KEYS = ("policy", "policy_kwargs", "use_sde", "action_masks", "exploration", "temperature", "critic_only")
+_ACTING_KEYS: tuple[str, ...] = (
+    "policy",
+    "policy_kwargs",
+    "use_sde",
+    "action_masks",
+    "exploration",
+    "temperature",
+    "critic_only",
+)
+_ACTING_KEYS += ("action_items", "set_attention")
 
 
 def policy_class(config: RunConfig) -> Any:
@@ -92,7 +101,7 @@ def _model_class(config: RunConfig, mixins: tuple[type, ...], is_compiled: bool)
     spec = algorithm_of(config)
     is_ours = is_compiled or _uses_extra_keys(config) or extends_losses(config)
     base = import_object(spec.ours if spec.ours and is_ours else spec.stock)
-    return _combined(spec.title, *mixins, *filter(None, [spec.subclass]), base)
+    return _combined(spec.title, *dict.fromkeys([*mixins, *filter(None, [spec.subclass]), base]))
 
 
 def _construct(kind: Any, config: RunConfig, env: VecEnv, arguments: dict[str, Any]) -> Any:

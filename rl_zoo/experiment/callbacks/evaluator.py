@@ -10,13 +10,14 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rl_zoo.algos.step_budget import StepBudget
+from rl_zoo.config.limits import total_excess
 from rl_zoo.config.scenarios import scenarios_of
 from rl_zoo.config.scoring import AGENT
 from rl_zoo.core import files
 from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
 from rl_zoo.experiment.building.envs import EVALUATION_SEED_OFFSET
-from rl_zoo.experiment.evaluation import Evaluation, Progress, episode_ends, exploration_kept, score_episodes
+from rl_zoo.experiment.evaluation import Evaluation, Progress, episode_ends, exploration_kept, score_episodes, sized_for
 from rl_zoo.experiment.live_run import LiveRun
 from rl_zoo.experiment.scoring.plan import Plan
 from rl_zoo.experiment.scoring.players import ModelPlayer
@@ -28,7 +29,7 @@ EvaluationHook = Callable[[int, Evaluation], str | None]
 
 # --stop-reward asks for an early evaluation when this many training episodes reach it on average.
 PROMISING_EPISODES = 10
-_COUNTERS = ("best_evaluation", "best_training", "since_best", "episodes_at_last_check")
+_COUNTERS = ("best_evaluation", "best_excess", "best_training", "since_best", "episodes_at_last_check")
 # What a resume point holds of each evaluation.
 _SAVED = ("returns", "lengths", "successes", "capped", "metrics")
 
@@ -59,6 +60,8 @@ class Evaluator(BaseCallback):
         self.hook = hook
         self.history = live.evaluations
         self.best_evaluation = -math.inf
+        # How far the best model is from keeping the run's limits.
+        self.best_excess = math.inf if live.config.limits else 0.0
         self.best_training = -math.inf
         self.since_best = 0
         self.episodes_at_last_check = 0
@@ -124,7 +127,7 @@ class Evaluator(BaseCallback):
         assert env is not None
         set_statistics(env, get_statistics(live.env))
         progress = Progress(config, result := Evaluation(), config.eval_episodes, live.stopper.poll, AGENT)
-        with exploration_kept(self.model):
+        with exploration_kept(self.model), sized_for(self.model, env):
             ends = episode_ends(self.model, env, config)
             return score_episodes(ends, env.num_envs, config.eval_episodes, progress.poll, into=result)
 
@@ -146,14 +149,14 @@ class Evaluator(BaseCallback):
         objective = config.best_objective
         if objective.name == "success" and result.success_rate is None:
             raise config.error("best_by", "best_by: success needs an env that puts `is_success` in each last info.")
-        score = objective.sign * result.mean(objective.name)
-        is_best = score > self.best_evaluation
+        score, excess = objective.sign * result.mean(objective.name), total_excess(config.limits, result.mean)
+        is_best = (-excess, score) > (-self.best_excess, self.best_evaluation)
         live.config.say(f"Step {step:,}: {result}{' (new best)' if is_best else ''}")
         if is_best:
-            self.best_evaluation, self.since_best = score, 0
+            self.best_evaluation, self.best_excess, self.since_best = score, excess, 0
             if config.best_by != "train":
                 live.save_model(live.run.best_model)
-        if config.stop_reward is not None and result.mean_return >= config.stop_reward:
+        if config.stop_reward is not None and result.mean_return >= config.stop_reward and not excess:
             live.stop(f"an evaluation reached {config.stop_reward:g} (--stop-reward)")
         return result
 

@@ -16,7 +16,7 @@ from rl_zoo.config.sections import load_config, shipped_config
 from rl_zoo.config.settings import Settings, read_setting
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.process import watchdog
-from rl_zoo.core.spaces import parts_of
+from rl_zoo.core.spaces import parts_of, set_role
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.builder import build_env
 from rl_zoo.envs.registry import family_of, stdout_to_stderr
@@ -27,7 +27,7 @@ from rl_zoo.experiment.resolution.validation import check_settings
 MASKED_ALGO = "maskable_ppo"
 # A shipped setting gives way where the user has set one of these, with which it can't work or would have no effect.
 _RIVALS = {"normalize": ("vec_env_wrapper",), "exploration_fraction": ("exploration",)}
-_NEED_SINGLE_STEPS = {"replay_buffer_class", "optimize_memory_usage", "addons", "population"}
+_NEED_SINGLE_STEPS = {"replay_buffer_class", "optimize_memory_usage", "addons", "population", "constraints"}
 
 
 class Probe(NamedTuple):
@@ -94,7 +94,7 @@ def fitting_normalization(observations: Space[Any]) -> bool | Settings | None:
     parts = parts_of(observations).values()
     if any(is_image_space(part) for part in parts):
         return None
-    return any(isinstance(part, spaces.Box) for part in parts) or {"norm_obs": False}
+    return any(isinstance(part, spaces.Box) and not set_role(part) for part in parts) or {"norm_obs": False}
 
 
 def is_valid(config: RunConfig) -> bool:
@@ -123,6 +123,10 @@ def defaults_for(config: RunConfig, probe: Probe, say: Callable[[str], None]) ->
     defaults = without_clashes(sections["all"] | sections.get(spec.base, {}), config, given, say)
     if isinstance(normalize, dict):
         defaults["normalize"] = normalize | ({} if defaults["normalize"] is True else defaults["normalize"])
+    rate = read_setting("learning_rate", defaults.get("learning_rate", "lin_0"))
+    if isinstance(rate, float) and (given.get("constraints") or given.get("action_items")):
+        # At a constant rate, the last policy would still swing about a limit, or between items of nearly equal worth.
+        defaults["learning_rate"] = f"lin_{rate}"
     if rescaling_of(probe.action_space) is None:
         del defaults["rescale_actions"]
     # A default that the user's subclass declares for itself is the user's choice.

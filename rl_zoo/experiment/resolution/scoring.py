@@ -73,6 +73,11 @@ def check_scoring(config: RunConfig, *, to_train: bool = True) -> None:
         _check_training_env(config)
     with as_config_error(config, "best_by"):
         check_objective(config, config.best_objective)
+    for limit in config.limits:
+        with as_config_error(config, "constraints"):
+            check_objective(config, Objective(limit.name))
+            if config.best_by == "train":
+                raise BadValue("best_by: train knows nothing of limits. Remove it.")
     for key in ("baselines", "eval_sets"):
         if getattr(config, key) and (family_of(config.env).is_shared or config.final_episodes == 0):
             cause = "final_episodes is 0" if config.final_episodes == 0 else "a running game can't be seeded"

@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from rl_zoo.addons import Addon
 from rl_zoo.algos.table import algorithm_of
+from rl_zoo.config.limits import total_excess
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.scenarios import scenarios_of
 from rl_zoo.config.scoring import AGENT, RANDOM, Objective
@@ -18,13 +19,15 @@ from rl_zoo.core.errors import ZooError
 from rl_zoo.envs.families.table import GYMNASIUM
 from rl_zoo.envs.registry import family_of, find_spec
 from rl_zoo.experiment.building.envs import temporary_env
-from rl_zoo.experiment.evaluation import exploration_kept, start_playing
+from rl_zoo.experiment.evaluation import exploration_kept, sized_for, start_playing
 from rl_zoo.experiment.live_run import LiveRun
 from rl_zoo.experiment.scoring.diagnosis import Actions, diagnose
 from rl_zoo.experiment.scoring.expected import expected_range
 from rl_zoo.experiment.scoring.plan import FINAL_SEED, MAX_EPISODES, SEARCH_SEED, Plan, set_names
 from rl_zoo.experiment.scoring.players import BaselinePlayer, ModelPlayer
 from rl_zoo.experiment.scoring.score import Poll, play, score
+from rl_zoo.report import limits
+from rl_zoo.report.run_logs import evaluations
 from rl_zoo.report.standings import answer, quantities_of, set_title
 from rl_zoo.report.tables import number_text
 from rl_zoo.runs.run_dir import RunDir
@@ -88,7 +91,11 @@ def _watch_actions(live: LiveRun) -> Actions | None:
     config, space = live.config.for_evaluation(), live.env.action_space
     if not isinstance(space, spaces.Box):
         return None
-    with temporary_env(config, live.env, 1, FINAL_SEED, live.addons) as env, exploration_kept(live.model):
+    with (
+        temporary_env(config, live.env, 1, FINAL_SEED, live.addons) as env,
+        exploration_kept(live.model),
+        sized_for(live.model, env),
+    ):
         steps = itertools.islice(start_playing(live.model, env, config), min(_WATCHED_STEPS, config.n_timesteps // 20))
         taken = [step.actions for step in steps]
     return Actions(space, np.concatenate(taken)) if len(taken) > 20 else None
@@ -116,11 +123,28 @@ def _say_scores(config: RunConfig, scores: Scores, steps: int) -> None:
         config.say(f"  Expected:  {expected}")
     for sentence, _ in answer(f"the {AGENT}", [scores], Objective("return")):
         config.say(f"  Baseline:  {f'in {scores.main_set}, ' if scores.main_set else ''}{sentence}")
+    for sentence, _ in limits.sentences([scores], config.limits):
+        config.say(f"  Limit:     {sentence}")
+
+
+def _say_if_never_kept(config: RunConfig, run: RunDir, scores: Scores | None) -> None:
+    if not config.limits or (scores and not limits.excess_of([scores], config.limits)):
+        return
+    curves = evaluations(run)
+    means = {x.name: curve.values for x in config.limits if (curve := curves.get(f"eval/{x.name}")) is not None}
+    rows = [dict(zip(means, row, strict=True)) for row in zip(*means.values(), strict=True)]
+    if any(not total_excess(config.limits, lambda name, row=row: row.get(name, math.nan)) for row in rows):  # type: ignore[misc]
+        config.say(f"  Limit:     {run.best_model.name} kept the limits in its evaluation.")
+    elif rows:
+        config.say(
+            "  Limit:     no evaluation kept the limits. They may be out of reach: loosen them, or train longer."
+        )
 
 
 def say_results(config: RunConfig, run: RunDir, scores: Scores | None) -> None:
     record = run.record()
     if scores:
         _say_scores(config, scores, record["steps"])
+    _say_if_never_kept(config, run, scores)
     for line in record.get("diagnosis", ()):
         config.say(f"  Diagnosis: {line}")

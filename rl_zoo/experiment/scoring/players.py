@@ -19,7 +19,7 @@ from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.baselines import rule_of
 from rl_zoo.envs.random_play import random_steps
 from rl_zoo.experiment.building.envs import make_env, temporary_env
-from rl_zoo.experiment.evaluation import EpisodeEnds, episode_ends, exploration_kept
+from rl_zoo.experiment.evaluation import EpisodeEnds, episode_ends, exploration_kept, sized_for
 from rl_zoo.experiment.scoring.plan import FINAL_SEED, Plan, set_names
 
 # An open env, and the endless play in it.
@@ -61,7 +61,7 @@ class ModelPlayer:
     @contextlib.contextmanager
     def playing(self, config: RunConfig, plan: Plan) -> Iterator[Playing]:
         opened = self.open_env(config, plan.n_envs, plan.seed, seeds_episodes=plan.seeds_episodes)
-        with random_state_kept(), opened as env, exploration_kept(model := self.model()):
+        with random_state_kept(), opened as env, exploration_kept(model := self.model()), sized_for(model, env):
             set_random_seed(plan.seed)
             model.action_space.np_random.bit_generator.state = np.random.PCG64(plan.seed).state
             yield env, episode_ends(model, env, config, plan.deterministic)
@@ -73,6 +73,7 @@ class BaselinePlayer:
 
     name: str
     addons: Sequence[Addon]
+    wrap: Callable[[VecEnv], VecEnv] = lambda env: env
 
     @contextlib.contextmanager
     def playing(self, config: RunConfig, plan: Plan) -> Iterator[Playing]:
@@ -81,7 +82,7 @@ class BaselinePlayer:
         with random_state_kept(), checker_silenced():
             set_random_seed(plan.seed)
             env = make_env(bare, "evaluate", plan.n_envs, plan.seed, self.addons, seeds_episodes=True, rule=rule)
-            with contextlib.closing(env):
+            with contextlib.closing(env := self.wrap(env)):
                 env.reset()
                 yield env, (enumerate(infos) for *_, infos in random_steps(env, uses_masks(config), plan.seed))
 

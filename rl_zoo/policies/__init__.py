@@ -22,10 +22,57 @@ from torch.distributions import Categorical, Normal
 from rl_zoo.core.errors import BadValue, did_you_mean, errors_at
 from rl_zoo.core.spaces import children_of, choices_of, hidden_keys
 
-__all__ = ["DroQPolicy", "DroQTQCPolicy", "SimbaPolicy", "SimbaTQCPolicy", "StructuredPolicy"]
+__all__ = [
+    "AsymmetricPolicy", "AsymmetricTQCPolicy", "DroQPolicy", "DroQTQCPolicy", "SimbaPolicy", "SimbaTQCPolicy",
+    "StructuredPolicy",
+]  # fmt: skip
 
 
-class _OwnCritics(BasePolicy):
+def _blind_extractor(policy: Any) -> BaseFeaturesExtractor:
+    """For an actor that is not given the policy's `critic_only_keys`."""
+    parts = children_of(policy.observation_space).items()
+    seen = spaces.Dict([(key, part) for key, part in parts if key not in policy.critic_only_keys])
+    return _SelectKeys(seen, policy.features_extractor_class(seen, **policy.features_extractor_kwargs))
+
+
+def _critic_only(space: Any, names: Sequence[str], arguments: dict[str, Any]) -> list[str]:
+    """The keys that they stand for. This also completes the policy's other arguments."""
+    with errors_at("critic_only", BadValue):
+        keys = hidden_keys(space, names) if names else []
+    if names and arguments.setdefault("share_features_extractor", False):
+        raise BadValue("with critic_only, the actor and the critic share nothing. Remove share_features_extractor.")
+    is_dict = isinstance(space, spaces.Dict)
+    arguments.setdefault("features_extractor_class", CombinedExtractor if is_dict else FlattenExtractor)
+    return keys
+
+
+class _Asymmetric(BasePolicy):
+    """Goes before the policy of SAC or TQC, and hides the keys in `critic_only` from its actor."""
+
+    def __init__(self, observation_space: Any, *args: Any, critic_only: Sequence[str] = (), **kwargs: Any) -> None:
+        self.critic_only_keys = _critic_only(observation_space, critic_only, kwargs)
+        known = [*inspect.signature(super().__init__).parameters, *vars(self).keys() & {"layer_norm", "dropout_rate"}]
+        for key in kwargs.keys() - known:
+            raise BadValue(f"{type(self).__name__} has no argument '{key}'.{did_you_mean(key, known)}")
+        super().__init__(observation_space, *args, **kwargs)
+
+    def make_actor(self, features_extractor: Any = None) -> Any:
+        extractor = _blind_extractor(self) if self.critic_only_keys else features_extractor
+        return super().make_actor(extractor)  # type: ignore[misc]
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return {**super()._get_constructor_parameters(), "critic_only": self.critic_only_keys}
+
+
+class AsymmetricPolicy(_Asymmetric, SACPolicy):
+    """SAC's policy, with the further argument `critic_only`."""
+
+
+class AsymmetricTQCPolicy(_Asymmetric, TQCPolicy):
+    """TQC's policy, with the further argument `critic_only`."""
+
+
+class _OwnCritics(_Asymmetric):
     """Goes before the policy of SAC or TQC, and gives its critics other hidden layers."""
 
     activation_fn: Any
@@ -34,11 +81,6 @@ class _OwnCritics(BasePolicy):
 
     def __init__(self, observation_space: Any, *args: Any, dropout_rate: float | None = None, **kwargs: Any) -> None:
         self.dropout_rate = dropout_rate or 0.0
-        is_dict = isinstance(observation_space, spaces.Dict)
-        kwargs.setdefault("features_extractor_class", CombinedExtractor if is_dict else FlattenExtractor)
-        known = [*inspect.signature(super().__init__).parameters, "dropout_rate", *vars(self).keys() & {"layer_norm"}]
-        for key in kwargs.keys() - known:
-            raise BadValue(f"{type(self).__name__} has no argument '{key}'.{did_you_mean(key, known)}")
         super().__init__(observation_space, *args, **kwargs)
 
     def _critic_layers(self, n_inputs: int, widths: list[int]) -> list[nn.Module]:
@@ -119,7 +161,7 @@ class _Simba(_OwnCritics):
         return self._blocks(n_inputs, widths, drops=True)
 
     def make_actor(self, features_extractor: Any = None) -> Any:
-        actor = super().make_actor(features_extractor)  # type: ignore[misc]
+        actor = super().make_actor(features_extractor)
         actor.latent_pi = nn.Sequential(*self._blocks(actor.features_dim, actor.net_arch, drops=False))
         return actor.to(self.device)
 
@@ -199,23 +241,16 @@ class StructuredPolicy(ActorCriticPolicy):
     def __init__(
         self, observation_space: Any, action_space: Any, *args: Any, critic_only: Sequence[str] = (), **kwargs: Any
     ) -> None:
-        with errors_at("critic_only", BadValue):
-            self.critic_only_keys = hidden_keys(observation_space, critic_only) if critic_only else []
-        if critic_only and kwargs.setdefault("share_features_extractor", False):
-            raise BadValue("with critic_only, the actor and the critic share nothing. Remove share_features_extractor.")
+        self.critic_only_keys = _critic_only(observation_space, critic_only, kwargs)
         if kwargs.get("use_sde") and choices_of(action_space):
             raise BadValue("gSDE needs actions that are all continuous. Remove use_sde.")
-        is_dict = isinstance(observation_space, spaces.Dict)
-        kwargs.setdefault("features_extractor_class", CombinedExtractor if is_dict else FlattenExtractor)
         super().__init__(observation_space, action_space, *args, **kwargs)
 
     def _build(self, lr_schedule: Any) -> None:
         if choices := choices_of(self.action_space):
             self.action_dist = _MixedDistribution(choices, spaces.flatdim(self.action_space) - len(choices))
         if self.critic_only_keys:
-            parts = children_of(self.observation_space).items()
-            seen = spaces.Dict([(key, part) for key, part in parts if key not in self.critic_only_keys])
-            extractor = _SelectKeys(seen, self.features_extractor_class(seen, **self.features_extractor_kwargs))
+            extractor = _blind_extractor(self)
             self.features_extractor = self.pi_features_extractor = extractor
             self.features_dim = extractor.features_dim
         super()._build(lr_schedule)
