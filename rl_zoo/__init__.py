@@ -1,7 +1,7 @@
 """Train, tune, evaluate and replay reinforcement-learning agents on Stable-Baselines3.
 
-The names here and in its modules `sb3`, `compat`, `wrappers`, `callbacks`, `policies` and `addons` are public. The rest
-is internal.
+The names here and in its modules `sb3`, `mujoco`, `compat`, `wrappers`, `callbacks`, `policies` and `addons` are
+public. The rest is internal.
 """
 
 import importlib

@@ -6,6 +6,7 @@ import math
 import os
 import platform
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
@@ -15,6 +16,9 @@ from rl_zoo.core.errors import describe
 
 # Below this many weights, a second thread costs more than it gives.
 _LARGE_NETWORK = 300_000
+# A run takes no more than this unless it is told to.
+_MAX_CORES = 8
+_core_share = 0
 _LIBRARIES = (
     "rl_zoo", "stable-baselines3", "sb3-contrib", "gymnasium", "torch", "numpy", "numba",
     "ale-py", "pybullet", "box2d", "mujoco", "minigrid", "panda-gym",
@@ -32,6 +36,18 @@ def usable_cores() -> int:
         quota, period = (_CGROUP / "cpu.max").read_text("utf-8").split()
         cores = min(cores, math.ceil(int(quota) / int(period)))
     return cores
+
+
+def limit_cores(count: int) -> None:
+    """For a job that runs beside others."""
+    global _core_share
+    _core_share = count
+
+
+def allowed_cores() -> int:
+    """Those that one run may use. Job schedulers and users set OMP_NUM_THREADS to share a machine."""
+    given = os.environ.get("OMP_NUM_THREADS", "").strip()
+    return min(usable_cores(), (given.isdecimal() and int(given)) or _MAX_CORES, _core_share or sys.maxsize)
 
 
 def _memory_left_in_groups() -> Iterator[int]:

@@ -7,12 +7,11 @@ import numpy as np
 from rl_zoo.engine.jit import DoubleMatrix, Indices, Table, Vector, inner_kernel
 from rl_zoo.engine.programs.program import run
 
-# The entries of an env's outcome, and the phases that it goes through.
-REWARD, TERMINATED, TRUNCATED, PHASE = range(4)
-N_OUTCOMES = 4
-START, TRANSITION, OBSERVE = range(3)
-# The entries of a tally. The last is the env that is being stepped, or -1.
-STEPS, EPISODES, ACTIVE_ENV = range(3)
+# The entries of an env's outcome, which the values of its info follow, and the phases that it goes through.
+PHASE, REWARD, TERMINATED, TRUNCATED, INFO = range(5)
+START, TRANSITION, OBSERVE, DONE = range(4)
+# The entries of a tally.
+STEPS, EPISODES = range(2)
 
 
 class Signals(NamedTuple):
@@ -26,26 +25,29 @@ class Signals(NamedTuple):
 
 @inner_kernel
 def step_envs(
-    calls: Table, outcomes: DoubleMatrix, elapsed: Indices, limits: Indices, out: Signals, tally: Indices,
-    reward_log: DoubleMatrix, done_log: Table,
+    advancing: Table, endings: Table, outcomes: DoubleMatrix, elapsed: Indices, limits: Indices, out: Signals,
+    tally: Indices, done_log: Table,
 ) -> None:  # fmt: skip
-    """:param calls: two for each env: one that advances it, and one that keeps its last observation"""
+    """:param advancing: takes a step in every env
+    :param endings: two calls for each env: one that keeps its last observation, and one that resets it
+    """
     out.any_done[0] = 0
     for i in range(len(outcomes)):
-        tally[ACTIVE_ENV], outcomes[i, PHASE] = i, TRANSITION
-        run(calls[2 * i : 2 * i + 1])
+        outcomes[i, PHASE] = TRANSITION
+    run(advancing)
+    for i in range(len(outcomes)):
+        # An exception does not leave its thread.
+        if outcomes[i, PHASE] != DONE:
+            raise RuntimeError("an error")
         elapsed[i] += 1
         is_terminal = outcomes[i, TERMINATED] != 0
         is_cut = not is_terminal and (outcomes[i, TRUNCATED] != 0 or elapsed[i] >= limits[i])
-        out.rewards[i] = reward_log[i, tally[STEPS]] = outcomes[i, REWARD]
-        out.timeouts[i] = is_cut
+        out.rewards[i], out.timeouts[i] = outcomes[i, REWARD], is_cut
         out.dones[i] = done_log[tally[STEPS], i] = np.int64(is_terminal or is_cut)
         if is_terminal or is_cut:
-            run(calls[2 * i + 1 : 2 * i + 2])
             outcomes[i, PHASE], elapsed[i], out.any_done[0] = START, 0, 1
-            run(calls[2 * i : 2 * i + 1])
+            run(endings[2 * i : 2 * i + 2])
             tally[EPISODES] += 1
-    tally[ACTIVE_ENV] = -1
 
 
 @inner_kernel

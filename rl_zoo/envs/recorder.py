@@ -67,7 +67,7 @@ class Episode(TypedDict):
     # The arguments of each `physics.push`, by the number of the step that it came before.
     pushes: dict[int, list[dict[str, Any]]]
     observation: Any
-    # None in an episode of format 1.
+    # None in an episode of format 1, and where a twin has taken steps, whose rewards may round differently.
     rewards: list[Any] | None
 
 
@@ -152,6 +152,14 @@ class EpisodeRecorder(Wrapper):
 
 def open_episode(recorder: EpisodeRecorder) -> Episode | None:
     return recorder._open_episode
+
+
+def add_steps(recorder: EpisodeRecorder, actions: np.ndarray, observation: np.ndarray) -> None:
+    """Record those that a kernel has taken."""
+    episode = recorder._open_episode
+    assert episode is not None
+    episode["actions"] += list(actions[: max(MAX_REPLAY_STEPS + 1 - len(episode["actions"]), 0)].copy())
+    episode["observation"], episode["rewards"], recorder._replay_result = observation.copy(), None, None
 
 
 def replay_result(recorder: EpisodeRecorder) -> bool | None:

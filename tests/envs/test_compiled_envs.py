@@ -13,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from stable_baselines3 import PPO
 
-from rl_zoo.envs.compiled.classic import TESTED_VERSIONS, TWINS
+from rl_zoo.envs.compiled.classic import TWINS
+from rl_zoo.envs.runners.compiled import TESTED_VERSIONS
 from rl_zoo.report.run_logs import training_episodes
 from rl_zoo.runs.run_dir import RunDir
 from tests.envs import compiled_toys
@@ -158,7 +159,7 @@ def test_a_global_that_changes_reaches_an_env_that_is_already_running(monkeypatc
         ("UsesPythonsGenerator", ["global random generator"]),
         ("ReturnsItsObservation", ["observe returns a value", "write into `observation`"]),
         ("ForgetsAnEntry", ["observation[1, 0] unset"]),
-        ("ReturnsTwoValues", ["three values: reward, terminated, truncated"]),
+        ("ReturnsTwoValues", ["these values: reward, terminated, truncated"]),
         ("TakesNoGenerator", ["def transition(self, state, action, rng)"]),
         ("UsesAFile", ["UsesAFile.start can't be compiled", "'open'", "compiled_toys.py, line"]),
         ("HasNoSize", ["needs `state_size`"]),

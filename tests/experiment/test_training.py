@@ -235,7 +235,7 @@ def test_python_interface(zoo):
 
 @pytest.mark.parametrize(("width", "variable", "threads"), [(8, "", 1), (400, "", 3), (400, "2", 2), (400, "0", 3)])
 def test_threads_follow_the_network_the_cores_and_the_environment(zoo, monkeypatch, width, variable, threads):
-    monkeypatch.setattr("rl_zoo.experiment.building.devices.usable_cores", lambda: 3)
+    monkeypatch.setattr("rl_zoo.core.machine.usable_cores", lambda: 3)
     monkeypatch.setenv("OMP_NUM_THREADS", variable)
     run = zoo.train(f"{QUICK} policy_kwargs.net_arch:[{width},{width}] -n 32 --eval-freq -1")
     assert record(run)["setup"]["threads"] == threads

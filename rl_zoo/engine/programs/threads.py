@@ -24,7 +24,7 @@ def usable_threads() -> int:
 
 
 def _region_text(_: str, name: str) -> str:
-    """Its words are the next job, the number of jobs, OpenMP's function, and then the jobs' table."""
+    """Its words are the next job, the numbers of jobs and of threads, OpenMP's function, and then the jobs' table."""
     return f"""
 define internal void @work(ptr %words) {{
   %unused = alloca i64
@@ -37,8 +37,8 @@ next:
   br i1 %is_left, label %run, label %end
 run:
   %row = getelementptr [2 x i64], ptr %words, i64 %job
-  %at_code = getelementptr i64, ptr %row, i64 3
-  %at_data = getelementptr i64, ptr %row, i64 4
+  %at_code = getelementptr i64, ptr %row, i64 4
+  %at_data = getelementptr i64, ptr %row, i64 5
   %code = load ptr, ptr %at_code
   %data = load ptr, ptr %at_data
   %status = call i32 %code(ptr %unused, ptr %unused, ptr %data)
@@ -48,20 +48,23 @@ end:
 }}
 define i32 @{name}(ptr %result, ptr %error, ptr %words) {{
   store i64 0, ptr %words
-  %at_count = getelementptr i64, ptr %words, i64 1
+  %at_count = getelementptr i64, ptr %words, i64 2
   %count = load i32, ptr %at_count
-  %at_region = getelementptr i64, ptr %words, i64 2
+  %at_region = getelementptr i64, ptr %words, i64 3
   %region = load ptr, ptr %at_region
   call void %region(ptr @work, ptr %words, i32 %count, i32 0)
   ret i32 0
 }}"""
 
 
-def side_by_side(jobs: Sequence[Program]) -> Program:
-    """:param jobs: one for each thread. Each is a single call that raises nothing."""
-    if len(jobs) == 1:
-        return jobs[0]
-    words = np.array([0, len(jobs), _parallel_region(), *Program(*jobs).table.ravel()], np.int64)
+def side_by_side(jobs: Sequence[Program], threads: int | None = None) -> Program:
+    """:param jobs: each is a single call, whose exceptions are lost
+    :param threads: by default, one for each job
+    """
+    threads = min(threads or len(jobs), len(jobs))
+    if threads == 1 or not _parallel_region():
+        return Program(*jobs)
+    words = np.array([0, len(jobs), threads, _parallel_region(), *Program(*jobs).table.ravel()], np.int64)
     return Program.of(link("side by side", _region_text), words, jobs)
 
 

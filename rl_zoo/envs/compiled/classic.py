@@ -17,9 +17,6 @@ from gymnasium.envs.classic_control import (
 
 from rl_zoo.envs.compiled.env import CompiledEnv
 
-# The releases of Gymnasium whose steps the tests have compared with these.
-TESTED_VERSIONS = ("1.4.",)
-
 Array = np.ndarray
 Generator = np.random.Generator
 Outcome = tuple[float, bool, bool]
@@ -182,3 +179,7 @@ class MountainCarContinuous(ClassicEnv, Continuous_MountainCarEnv):
 
 # By the class of Gymnasium's that each stands for.
 TWINS = {twin.__bases__[-1]: twin for twin in (CartPole, Pendulum, Acrobot, MountainCar, MountainCarContinuous)}
+
+
+def twin_of(env: Any) -> Any:
+    return TWINS.get(type(env))

@@ -1,4 +1,4 @@
-"""Compiling the three methods of a CompiledEnv into one kernel."""
+"""Compiling the methods of a compiled env into one kernel."""
 
 import inspect
 from collections.abc import Callable
@@ -10,14 +10,14 @@ from typing import Any
 import numba
 import numpy as np
 import xxhash
-from numba import types
+from numba import literal_unroll, types
 
 from rl_zoo.core.errors import ZooError
 from rl_zoo.core.libraries import is_local
 from rl_zoo.core.state.modules import names_in
 from rl_zoo.core.state.snapshot import pickled
 from rl_zoo.engine.cache import KernelCache
-from rl_zoo.engine.compiled_envs import OBSERVE, PHASE, REWARD, START, TERMINATED, TRUNCATED
+from rl_zoo.engine.compiled_envs import DONE, OBSERVE, PHASE, REWARD, START
 from rl_zoo.engine.jit import Kernel
 from rl_zoo.envs.compiled.mistakes import check_instructions, check_method
 
@@ -53,9 +53,9 @@ def _method(kind: type, name: str) -> Any:
     return method
 
 
-def _functions(kind: type) -> list[Any]:
+def _functions(kind: Any) -> list[Any]:
     """The methods, and the helpers that they reach."""
-    found = [_method(kind, name) for name in METHODS]
+    found = [_method(kind, name) for name in kind.compiled_methods]
     for function in found:
         found += [helper for helper in dict.fromkeys(_helpers(function).values()) if helper not in found]
     return found
@@ -74,9 +74,9 @@ def _as_attribute(value: Any) -> tuple[Any, Any] | None:
 
 
 def attributes_of(kind: type, env: Any) -> dict[str, tuple[Any, Any]]:
-    """Those of `env` that the methods of `kind` may read."""
+    """Those that the methods of `kind` may read: the env's or, failing that, the constants of its twin."""
     names = {name for function in _functions(kind) for name in names_in(function.__code__)} - {"state"}
-    found = {name: _as_attribute(getattr(env, name, None)) for name in sorted(names)}
+    found = {name: _as_attribute(getattr(env, name, getattr(kind, name, None))) for name in sorted(names)}
     return {name: pair for name, pair in found.items() if pair}
 
 
@@ -91,20 +91,31 @@ def _dispatchers(functions: list[Any]) -> dict[Any, Any]:
     return compiled
 
 
-def _advancing(start: Any, transition: Any, observe: Any, is_discrete: bool) -> Any:
-    pick = numba.njit(inline="always")((lambda action: action[0]) if is_discrete else (lambda action: action))
+def _advancing(methods: dict[str, Any], is_discrete: bool) -> Any:
+    inlined, start, transition, observe = numba.njit(inline="always"), *map(methods.get, METHODS)
+    pick = inlined((lambda action: action[0]) if is_discrete else (lambda action: action))
 
-    def advance(self: Any, state: Any, before: Any, action: Any, rng: Any, observation: Any, outcome: Any) -> None:
-        if outcome[PHASE] == START:
+    def begin(self: Any, state: Any, before: Any, rng: Any, is_start: bool) -> None:
+        for k in range(len(state)):
+            before[k] = state[k]
+        if is_start:
             for k in range(len(state)):
                 state[k] = 0
-            start(self, state, rng)
-        else:
-            for k in range(len(state)):
-                before[k] = state[k]
-            outcome[REWARD], outcome[TERMINATED], outcome[TRUNCATED] = transition(self, state, pick(action), rng)
+            start(self, state, rng)  # type: ignore[misc]
+
+    # A simulator keeps its own state, and is reset in Python.
+    prepare = inlined(begin if start else lambda self, state, before, rng, is_start: None)
+
+    def advance(self: Any, state: Any, before: Any, action: Any, rng: Any, observation: Any, outcome: Any) -> None:
+        prepare(self, state, before, rng, outcome[PHASE] == START)
+        if outcome[PHASE] != START:
+            results, k = transition(self, state, pick(action), rng), REWARD  # type: ignore[misc]
+            for value in literal_unroll(results):
+                outcome[k] = value
+                k += 1
         outcome[PHASE] = OBSERVE
-        observe(self, state, observation)
+        observe(self, state, observation)  # type: ignore[misc]
+        outcome[PHASE] = DONE
 
     return advance
 
@@ -113,20 +124,20 @@ class Equations(Kernel[..., None]):
     """Starts an episode or takes a step, as the outcome's phase says, and then observes."""
 
     def __init__(
-        self, kind: type, attributes: dict[str, Any], action: Any, observation: Any, is_discrete: bool
+        self, kind: Any, attributes: dict[str, Any], state: Any, action: Any, observation: Any, is_discrete: bool
     ) -> None:
         self.kind, self.functions = kind, _functions(kind)
-        self.methods = dict(zip(METHODS, _dispatchers(self.functions).values(), strict=False))
-        advance = _advancing(*self.methods.values(), is_discrete)  # type: ignore[call-arg]
+        self.methods = dict(zip(kind.compiled_methods, _dispatchers(self.functions).values(), strict=False))
+        advance = _advancing(self.methods, is_discrete)
         # Machine code is found by its name, which must differ from that of any other env's.
         advance.__module__, advance.__name__, advance.__qualname__ = kind.__module__, kind.__name__, kind.__qualname__
         super().__init__(advance, for_python=False, **_OPTIONS)
         own = types.NamedTuple(list(attributes.values()), type(kind.__name__, (tuple,), {"_fields": tuple(attributes)}))
-        self.signature = types.none(own, _STATE, _STATE, action, _GENERATOR, observation, _STATE)
+        self.signature = types.none(own, state, _STATE, action, _GENERATOR, observation, _STATE)
         self.arguments = {
-            "start": (own, _STATE, _GENERATOR),
-            "transition": (own, _STATE, types.int64 if is_discrete else action, _GENERATOR),
-            "observe": (own, _STATE, observation),
+            "start": (own, state, _GENERATOR),
+            "transition": (own, state, types.int64 if is_discrete else action, _GENERATOR),
+            "observe": (own, state, observation),
         }
 
     @cached_property
@@ -142,7 +153,7 @@ class Equations(Kernel[..., None]):
         if not self.is_built:
             check_instructions(self.functions)
             for name, method in self.methods.items():
-                check_method(f"{self.kind.__name__}.{name}", method, self.arguments[name], env, self.functions)
+                check_method(self.kind, name, method, self.arguments[name], env, self.functions)
             self.build()
 
 

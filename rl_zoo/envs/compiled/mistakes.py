@@ -59,11 +59,12 @@ def _reason(text: str, env: Any) -> str:
     return f"numba says: {f'there is no {calls[-1]}' if calls else lines[0].rstrip(':.')}"[:200] + "."
 
 
-def check_method(name: str, method: Any, arguments: tuple[Any, ...], env: Any, functions: list[Any]) -> None:
+def check_method(kind: Any, name: str, method: Any, arguments: tuple[Any, ...], env: Any, functions: list[Any]) -> None:
     """Compile it, and check what it returns.
 
     :param functions: all that are the env's own
     """
+    name = f"{kind.__name__}.{name}"
     try:
         method.compile(arguments)
     except (NumbaError, UnsupportedBytecodeError) as error:
@@ -77,5 +78,7 @@ def check_method(name: str, method: Any, arguments: tuple[Any, ...], env: Any, f
         if result != types.none:
             target = "observation" if name.endswith(".observe") else "state"
             raise ZooError(f"{name} returns a value. It must write into `{target}` instead.")
-    elif len(parts) != 3 or not all(isinstance(part, types.Number | types.Boolean) for part in parts):
-        raise ZooError(f"{name} must always return three values: reward, terminated, truncated. It returns {result}.")
+    elif len(parts) != 3 + len(kind.info_keys) or not all(isinstance(x, types.Number | types.Boolean) for x in parts):
+        wanted = ", ".join(["reward", "terminated", "truncated", *kind.info_keys])
+        advice = " Name any further values in the class's `info_keys`." * (len(parts) > 3 + len(kind.info_keys))
+        raise ZooError(f"{name} must always return these values: {wanted}. It returns {result}.{advice}")

@@ -33,6 +33,10 @@ class EnvFamily:
     # Whether all of an env's state is in its Python attributes, and whether it draws only from its own generator.
     is_plain_python: bool = False
     has_own_generator: bool = False
+    # The module with compiled twins of its envs.
+    twins: str = ""
+    # Whether its envs are simulators that need nothing outside their process, and so can be stepped in any other.
+    is_simulator: bool = False
     # Whether its steps are frames of a screen, whatever the agent observes.
     counts_frames: bool = False
     # Whether there is one instance, which keeps its own time, and which training and evaluation must share.

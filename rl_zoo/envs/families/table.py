@@ -13,10 +13,27 @@ from rl_zoo.envs.families.simulators import Box2D, MiniGrid, MuJoCo, Panda, ViZD
 
 GYMNASIUM = EnvFamily()
 FAMILIES = (
+    MuJoCo("compiled mujoco", r"^rl_zoo\.envs\.compiled\.physics", includes_subclasses=True, is_simulator=True),
     Compiled("compiled", r"^rl_zoo\.envs\.compiled\.", includes_subclasses=True),
-    EnvFamily("classic", r"^gymnasium\.envs\.(classic_control|toy_text)", is_plain_python=True, has_own_generator=True),
-    Box2D("box2d", r"^gymnasium\.envs\.box2d", simulator="Box2D", extra="box2d", has_own_generator=True),
-    MuJoCo("mujoco", r"^gymnasium\.envs\.mujoco", simulator="mujoco", extra="mujoco", has_own_generator=True),
+    EnvFamily(
+        "classic",
+        r"^gymnasium\.envs\.(classic_control|toy_text)",
+        is_plain_python=True,
+        has_own_generator=True,
+        twins="rl_zoo.envs.compiled.classic",
+    ),
+    Box2D(
+        "box2d", r"^gymnasium\.envs\.box2d", simulator="Box2D", extra="box2d", has_own_generator=True, is_simulator=True
+    ),
+    MuJoCo(
+        "mujoco",
+        r"^gymnasium\.envs\.mujoco",
+        simulator="mujoco",
+        extra="mujoco",
+        has_own_generator=True,
+        is_simulator=True,
+        twins="rl_zoo.envs.compiled.robots",
+    ),
     MuJoCo("other mujoco", r"^[\w.]+\.mujoco"),
     EnvFamily(
         "atari vector",
@@ -33,6 +50,7 @@ FAMILIES = (
         has_section=True,
         plays_deterministically=False,
         has_own_generator=True,
+        is_simulator=True,
         counts_frames=True,
     ),
     EnvFamily(
@@ -43,6 +61,8 @@ FAMILIES = (
         extra="bullet",
         has_section=True,
         has_pushable_robot=True,
+        has_own_generator=True,
+        is_simulator=True,
     ),
     MiniGrid(
         "minigrid",
@@ -107,3 +127,8 @@ def batch_family(kind: type) -> EnvFamily | None:
     """The family of a class that steps many sub-envs or agents in one call. None for any other."""
     is_single = issubclass(kind, gym.Env) and not issubclass(kind, gym.vector.VectorEnv)
     return family if (family := family_of_class(kind)).adapter and not is_single else None
+
+
+def is_simulator(kind: type) -> bool:
+    """Whether it is the env class of a known simulator, or is built on one."""
+    return any(family_of_module(base.__module__).is_simulator for base in kind.__mro__)

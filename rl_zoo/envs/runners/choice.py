@@ -15,7 +15,8 @@ def make_runner(env: VecEnv, may_compile: bool) -> Runner:
     inner = below_view(env)
     if type(inner) is not LocalVecEnv:
         return VecRunner(inner, is_wrapped=inner is not env)
-    is_plain = action_converter(inner.envs[0].action_space) is None and inner.metrics is None
-    if may_compile and is_plain and all(kinds := list(map(equations_of, inner.envs))):
-        return CompiledRunner(inner, kinds)
+    is_plain = may_compile and action_converter(inner.envs[0].action_space) is None
+    kind, *others = set(map(equations_of, inner.envs)) if is_plain else {None}
+    if kind and not others and set(inner.options.metrics) <= set(kind.info_keys):
+        return CompiledRunner(inner, kind)
     return LocalRunner(inner)

@@ -1,5 +1,6 @@
 """The user's own metrics: values from each step's info, reduced to one number for each episode."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -34,19 +35,24 @@ class EpisodeMetrics:
         self.totals[index] = {}
 
     def add(self, index: int, info: Mapping[str, Any]) -> None:
-        totals = self.totals[index]
-        for name, reduction in self.reductions.items():
+        for name in self.reductions:
             if (given := _lookup(info, name)) is None:
                 continue
             try:
                 value = float(given.item() if hasattr(given, "item") else given)
             except (TypeError, ValueError, RuntimeError):
                 value = math.nan
-            if not math.isfinite(value):
-                advice = "`metrics` names it, so it must be one finite number. Leave it out of a step that has none."
-                raise EnvFault(f"info['{name}'] = {brief(given)}", advice, index)
-            total, count = totals.get(name, (value, 0))
-            totals[name] = (_FOLDS[reduction](total, value) if count else value, count + 1)
+            self.extend(index, name, [value], given)
+
+    def extend(self, index: int, name: str, values: list[float], given: Any = math.nan) -> None:
+        """:param values: those of several steps, in order"""
+        if not all(map(math.isfinite, values)):
+            advice = "`metrics` names it, so it must be one finite number. Leave it out of a step that has none."
+            raise EnvFault(f"info['{name}'] = {brief(given)}", advice, index)
+        total, count = self.totals[index].get(name, (0.0, 0))
+        if values:
+            folded = functools.reduce(_FOLDS[self.reductions[name]], [total, *values] if count else values)
+            self.totals[index][name] = (folded, count + len(values))
 
     def report(self, index: int, info: dict[str, Any]) -> None:
         """Put the metrics into the last info of an episode. One that was cut short may lack those of its end."""

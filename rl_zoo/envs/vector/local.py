@@ -93,11 +93,11 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         return self._may_draw and self._generators is None
 
     @contextlib.contextmanager
-    def own_generators(self) -> Iterator[None]:
+    def own_generators(self, runs_python: bool = True) -> Iterator[None]:
         """Around many steps, for which even the slowest generator is worth swapping."""
-        with self._generators or _SHARED:
-            if self._generators is not None:
-                self._generators.include_python()
+        with (generators := self._generators if runs_python else None) or _SHARED:
+            if generators is not None:
+                generators.include_python()
             yield
 
     def _keep_mask(self, index: int, info: dict[str, Any]) -> None:

@@ -16,7 +16,7 @@ def allow_chunks(config: RunConfig, model: Any, has_callbacks: bool) -> None:
     engine.takes_chunks, engine.compiles_env = True, config.compiled_env and not has_callbacks
     engine.is_sealed = not (has_callbacks or algorithm_of(config).subclass)
     if env_engine_of(model) == "compiled":
-        is_stand_in = family_of(config.env).name != "compiled"
+        is_stand_in = bool(family_of(config.env).twins)
         note = " in place of Gymnasium's, which is still used to evaluate" if is_stand_in else ""
         config.say(f"Env: {config.env_name} is compiled{note}. --compiled-env false turns that off.")
     if engine.why_no_chunks and config.verbose > 1:

@@ -1,7 +1,6 @@
 """Where a model runs: its device, and how many threads it gets."""
 
 import dataclasses
-import os
 
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -12,11 +11,10 @@ from rl_zoo.algos.table import algorithm_of
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import flatten
 from rl_zoo.core.errors import ConfigError
-from rl_zoo.core.machine import gains_from_threads, usable_cores
+from rl_zoo.core.machine import allowed_cores, gains_from_threads
 from rl_zoo.experiment.building.sizes import Sizes, has_images
 from rl_zoo.runs.run_dir import RunDir
 
-_MAX_DEFAULT_THREADS = 8
 # Above this many, `auto` takes a GPU. It is a judgement, and was not measured.
 _GPU_NETWORK = 1_000_000
 
@@ -66,7 +64,4 @@ def choose_device(config: RunConfig, env: VecEnv) -> torch.device:
 def choose_threads(config: RunConfig, model: BaseAlgorithm) -> int:
     if config.num_threads > 0:
         return config.num_threads
-    # Job schedulers and users set this to share a machine.
-    allowed = os.environ.get("OMP_NUM_THREADS", "").strip()
-    most = int(allowed) if allowed.isdecimal() and int(allowed) else _MAX_DEFAULT_THREADS
-    return min(usable_cores(), most) if gains_from_threads(model.policy) else 1
+    return allowed_cores() if gains_from_threads(model.policy) else 1
