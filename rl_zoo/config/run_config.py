@@ -79,7 +79,9 @@ class RunConfig:
     )
     num_threads: int = _option(-1, integer(-1, 4096), "threads for torch; -1 picks by the network's size")
     vec_env: str = _option(
-        "dummy", choice("dummy", "subproc"), "step envs in this process (dummy) or in their own (subproc)"
+        "auto",
+        choice("auto", "dummy", "subproc"),
+        "step envs in this process (dummy) or in their own (subproc); auto gives slow simulators workers",
     )
     n_workers: int = _option(0, integer(0, 4096), "step the envs on N processes; 0 leaves it to --vec-env")
     ignore_memory_check: bool = _option(False, boolean, "start even if the run would outgrow free memory")

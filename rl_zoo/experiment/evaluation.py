@@ -16,11 +16,15 @@ from rl_zoo.algos.policies import adapt
 from rl_zoo.algos.table import uses_masks
 from rl_zoo.config.return_ranges import UNBOUNDED, Range
 from rl_zoo.config.run_config import RunConfig
+from rl_zoo.core.process.forks import spare_cores
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.batches.parallel import AGENT, GAME
 from rl_zoo.envs.builder import has_sets
+from rl_zoo.envs.families.table import is_simulator
 from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.episode_metrics import METRICS
+from rl_zoo.envs.vector.local import LocalVecEnv
+from rl_zoo.envs.vector.stack import base_of
 from rl_zoo.runs.scores import ONE_EPISODE
 
 # The index and the info of each env, or at least of those whose episode has just ended.
@@ -40,6 +44,15 @@ class PlayedStep(NamedTuple):
 def is_deterministic(config: RunConfig, asked: bool | None) -> bool:
     """Whether to take the likeliest action. Unless the user has asked, the env's family decides."""
     return family_of(config.env).plays_deterministically if asked is None else asked
+
+
+def may_play_in_fork(config: RunConfig, env: VecEnv) -> bool:
+    """Whether a core is spare, and the env is a simulator that is wholly in this process."""
+    base = base_of(env)
+    is_known = (
+        isinstance(base, LocalVecEnv) and is_simulator(type(base.envs[0].unwrapped)) and base.render_mode != "human"
+    )
+    return is_known and spare_cores() > 0 and not config.hyperparams.get("addons")
 
 
 def start_playing(
@@ -86,6 +99,11 @@ class Evaluation:
         self.capped += bool(info.get("capped"))
         for name, value in info["episode"].get(METRICS, {}).items():
             self.metrics.setdefault(name, []).append(value)
+
+    def extend(self, other: "Evaluation") -> None:
+        self.returns, self.lengths = self.returns + other.returns, self.lengths + other.lengths
+        self.successes, self.capped = self.successes + other.successes, self.capped + other.capped
+        self.metrics = {name: self.metrics.get(name, []) + values for name, values in other.metrics.items()}
 
     def by_quantity(self) -> dict[str, list[float]]:
         """The return, the length, the success if the env reports it, and each metric."""

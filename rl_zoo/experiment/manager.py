@@ -32,6 +32,7 @@ from rl_zoo.experiment.building.envs import (
 from rl_zoo.experiment.building.fine_tuning import start_from_parent
 from rl_zoo.experiment.building.models import engine_of, make_model
 from rl_zoo.experiment.building.sizes import check_envs_fit
+from rl_zoo.experiment.building.workers import automatic_workers, resumed_workers
 from rl_zoo.experiment.callbacks.evaluator import EvaluationHook
 from rl_zoo.experiment.callbacks.user import make_user_callbacks
 from rl_zoo.experiment.checkpoint.points import ResumePoints, State, has_plain_buffer
@@ -102,7 +103,10 @@ class ExperimentManager:
 
         parent = Path(config.trained_agent) if config.trained_agent and point is None else None
         addons = make_addons(config, parent, is_resumed=point is not None)
-        envs = make_envs(config, addons, closing)
+        n_workers = resumed_workers(config, point) if point else automatic_workers(config, bool(self.callbacks))
+        if n_workers:
+            config.say(f"Env: {config.env_name} steps in {n_workers} worker processes. --vec-env dummy turns that off.")
+        envs = make_envs(config, addons, closing, n_workers)
         if self.run is not None and point is not None:
             check_same_spaces(self.run.record()["spaces"], envs.train, f"the run {self.run.path}", config.env_name)
         if envs.train.num_envs != config.n_envs:

@@ -23,6 +23,7 @@ from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.stack import base_of
 from rl_zoo.experiment.building.envs import Envs
 from rl_zoo.experiment.building.models import engine_of
+from rl_zoo.experiment.building.workers import say_if_workers_would_help
 from rl_zoo.experiment.callbacks.evaluator import EvaluationHook, Evaluator
 from rl_zoo.experiment.callbacks.outputs import Checkpointer, ProgressBar, VideoRecorder
 from rl_zoo.experiment.callbacks.user import RunCallbacks, UserCallbacks
@@ -76,8 +77,10 @@ class Training:
         frames = base_of(env).describe_env()["frames_per_step"]
         episodes = EpisodeLog(run, config.n_envs, config.env, extra_columns(config, env, frames), stopper.elapsed)
         self.live = LiveRun(config, run, model, env, parts.envs.evaluation, episodes, stopper, parts.addons, frames)
-        self.evaluator = Evaluator(self.live, on_evaluation)
         callbacks = parts.callbacks
+        self.evaluator = Evaluator(
+            self.live, on_evaluation, may_fork=not (callbacks or config.is_candidate or config.track)
+        )
         self.user_callbacks = UserCallbacks(self.live, callbacks)
         self.state = RunState(self.live, self.evaluator, callbacks, points.replay)
         self.env_callbacks: list[BaseCallback] = []
@@ -90,6 +93,7 @@ class Training:
         tables = config.verbose > 1 or (config.verbose == 1 and config.log_interval > 0)
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(close_quietly, live.episodes)
+            cleanup.callback(self.evaluator.close)
             logger = RunLogger(
                 config, live.run, algorithm_of(config).title, tables, self.point and self.point["logger"]
             )
@@ -193,6 +197,7 @@ class Training:
 
     def save_point(self, *, is_last: bool = False, **options: Any) -> None:
         """:param options: those of `RunState.capture`"""
+        self.evaluator.collect()
         with self.model.control.stopwatch.timing("saving"):
             self.points.save(lambda: self.state.capture(**options), is_last)
 
@@ -214,6 +219,7 @@ class Training:
                 raise stopper.interruption()
         if time.monotonic() > self.next_heartbeat:
             check_weights(self.model)
+            self.evaluator.collect(wait=False)
             live.run.update(**live.progress())
             self.next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
         # After the resume point, from which a resumed run comes through here once more.
@@ -250,6 +256,7 @@ class Training:
         config.say(f"Finished {steps:,} steps{frames} in {seconds:.1f} s{cause}. Saved {run.final_model}")
         shares = (f"{phase} {part:.1f} s ({part / seconds:.0%})" for phase, part in live.time_split().items())
         config.say(f"  Time:      {', '.join(shares)}")
+        say_if_workers_would_help(config, model, seconds)
         say_results(config, run, scores)
         self.record.say_next_steps(can_fine_tune=True)
         say_how_to_train_on(run, config)

@@ -12,7 +12,7 @@ from typing import Any
 
 from rl_zoo.core import signing
 from rl_zoo.core.errors import Interrupted, ZooError, describe
-from rl_zoo.core.machine import out_of_memory
+from rl_zoo.core.machine import limit_cores, out_of_memory
 from rl_zoo.core.process.children import exit_with, how_it_ended
 from rl_zoo.core.process.startup import lighten_imports
 from rl_zoo.core.process.watchdog import leave_notices_in
@@ -55,9 +55,10 @@ class Job:
         with self.log.open("a", encoding="utf-8", errors="backslashreplace") as log, contextlib.redirect_stderr(log):
             return self.work()
 
-    def perform(self, parent_pid: int) -> Outcome:
+    def perform(self, parent_pid: int, cores: int = 1) -> Outcome:
         """Call this in the job's own process."""
         exit_with(parent_pid)
+        limit_cores(cores)
         lighten_imports()
         leave_notices_in(self.notices)
         sys.orig_argv = self.command

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rl_zoo.core.console import note
+from rl_zoo.core.machine import usable_cores
 from rl_zoo.core.process.children import child_process, handling_stop_signals, process_context
 from rl_zoo.jobs.base import POLL_SECONDS, Pool
 from rl_zoo.jobs.cluster import DaskPool
@@ -25,9 +26,9 @@ def _stop_when_asked(requests: Connection) -> None:
         signal.raise_signal(signal.SIGTERM)
 
 
-def _serve(job: Job, reply: Connection, requests: Connection, parent_pid: int) -> None:
+def _serve(job: Job, reply: Connection, requests: Connection, parent_pid: int, cores: int) -> None:
     threading.Thread(target=_stop_when_asked, args=(requests,), daemon=True).start()
-    reply.send(job.perform(parent_pid))
+    reply.send(job.perform(parent_pid, cores))
 
 
 class LocalPool(Pool):
@@ -44,7 +45,8 @@ class LocalPool(Pool):
     def submit(self, number: int, job: Job) -> None:
         reader, writer = self.context.Pipe(duplex=False)
         requests, stopper = self.context.Pipe(duplex=False)
-        process = child_process(self.context, _serve, job, writer, requests, os.getpid())
+        cores = max(usable_cores() // self.n_jobs, 1)
+        process = child_process(self.context, _serve, job, writer, requests, os.getpid(), cores)
         try:
             process.start()
         except (EOFError, ConnectionError):

@@ -31,7 +31,7 @@ def finish_run(config: RunConfig, run: RunDir, hook: EvaluationHook | None = Non
     with run.lock(wait=LOCK_SECONDS):
         if run.is_ours and run.record()["request"] != config.identity():
             raise ZooError(f"{run.path} holds a run with other settings. Move it away.")
-    # Jobs have a core each, and their results must not depend on how many run at once.
+    # torch's rounding can depend on its threads, and a job's results must not depend on how many run at once.
     fresh = dataclasses.replace(config, num_threads=max(config.num_threads, 1), progress=False)
     if todo := config_to_resume(run, Request({"trust": config.trust}), named=config) if run.is_ours else fresh:
         manager_for(todo, run, on_evaluation=hook).train()

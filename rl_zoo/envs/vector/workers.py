@@ -92,6 +92,9 @@ class _Worker:
         self.present: int | None = None
 
     def _env(self, index: int) -> _WorkerEnv:
+        # A swap takes as long as many an env's step.
+        if index in self.envs and not self.envs[index]._may_draw:
+            self.present = index
         if index != self.present:
             if self.present is not None:
                 self.generators[self.present] = get_random_state()

@@ -71,9 +71,18 @@ def completed(config: RunConfig, env: VecEnv) -> RunConfig:
     return dataclasses.replace(config.with_hyperparams(policy=policy, **ordinary), key_orders=orders)
 
 
-def make_envs(config: RunConfig, addons: Sequence[Addon], cleanup: contextlib.ExitStack) -> Envs:
-    """The envs to train and to evaluate in, checked. `cleanup` closes them."""
-    train = make_env(config, "train", config.n_envs, config.seed, addons=addons)
+def make_envs(config: RunConfig, addons: Sequence[Addon], cleanup: contextlib.ExitStack, n_workers: int = 0) -> Envs:
+    """The envs to train and to evaluate in, checked. `cleanup` closes them.
+
+    :param n_workers: for the training envs, where the config names none
+    """
+    train = make_env(
+        dataclasses.replace(config, n_workers=config.n_workers or n_workers),
+        "train",
+        config.n_envs,
+        config.seed,
+        addons=addons,
+    )
     cleanup.callback(train.close)
     config, evaluation = completed(config, train), None
     check_env(config, train)

@@ -1,7 +1,9 @@
 """Evaluation during training, the best model, and the rules that stop a run on its scores."""
 
+import dataclasses
 import io
 import math
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,10 +16,21 @@ from rl_zoo.config.limits import total_excess
 from rl_zoo.config.scenarios import scenarios_of
 from rl_zoo.config.scoring import AGENT
 from rl_zoo.core import files
+from rl_zoo.core.process.forks import Fork
+from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.normalization import get_statistics, set_statistics
+from rl_zoo.envs.vector.stack import load_vec_env, save_vec_env
 from rl_zoo.experiment.building.envs import EVALUATION_SEED_OFFSET
-from rl_zoo.experiment.evaluation import Evaluation, Progress, episode_ends, exploration_kept, score_episodes, sized_for
+from rl_zoo.experiment.evaluation import (
+    Evaluation,
+    Progress,
+    episode_ends,
+    exploration_kept,
+    may_play_in_fork,
+    score_episodes,
+    sized_for,
+)
 from rl_zoo.experiment.live_run import LiveRun
 from rl_zoo.experiment.scoring.plan import Plan
 from rl_zoo.experiment.scoring.players import ModelPlayer
@@ -29,6 +42,8 @@ EvaluationHook = Callable[[int, Evaluation], str | None]
 
 # --stop-reward asks for an early evaluation when this many training episodes reach it on average.
 PROMISING_EPISODES = 10
+# Once an evaluation has taken this long, the later ones go on beside training.
+FORK_SECONDS = 0.25
 _COUNTERS = ("best_evaluation", "best_excess", "best_training", "since_best", "episodes_at_last_check")
 # What a resume point holds of each evaluation.
 _SAVED = ("returns", "lengths", "successes", "capped", "metrics")
@@ -54,7 +69,9 @@ def write_evaluations(path: Path, history: list[tuple[int, float, Evaluation]]) 
 
 
 class Evaluator(BaseCallback):
-    def __init__(self, live: LiveRun, hook: EvaluationHook | None = None) -> None:
+    """:param may_fork: whether nothing else waits for an evaluation's result, so that training need not"""
+
+    def __init__(self, live: LiveRun, hook: EvaluationHook | None = None, may_fork: bool = False) -> None:
         super().__init__()
         self.live = live
         self.hook = hook
@@ -67,6 +84,12 @@ class Evaluator(BaseCallback):
         self.episodes_at_last_check = 0
         self._shares_env = family_of(live.config.env).is_shared
         self._episodes_when_due: int | None = None
+        # The step and the training time of an evaluation that goes on beside training, and its process.
+        self._pending: tuple[int, float, Fork[tuple[Evaluation, Any]]] | None = None
+        self._is_worth_forking = False
+        self._may_fork = (
+            may_fork and hook is None and live.config.stop_reward is None and live.config.stop_patience is None
+        )
         is_by_training = live.config.best_by == "train"
         self._training_check_frequency = max(live.config.n_timesteps // 100, 1000) if is_by_training else 0
 
@@ -110,7 +133,36 @@ class Evaluator(BaseCallback):
         self.episodes_at_last_check = episodes.count
         return True
 
+    def _evaluate_in_fork(self) -> tuple[Evaluation, Any]:
+        """Returns the result, and the state in which it has left the env."""
+        live = self.live
+        live.config, live.stopper.signal_number = dataclasses.replace(live.config, verbose=0), None
+        result = self._play()
+        if self._is_best(result) and live.config.best_by != "train":
+            live.save_model(live.run.best_model)
+        return result, live.eval_env and save_vec_env(live.eval_env)
+
+    def collect(self, *, wait: bool = True) -> None:
+        """Take in the evaluation that is going on beside training, if there is one."""
+        if self._pending is None or not (wait or self._pending[2].is_done()):
+            return
+        live, (step, seconds, fork), self._pending = self.live, self._pending, None
+        with live.control.stopwatch.timing("evaluation"), random_state_kept():
+            result, state = fork.result(live.stopper.poll)
+            self._may_fork = not (live.eval_env and load_vec_env(live.eval_env, state))
+        with self.model.logger.own_row():  # type: ignore[attr-defined]
+            self._record(step, seconds, result)
+
+    def close(self) -> None:
+        if self._pending:
+            self._pending[2].close()
+
     def _periodic_evaluation(self) -> None:
+        self.collect()
+        if self._may_fork and self._is_worth_forking:
+            with self.live.control.stopwatch.timing("evaluation"):
+                self._pending = self.model.num_timesteps, self.live.stopper.elapsed(), Fork(self._evaluate_in_fork)
+            return
         result, patience = self._evaluate(), self.live.config.stop_patience
         self.since_best += 1
         if patience is not None and self.since_best > patience:
@@ -131,11 +183,32 @@ class Evaluator(BaseCallback):
             ends = episode_ends(self.model, env, config)
             return score_episodes(ends, env.num_envs, config.eval_episodes, progress.poll, into=result)
 
+    def _rank(self, result: Evaluation) -> tuple[float, float]:
+        """How far it is from keeping the limits, and its score."""
+        config, objective = self.live.config, self.live.config.best_objective
+        if objective.name == "success" and result.success_rate is None:
+            raise config.error("best_by", "best_by: success needs an env that puts `is_success` in each last info.")
+        return total_excess(config.limits, result.mean), objective.sign * result.mean(objective.name)
+
+    def _is_best(self, result: Evaluation) -> bool:
+        excess, score = self._rank(result)
+        return (-excess, score) > (-self.best_excess, self.best_evaluation)
+
     def _evaluate(self) -> Evaluation:
-        live, config, step = self.live, self.live.config, self.model.num_timesteps
+        live, config, started = self.live, self.live.config, time.monotonic()
         with live.control.stopwatch.timing("evaluation"):
             result = self._play()
-        self.history.append((step, live.stopper.elapsed(), result))
+        if live.eval_env is not None and time.monotonic() - started > FORK_SECONDS:
+            self._is_worth_forking = may_play_in_fork(config, live.eval_env)
+        if self._record(self.model.num_timesteps, live.stopper.elapsed(), result) and config.best_by != "train":
+            live.save_model(live.run.best_model)
+        if config.stop_reward is not None and result.mean_return >= config.stop_reward and not self._rank(result)[0]:
+            live.stop(f"an evaluation reached {config.stop_reward:g} (--stop-reward)")
+        return result
+
+    def _record(self, step: int, seconds: float, result: Evaluation) -> bool:
+        """Returns whether it is the best so far."""
+        self.history.append((step, seconds, result))
         write_evaluations(self.live.run.evaluations, self.history)
         self.logger.record("eval/mean_reward", result.mean_return)
         self.logger.record("eval/mean_ep_length", float(np.mean(result.lengths)))
@@ -145,20 +218,10 @@ class Evaluator(BaseCallback):
             self.logger.record(f"eval/mean_{name}", result.mean(name))
         self.logger.record("time/total_timesteps", step, exclude="tensorboard")
         self.logger.dump(step)
-
-        objective = config.best_objective
-        if objective.name == "success" and result.success_rate is None:
-            raise config.error("best_by", "best_by: success needs an env that puts `is_success` in each last info.")
-        score, excess = objective.sign * result.mean(objective.name), total_excess(config.limits, result.mean)
-        is_best = (-excess, score) > (-self.best_excess, self.best_evaluation)
-        live.config.say(f"Step {step:,}: {result}{' (new best)' if is_best else ''}")
-        if is_best:
-            self.best_evaluation, self.best_excess, self.since_best = score, excess, 0
-            if config.best_by != "train":
-                live.save_model(live.run.best_model)
-        if config.stop_reward is not None and result.mean_return >= config.stop_reward and not excess:
-            live.stop(f"an evaluation reached {config.stop_reward:g} (--stop-reward)")
-        return result
+        if is_best := self._is_best(result):
+            (self.best_excess, self.best_evaluation), self.since_best = self._rank(result), 0
+        self.live.config.say(f"Step {step:,}: {result}{' (new best)' if is_best else ''}")
+        return is_best
 
     def _keep_best_by_training(self) -> None:
         score = self.live.episodes.mean_return()
@@ -168,6 +231,7 @@ class Evaluator(BaseCallback):
 
     def finish(self) -> None:
         """The closing evaluation, unless this very step has had one."""
+        self.collect()
         if self.live.config.best_by == "train":
             self._keep_best_by_training()
         if self.live.eval_env is not None and (not self.history or self.history[-1][0] != self.model.num_timesteps):

@@ -1,9 +1,11 @@
 """Where SB3's logger writes: the console, CSV, TensorBoard and Weights & Biases. Each shows a step once."""
 
+import contextlib
+import copy
 import numbers
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -207,6 +209,19 @@ class RunLogger(Logger):
             self.tensorboard.write(
                 {"hparams": HParam(plain, {"eval/mean_reward": 0.0, "rollout/ep_rew_mean": 0.0})}, {}
             )
+
+    @contextlib.contextmanager
+    def own_row(self) -> Iterator[None]:
+        """For values of an earlier step, which must not take the present ones along."""
+        names = ("name_to_value", "name_to_count", "name_to_excluded", "extra_metrics")
+        kept = {name: getattr(self, name) for name in names}
+        vars(self).update({name: copy.copy(kept[name]) for name in names[:3]}, extra_metrics=dict)
+        self.name_to_value.clear()
+        self.name_to_excluded.clear()
+        try:
+            yield
+        finally:
+            vars(self).update(kept)
 
     def dump(self, step: int = 0) -> None:
         for key, value in self.extra_metrics().items():

@@ -3,7 +3,8 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from stable_baselines3.common.vec_env import VecEnv
@@ -14,25 +15,39 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.scenarios import scenarios_of
 from rl_zoo.config.scoring import AGENT, RANDOM
 from rl_zoo.core.console import note
+from rl_zoo.core.process.forks import Fork, spare_cores
 from rl_zoo.envs.random_play import ignores_seed
 from rl_zoo.envs.registry import family_of, find_spec
-from rl_zoo.experiment.evaluation import Evaluation, Progress, score_episodes
+from rl_zoo.experiment.evaluation import (
+    EpisodeEnds,
+    Evaluation,
+    Progress,
+    is_deterministic,
+    may_play_in_fork,
+    score_episodes,
+)
 from rl_zoo.experiment.scoring.plan import Plan
 from rl_zoo.experiment.scoring.players import BaselinePlayer, ModelPlayer, checker_silenced
 from rl_zoo.runs.scores import Scores
 
 # Is called between steps, and may raise to stop the play.
 Poll = Callable[[], object]
+Player = ModelPlayer | BaselinePlayer
+_EPISODES_PER_FORK = 5
 # The settings that change what a baseline meets.
 _TASK_KEYS = ("env_kwargs", "env_wrapper", "vec_env_wrapper", "addons")
+
+
+def _time_limit(config: RunConfig) -> float:
+    limit = config.hyperparams.get("env_kwargs", {}).get("max_episode_steps") or find_spec(config.env).max_episode_steps
+    return limit if limit and limit > 0 else math.inf
 
 
 def _return_range(config: RunConfig, env: VecEnv) -> Range:
     """From our table, or from the `reward_range` that the env declares for one step."""
     if (known := known_return_range(config)) != UNBOUNDED or not env.has_attr("reward_range"):
         return known
-    limit = config.hyperparams["env_kwargs"].get("max_episode_steps") or find_spec(config.env).max_episode_steps
-    steps = limit if limit and limit > 0 else math.inf
+    steps = _time_limit(config)
     try:
         low, high = map(float, env.get_attr("reward_range", 0)[0])
     except (TypeError, ValueError):
@@ -40,7 +55,50 @@ def _return_range(config: RunConfig, env: VecEnv) -> Range:
     return low * steps if low < 0 else 0.0, high * steps if high > 0 else 0.0
 
 
-def play(player: ModelPlayer | BaselinePlayer, config: RunConfig, plan: Plan, poll: Poll = lambda: None) -> Evaluation:
+def _can_be_split(player: Player, config: RunConfig, plan: Plan, env: VecEnv) -> bool:
+    """Whether each episode depends on its seed alone, and all of them will be played."""
+    is_seeded = isinstance(player, ModelPlayer) and is_deterministic(config, plan.deterministic) and plan.seeds_episodes
+    if not (
+        is_seeded and env.num_envs == 1 and plan.episodes >= 2 * _EPISODES_PER_FORK and may_play_in_fork(config, env)
+    ):
+        return False
+    return plan.episodes * _time_limit(config) <= plan.max_steps
+
+
+def _play_part(player: Player, config: RunConfig, plan: Plan, episodes: range, has_next: bool) -> list[Evaluation]:
+    """Each of these episodes and, if there is one, the next."""
+    with (
+        checker_silenced(),
+        player.playing(config, dataclasses.replace(plan, seed=(plan.seed + episodes[0]) % 2**32)) as (_, ends),
+    ):
+        return [score_episodes(ends, 1, 1) for _ in range(len(episodes) + has_next)]
+
+
+def _play_on_spare_cores(
+    player: Player, config: RunConfig, plan: Plan, ends: Iterator[EpisodeEnds], result: Evaluation, poll: Poll
+) -> None:
+    """Add the plan's episodes to `result`, up to any from which they differ from those of a single process.
+
+    Each part also plays the first episode of the next. If that differs, the env remembers its earlier episodes.
+    """
+    count = min(spare_cores() + 1, plan.episodes // _EPISODES_PER_FORK)
+    own, *parts = (range(k * plan.episodes // count, (k + 1) * plan.episodes // count) for k in range(count))
+    with contextlib.ExitStack() as cleanup:
+        works = (partial(_play_part, player, config, plan, part, part is not parts[-1]) for part in parts)
+        forks = [cleanup.enter_context(contextlib.closing(Fork(work))) for work in works]
+        score_episodes(ends, 1, len(own), poll, into=result)
+        played = [score_episodes(ends, 1, 1, poll)]
+        for fork in forks:
+            first, *rest = fork.result(poll)
+            if repr(first) != repr(played[-1]):
+                del played[1:]
+                break
+            played += rest
+        for episode in played:
+            result.extend(episode)
+
+
+def play(player: Player, config: RunConfig, plan: Plan, poll: Poll = lambda: None) -> Evaluation:
     """:param config: that of the env to play in"""
     scenarios = scenarios_of(config)
     if scenarios and plan.is_count_given and plan.episodes != len(scenarios) and isinstance(player, ModelPlayer):
@@ -60,7 +118,11 @@ def play(player: ModelPlayer | BaselinePlayer, config: RunConfig, plan: Plan, po
     for env_config, part in parts or [(config, plan)]:
         checker = checker_silenced() if result.episodes else contextlib.nullcontext()
         with checker, player.playing(env_config, part) as (env, ends):
-            score_episodes(ends, env.num_envs, part.episodes, progress.poll, enough, into=result)
+            earlier = result.episodes
+            if _can_be_split(player, env_config, part, env):
+                _play_on_spare_cores(player, env_config, part, ends, result, progress.poll)
+            if left := part.episodes - (result.episodes - earlier):
+                score_episodes(ends, env.num_envs, left, progress.poll, enough, into=result)
             ranges.append(_return_range(env_config, env))
     result.return_range = min(low for low, _ in ranges), max(high for _, high in ranges)
     return result
