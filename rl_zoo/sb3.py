@@ -16,8 +16,9 @@ from rl_zoo.algos.recurrent_ppo import RecurrentPPO
 from rl_zoo.algos.sac import SAC
 from rl_zoo.algos.td3 import DDPG, TD3
 from rl_zoo.algos.tqc import TQC
+from rl_zoo.algos.xqc import XQC
 
 __all__ = [
-    "A2C", "ARS", "DDPG", "DQN", "PPO", "QRDQN", "SAC", "TD3", "TQC", "TRPO",
+    "A2C", "ARS", "DDPG", "DQN", "PPO", "QRDQN", "SAC", "TD3", "TQC", "TRPO", "XQC",
     "CrossQ", "HerReplayBuffer", "MaskablePPO", "RecurrentPPO",
 ]  # fmt: skip

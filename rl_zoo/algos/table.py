@@ -192,6 +192,13 @@ ALGORITHMS = {
         replays=True,
         policies=("MlpPolicy",) * 3,
     ),
+    "xqc": AlgoSpec(
+        "rl_zoo.algos.xqc.XQC",
+        _CONTINUOUS,
+        ours="rl_zoo.algos.xqc.XQC",
+        replays=True,
+        policies=("MlpPolicy", "MlpPolicy", "MultiInputPolicy"),
+    ),
 }
 
 

@@ -62,6 +62,8 @@ sac: &sac
   <<: *replay
   tau: {low: 0.001, high: 0.05, log: true}
 
+xqc: *sac
+
 tqc:
   <<: *sac
   top_quantiles_to_drop_per_net: {low: 0, high: 4}
