@@ -19,11 +19,14 @@ SEARCHES = yaml.safe_load(Path(__file__).with_name("auto_search.yml").read_text(
 
 def search(algo: str, env: str, trials: int) -> list[list[object]]:
     (folder := WORK / "auto-search" / f"{algo}-{env}").mkdir(parents=True, exist_ok=True)
-    (folder / "start.yml").write_text(yaml.safe_dump({env: {"algo": algo, **SEARCHES[algo]["start"]}}))
+    (folder / "start.yml").write_text(
+        yaml.safe_dump({env: {"algo": algo.partition("-")[0], **SEARCHES[algo]["start"]}})
+    )
     (folder / "space.yml").write_text(yaml.safe_dump(SEARCHES[algo]["space"]))
     flags = f"-conf start.yml --search-space space.yml --study-name s -n 5M --max-time {SECONDS} --n-trials {trials}"
     flags += " --seed 100 --pruner none --n-evaluations 1 --n-startup-trials 4 --n-finalists 0 --no-optim-plots"
     flags += " --eval-episodes 1 --final-episodes 5 --verbose 0"
+    flags += f" --sampler {SEARCHES[algo].get('sampler', 'tpe')}"
     subprocess.run([*ZOO, "tune", *flags.split()], cwd=folder, env=os.environ | ONE_THREAD, check=True)
     with (folder / "logs" / "studies" / "s" / "trials.csv").open(newline="") as file:
         return [[algo, env, *row.values()] for row in csv.DictReader(file)]

@@ -41,3 +41,21 @@ xqc:
   space:
     <<: *replay_space
     policy_kwargs.net_arch.qf: [[64, 64], [64, 64, 64], [128, 128]]
+# Around the best trials of the search above. Its trials are the same on each env, so that they can be compared.
+sac-near:
+  sampler: random
+  start:
+    <<: *replay
+    n_envs: 2
+    n_steps: 2
+    batch_size: 128
+    learning_rate: 1.6e-3
+    tau: 0.06
+    policy_kwargs: {net_arch: {pi: [64, 64], qf: [64, 64]}}
+  space:
+    n_envs: [2, 4]
+    n_steps: [2, 3]
+    batch_size: [64, 128]
+    learning_rate: {low: 1e-3, high: 3e-3, log: true}
+    tau: {low: 0.04, high: 0.2, log: true}
+    policy_kwargs.net_arch.qf: [[64, 64], [96, 96]]

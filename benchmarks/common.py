@@ -50,7 +50,9 @@ def before_retuning(algo: str, env: str) -> Path:
 
 def peer_python() -> str:
     if "PEER_PYTHON" not in os.environ:
-        sys.exit("Set PEER_PYTHON to the python of an environment that has rl_zoo3. See docs/benchmarks.md.")
+        sys.exit(
+            "Set PEER_PYTHON to the python of an environment that has rl_zoo3. See docs/how-it-works/benchmarks.md."
+        )
     return os.path.abspath(os.environ["PEER_PYTHON"])
 
 

@@ -1,4 +1,4 @@
-"""The tables of docs/adversary.md, docs/self-play.md and docs/populations.md, from the folders of their sweeps.
+"""The results in the guides to adversaries, self-play and populations, from the folders of their sweeps.
 
 python benchmarks/rivals.py adversary|self-play|populations FOLDER
 """

@@ -1,7 +1,7 @@
-"""The scores of the shipped classic-control and LunarLander settings.
+"""The scores of the shipped settings for classic control, LunarLander and some robots.
 
     python benchmarks/shipped_scores.py train [ALGO:ENV ...]   trains what is missing, into hyperparams/scores.csv
-    python benchmarks/shipped_scores.py table                  writes the table in docs/scores.md from that file
+    python benchmarks/shipped_scores.py table                  writes the manual's table from that file
 
 published_scores.csv holds the figures of RL Baselines3 Zoo's benchmark.md (Antonin Raffin and contributors, MIT).
 """
@@ -28,15 +28,17 @@ from rl_zoo.runs.run_dir import find_runs
 from rl_zoo.runs.scores import Scores
 
 FOLDER, EPISODES = WORK / "shipped", 100
-PAGE = Path(__file__).parent.parent / "docs" / "scores.md"
+PAGE = Path(__file__).parent.parent / "docs" / "how-it-works" / "scores.md"
 BLOCK = re.compile(r"(?<=<!-- scores -->\n).*(?=<!-- end of scores -->)", re.DOTALL)
 COLUMNS = ["algo", "env", "settings", "steps", "seed", "episodes", "return"]
 # These take seconds, and get ten seeds.
 QUICK = re.compile(r"(ppo|a2c|ars|dqn):CartPole-v1|(ppo|a2c):MountainCarContinuous-v0|ppo:Pendulum-v1")
+# These take minutes, and get three seeds and fewer episodes. time_to_score.py reads their evaluations.
+ROBOTS = [f"ppo:{env}" for env in ("Ant-v5", "HalfCheetah-v5", "Hopper-v5", "HopperBulletEnv-v0", "Walker2d-v5")]
 
 
 def tasks():
-    return [
+    return ROBOTS + [
         f"{algo}:{env}"
         for algo in sorted(ALGORITHMS)
         for env in sorted(load_config(shipped_config(algo)).data)
@@ -58,6 +60,7 @@ def read_rows(path):
 def train(task):
     (algo, env), seeds = task.split(":"), "0-9" if QUICK.fullmatch(task) else "0-4"
     flags = ["--algo", algo, "--env", env, "--seeds", seeds, "--eval-freq", 0, "--final-episodes", EPISODES]
+    flags += ["--seeds", "0-2", "--final-episodes", 20, "--eval-freq", 50_000] * (task in ROBOTS)
     subprocess.run([*ZOO, "sweep", *map(str, flags), "--n-jobs", "-1", "-f", FOLDER], check=True)
 
 
@@ -84,16 +87,19 @@ def table():
         steps[f"{row['algo']}:{row['env']}"] = int(row["steps"])
     listed = read_rows(Path(__file__).with_name("published_scores.csv"))
     published = {f"{row['algo']}:{without_version(row['env'])}": float(row["mean_return"]) for row in listed}
-    lines = ["| Algorithm | Env | Steps | Seeds | Mean [95% interval] | Worst | Best | Published | Ours is |"]
-    lines.append("|---" * 9 + "|")
+    lines = ["| Algorithm | Env | Steps | Seeds | Mean [95% interval] | Worst | Published |", "|---" * 7 + "|"]
     for task, values in returns.items():
         possible = known_return_range(RunConfig(env=task.partition(":")[2]))
         mean, theirs = statistics.mean(np.array(values)).within(*possible), published.get(without_version(task))
-        verdict = ""
-        if theirs is not None:
-            verdict = "at or above" if mean.value >= theirs else "within" if mean.high >= theirs else "**below**"
-        cells = [*task.split(":"), f"{steps[task]:,}", len(values), mean, f"{min(values):.1f}", f"{max(values):.1f}"]
-        lines.append("| " + " | ".join(map(str, [*cells, "" if theirs is None else theirs, verdict])) + " |")
+        shown = "" if theirs is None else f"**{theirs}**" if mean.high < theirs else theirs
+        cells = [
+            *task.split(":"),
+            f"{steps[task] // 1000:,}k",
+            len(values),
+            str(mean).partition(" (")[0],
+            f"{min(values):.1f}",
+        ]
+        lines.append("| " + " | ".join(map(str, [*cells, shown])) + " |")
     missing = [task.replace(":", " on ") for task in tasks() if task not in returns]
     return "\n".join([*lines, "", *([f"These have no score: {', '.join(missing)}.", ""] if missing else [])])
 

@@ -1,7 +1,7 @@
-"""Whole training commands on one core, beside RL Baselines3 Zoo and SBX, with that zoo's own YAML on every side.
+"""Whole training commands, beside RL Baselines3 Zoo and SBX, with that zoo's own YAML on every side.
 
 Set PEER_PYTHON first, and SBX_PYTHON to time SBX too.
-Usage: python benchmarks/speed.py [--seeds N] [--earlier CHECKOUT] [--no-rivals] [TASK ...]
+Usage: python benchmarks/speed.py [--seeds N] [--earlier CHECKOUT] [--python-envs] [--no-rivals] [TASK ...]
 """
 
 import argparse
@@ -45,6 +45,7 @@ class Task(NamedTuple):
     rivals: tuple[str, ...] = ("peer",)
     # On all cores, and with an empty kernel cache.
     is_first_run: bool = False
+    cores: int = 1
     # Whether to time it on a compiled env, as well as on Gymnasium's.
     compiled_too: bool = False
     # Whether `changes` is the whole section.
@@ -82,6 +83,11 @@ TASKS = {
     "droq": Task("sac", "Pendulum-v1", {"n_timesteps": 350, **DROQ}, ("SBX",)),
     "ppo-pendulum": Task("ppo", "Pendulum-v1", rivals=BOTH),
     "a2c": Task("a2c", "CartPole-v1"),
+    "ppo-hopper": Task("ppo", "Hopper-v4", {"n_timesteps": 51_200}),
+    "ppo-ant": Task("ppo", "Ant-v4", {"n_timesteps": 102_400}),
+    "ppo-bullet": Task("ppo", "HopperBulletEnv-v0", {"n_timesteps": 57_344}, cores=2),
+    "ppo-breakout": Task("ppo", "BreakoutNoFrameskip-v4", {"n_timesteps": 20_480}, cores=2),
+    "a2c-breakout": Task("a2c", "BreakoutNoFrameskip-v4", {"n_timesteps": 24_000}, cores=2),
     # "stock" is our algorithm with no subclass, and "torch" is `--engine sb3`.
     "ppo-own-loss": Task(
         "ppo", "CartPole-v1", rivals=("stock",), config=before_retuning("ppo", "CartPole-v1"), subclass="Predicting"
@@ -172,10 +178,11 @@ def time_side(name: str, side: str, command: list[str], seed: int) -> tuple[Usag
     # A virtual machine may drop one side's files from memory while the others run, so each is read in again.
     warm_up = ["--help"] if side in BOTH else ["--algo", task.algo, "--env", task.env, "--dry-run"]
     measure([*command, *warm_up], folder / "output.txt", **variables)
-    variables |= {"NUMBA_CACHE_DIR": str(fresh_folder("speed/cache"))} if task.is_first_run else ONE_THREAD
+    cores = usable_cores() if task.is_first_run else task.cores
+    variables |= {"NUMBA_CACHE_DIR": str(fresh_folder("speed/cache"))} if task.is_first_run else {}
+    variables |= ONE_THREAD if cores == 1 else {}
     if task.config:
         return time_without_peer(task, side, seed, **variables)
-    cores = usable_cores() if task.is_first_run else 1
     flags = f"--seed {seed}" + " --compiled-env false" * (side == "Python env")
     return timed_training(command, task.algo, task.env, flags, cores, task.changes, task.is_whole, **variables)
 
@@ -188,7 +195,7 @@ def training_seconds(run: RunDir) -> float:
 
 def compare(name: str) -> Iterator[list[object]]:
     task = TASKS[name]
-    own = ["default env"] if task.config else ["Python env", *["compiled env"] * task.compiled_too]
+    own = ["Python env", "compiled env"] if task.compiled_too and ARGUMENTS.python_envs else ["default env"]
     others = [
         *["earlier"] * bool(ARGUMENTS.earlier and not task.subclass),
         *(rival for rival in task.rivals if not ARGUMENTS.no_rivals and (rival != "SBX" or "SBX_PYTHON" in os.environ)),
@@ -221,6 +228,7 @@ if __name__ == "__main__":
     parser.add_argument("tasks", nargs="*", default=list(TASKS))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--earlier", help="a checkout of another commit of rl_zoo, to time as well")
+    parser.add_argument("--python-envs", action="store_true", help="also time some tasks without their compiled twins")
     parser.add_argument("--no-rivals", action="store_true", help="leave out the peer and SBX")
     ARGUMENTS = parser.parse_args()
     header = ["work", "ours", "beside", "updates", "evaluations"]

@@ -1,4 +1,4 @@
-"""How long the commands of docs/tutorial.md take, as they are written there.
+"""How long the commands of docs/start/tutorial.md take, as they are written there.
 
 Usage: python benchmarks/tutorial.py
 """
@@ -14,7 +14,7 @@ ROOT = Path(__file__).resolve().parent.parent
 if __name__ == "__main__":
     folder, rows = fresh_folder("tutorial"), []
     shutil.copytree(ROOT / "examples" / "battery", folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("logs"))
-    for line in (ROOT / "docs" / "tutorial.md").read_text().splitlines():
+    for line in (ROOT / "docs" / "start" / "tutorial.md").read_text().splitlines():
         if line.startswith("rl-zoo "):
             arguments = shlex.split(line)[1:]
             rows.append([arguments[0], round(measure([*ZOO, *arguments], folder / f"{len(rows)}.txt").seconds)])

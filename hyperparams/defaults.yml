@@ -1,5 +1,5 @@
 # Settings for an env that has no tuned section. --sb3-defaults leaves them out.
-# docs/scores.md says how they were chosen, and what they gain.
+# docs/how-it-works/scores.md says how they were chosen, and what they gain.
 
 all:
   normalize: true

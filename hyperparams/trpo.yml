@@ -1,5 +1,5 @@
 # TRPO settings by env. The values are those of RL Baselines3 Zoo 2.9.2 (Antonin Raffin and contributors, MIT),
-# except in the sections marked as retuned. docs/scores.md says how those were chosen.
+# except in the sections marked as retuned. docs/how-it-works/scores.md says how those were chosen.
 # The `atari` section is not the peer's either: it is only the usual preprocessing, and is not tuned.
 # MuJoCo values were chosen on earlier versions of those envs.
 

@@ -66,6 +66,7 @@ _CASES = {
     "droq-stock-tqc": (f"tqc --env Pendulum-v1 {_SHORT} --engine sb3 -params {_OFF} {_DROQ}", 320),
     "simba": (f"sac --env Pendulum-v1 {_SHORT} -params {_OFF} policy:SimbaPolicy normalize:true", 320),
     "tqc-her": (f"tqc --env PandaReach-v3 -params {_OFF} learning_starts:60", 320),
+    "xqc": (f"xqc --env Pendulum-v1 {_SHORT} -params {_OFF}", 320),
     "crossq": (f"crossq --env Pendulum-v1 {_SHORT} -params {_OFF}", 320),
 }
 CASES = tuple(_CASES)

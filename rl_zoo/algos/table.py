@@ -232,7 +232,7 @@ def register_algorithm(name: str, algorithm: type) -> None:
 
     It gets the tuned settings and the search space of its base class, and its own arguments are settings too.
     """
-    if not re.fullmatch(r"\w[\w-]*", name) or _spelling(name) in (*_BUILT_IN, "her"):
+    if not re.fullmatch(r"\w[\w-]*", name) or _spelling(name) in (*_BUILT_IN, "her", "auto"):
         raise ConfigError(f"'{name}' can't name an algorithm. Use letters, digits and '_', and no built-in name.")
     ALGORITHMS[name] = _spec_of_class(algorithm)
 
@@ -275,7 +275,7 @@ def algorithm_of(config: RunConfig) -> AlgoSpec:
         )
     if config.algo not in ALGORITHMS:
         raise BadValue(
-            f"There is no algorithm '{config.algo}'.{did_you_mean(config.algo, ALGORITHMS)} Use one of "
+            f"There is no algorithm '{config.algo}'.{did_you_mean(config.algo, ALGORITHMS)} Use auto, one of "
             f"{', '.join(sorted(ALGORITHMS))}, path/to/file.py:Class, or a name given with rl_zoo.register_algorithm."
         )
     return ALGORITHMS[config.algo]

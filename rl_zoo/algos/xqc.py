@@ -10,7 +10,7 @@ from torch import Tensor
 
 from rl_zoo.algos.sac import SAC
 from rl_zoo.core.errors import ConfigError
-from rl_zoo.policies.xqc import XQCPolicy, normalize_weights
+from rl_zoo.policies.xqc import XQCPolicy, layers_of, normalize_weights
 
 
 def project(probabilities: Tensor, values: Tensor, atoms: Tensor) -> Tensor:
@@ -91,7 +91,7 @@ class XQC(SAC):
     def _update_actor(self, batch: Any) -> None:
         self.critic.train(False)
         super()._update_actor(batch)
-        normalize_weights(self.actor.latent_pi, self.actor.mu, *[self.actor.log_std] * (not self.use_sde))
+        normalize_weights(*layers_of(self.actor))
 
     def _actor_period(self) -> int:
         return self.policy_delay

@@ -13,9 +13,7 @@ from rl_zoo.core.errors import ConfigError
 def add_arguments(parser: Parser) -> None:
     add_agent_flags(parser)
     add_play_flags(parser)
-    add_value(
-        parser, "-n --n-timesteps", "N", "steps of the video (default: 1000)", integer(1, MAX_COUNT), default=1000
-    )
+    add_value(parser, "-n --n-timesteps", "N", "steps of the video", integer(1, MAX_COUNT), default=1000)
     add_switch(parser, "--no-render", "record no video")
     add_value(parser, "-m --commit-message", "TEXT", "the commit's message", default="Initial commit")
     add_switch(parser, "--public", "let anyone read a new repo, which is otherwise private")

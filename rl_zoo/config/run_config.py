@@ -60,7 +60,7 @@ class RunConfig:
     """A fully resolved run. `hyperparams` is its YAML section; the other fields are its options."""
 
     algo: str = _option(
-        "ppo", text, "an algorithm, such as ppo, sac or dqn, or path/to/file.py:Class; action masks pick maskable_ppo"
+        "ppo", text, "auto, an algorithm such as ppo or sac, or path/to/file.py:Class; masks pick maskable_ppo"
     )
     env: str = _option("CartPole-v1", text, "an env id, module:Id-v0, path/to/file.py:Class or game.yml")
     hyperparams: Settings = field(default_factory=dict)

@@ -1,6 +1,7 @@
 """Uniformly random actions for a vector env."""
 
 import itertools
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,6 +17,7 @@ from rl_zoo.envs.vector.masks import choice_counts
 _BLOCK = 256
 # How many seeds must give the same episode, and for how many steps, before an env is taken to ignore them.
 _SEEDS, _STEPS = 8, 500
+_TIMED_STEPS, _TIMED_SECONDS = 60, 0.2
 
 
 def _draw(space: Any, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
@@ -54,6 +56,18 @@ def random_steps(env: VecEnv, masks: bool, seed: int) -> Iterator[VecEnvStepRetu
     method = "item_masks" if picks_items else "action_masks"
     while True:
         yield env.step(actions(np.stack(env.env_method(method)) if is_masked else None))
+
+
+def step_seconds(env: VecEnv) -> float:
+    """The median time of a random step. This resets the env."""
+    env.reset()
+    times = [time.perf_counter()]
+    for _ in itertools.islice(random_steps(env, False, 0), _TIMED_STEPS):
+        times.append(time.perf_counter())
+        if times[-1] - times[0] > _TIMED_SECONDS:
+            break
+    spans = sorted(after - before for before, after in itertools.pairwise(times))
+    return spans[len(spans) // 2] / env.num_envs
 
 
 def ignores_seed(env: VecEnv, masks: bool) -> bool:

@@ -25,6 +25,11 @@ def normalize_weights(*networks: nn.Module) -> None:
         layer.weight.div_(layer.weight.square().sum(dim=1, keepdim=True).sqrt())
 
 
+def layers_of(actor: Any) -> list[nn.Module]:
+    """All but its features extractor. With gSDE, `log_std` is no layer."""
+    return [part for part in (actor.latent_pi, actor.mu, actor.log_std) if isinstance(part, nn.Module)]
+
+
 class CategoricalCritic(ContinuousCritic):
     """Each network gives a distribution over `atoms`. A call gives their means, as SAC's critics would."""
 
@@ -45,10 +50,8 @@ class CategoricalCritic(ContinuousCritic):
         with torch.set_grad_enabled(torch.is_grad_enabled() and not self.share_features_extractor):
             features = self.extract_features(observations, self.features_extractor)
         inputs = torch.cat([features, actions], dim=1)
-        logits = []
-        for *hidden, head in self.q_networks:  # type: ignore[misc]
-            logits.append(head(functools.reduce(lambda x, layer: layer(x), hidden, inputs)[rows]))
-        return logits
+        networks: list[Any] = [list(network.children()) for network in self.q_networks]
+        return [head(functools.reduce(lambda x, layer: layer(x), hidden, inputs)[rows]) for *hidden, head in networks]
 
     def forward(self, obs: Any, actions: Tensor) -> tuple[Tensor, ...]:
         return tuple((x.softmax(dim=1) * self.atoms).sum(dim=1, keepdim=True) for x in self.logits(obs, actions))
@@ -62,13 +65,14 @@ class XQCPolicy(SACPolicy):
     ) -> None:
         if n_atoms < 2 or not max_value > 0:
             raise ValueError("n_atoms must be at least 2, and max_value above 0.")
-        self.support = {"n_atoms": n_atoms, "max_value": max_value}
-        super().__init__(*args, net_arch={"pi": [64, 64], "qf": [128, 128]} if net_arch is None else net_arch, **kwargs)
+        self.support: dict[str, Any] = {"n_atoms": n_atoms, "max_value": max_value}
+        kwargs["net_arch"] = {"pi": [64, 64], "qf": [128, 128]} if net_arch is None else net_arch
+        super().__init__(*args, **kwargs)
 
     def make_actor(self, features_extractor: Any = None) -> Any:
         actor = super().make_actor(features_extractor)
         actor.latent_pi = nn.Sequential(*_blocks(actor.features_dim, actor.net_arch, self.activation_fn))
-        normalize_weights(actor.latent_pi, actor.mu, *[actor.log_std] * (not actor.use_sde))
+        normalize_weights(*layers_of(actor))
         return actor.to(self.device)
 
     def make_critic(self, features_extractor: Any = None) -> Any:

@@ -29,7 +29,7 @@ CASES = {
     "dqn": f"--algo dqn {QUICK_REPLAY} normalize:true frame_stack:2",
     "qrdqn": f"--algo qrdqn {QUICK_REPLAY}",
     "her": f"--algo tqc --env PandaReach-v3 {QUICK_REPLAY} frame_stack:null",
-    **{algo: f"--algo {algo} {PENDULUM} {QUICK_REPLAY}" for algo in ("sac", "td3", "ddpg", "crossq")},
+    **{algo: f"--algo {algo} {PENDULUM} {QUICK_REPLAY}" for algo in ("sac", "td3", "ddpg", "crossq", "xqc")},
 }
 
 

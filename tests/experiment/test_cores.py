@@ -1,6 +1,7 @@
 """A run uses the cores that it may, and gives the same results on any number of them."""
 
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from rl_zoo.jobs.job import Job
 from rl_zoo.jobs.pool import LocalPool
 from rl_zoo.runs.run_dir import RunDir
 from rl_zoo.runs.scores import Scores
-from tests.helpers import record
+from tests.helpers import TOYS, record
 from tests.resume_cases import fingerprint
 
 SMALL = "-n 256 --seed 0 --eval-episodes 2 --max-episode-steps 30 -params n_envs:2 n_steps:16 batch_size:32 n_epochs:1"
@@ -122,3 +123,11 @@ def test_jobs_share_the_cores_out(tmp_path, monkeypatch, n_jobs, share):
     while not (ended := pool.collect()):
         pass
     assert ended[0][1].value == min(share, machine.usable_cores())
+
+
+def test_a_users_slow_env_is_told_what_workers_would_save(zoo, cores, monkeypatch):
+    cores(2)
+    monkeypatch.setattr(workers, "seconds_saved", lambda *_: 90.0)
+    line = f"train --env {TOYS}:Walk --final-episodes 1 {SMALL} n_envs:1"
+    flags = re.search(r"Speed: +(--n-workers 2 -params n_envs:2) would save about 90 s", zoo(line).err)[1]
+    assert "Speed:" not in zoo(f"{line} {flags}").err

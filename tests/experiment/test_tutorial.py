@@ -7,7 +7,7 @@ from pathlib import Path
 from rl_zoo.config.imports import import_object
 from tests.helpers import ROOT
 
-PAGE, EXAMPLE = (ROOT / "docs" / "tutorial.md").read_text(), ROOT / "examples" / "battery"
+PAGE, EXAMPLE = (ROOT / "docs" / "start" / "tutorial.md").read_text(), ROOT / "examples" / "battery"
 SMALLER = {"--n-trials 20": "--n-trials 2", "--n-finalists 2": "--n-finalists 0", "10-14": "10-11"}
 
 

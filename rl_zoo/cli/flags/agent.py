@@ -51,17 +51,19 @@ def add_play_flags(parser: Parser) -> None:
     add_constant(actions, "--stochastic", "deterministic", False, "sample actions")
     seed = "the random seed (default: 0; for evaluate, that of the common episodes)"
     add_value(parser, "--seed", "SEED", seed, integer(0, 2**32 - 1), default=0)
-    add_value(parser, "--n-envs", "N", "envs played at once (default: 1)", integer(1, 2**16), default=1)
+    add_value(parser, "--n-envs", "N", "envs played at once", integer(1, 2**16), default=1)
     parser.add_argument("--verbose", type=checked(integer(0)), default=1, metavar="N", help="0 is quiet")
 
 
 def add_length_flags(parser: Parser, verb: str, most_steps: int = 2**62) -> None:
     length = parser.add_mutually_exclusive_group()
-    add_value(length, "-n --n-timesteps", "N", f"steps to {verb} (default: 1000)", integer(1, most_steps), default=1000)
+    add_value(length, "-n --n-timesteps", "N", f"steps to {verb}", integer(1, most_steps), default=1000)
     add_value(length, "--episodes", "N", f"{verb} this many whole episodes instead", integer(1, MAX_COUNT))
 
 
 def find_run(args: argparse.Namespace) -> Path:
+    # A run goes by the algorithm that `--algo auto` chose.
+    args.algo = None if str(args.algo).lower() == "auto" else args.algo
     if args.run is None:
         try:
             return latest_run(args.folder, args.algo, args.env, args.exp_id).path

@@ -59,7 +59,7 @@ def _call_in_kernel(typing_context: Any, function: Any, model: Any, data: Any) -
     return types.none(types.int64, types.int64, types.int64), generate
 
 
-overload(_call)(lambda function, model, data: lambda function, model, data: _call_in_kernel(function, model, data))
+overload(_call)(lambda function, model, data: lambda function, model, data: _call_in_kernel(function, model, data))  # type: ignore[call-arg]
 
 
 @register_jitable
@@ -80,10 +80,10 @@ class PhysicsSteps(CompiledSteps):
 
     @classmethod
     def stepper_for(cls, env: Any, *arrays: np.ndarray) -> Stepper:
-        return Stepper(cls, env, data_of(env), *arrays, holders=("model", "data", "frame_skip"))  # type: ignore[misc]
+        return Stepper(cls, env, data_of(env), *arrays, holders=("model", "data", "frame_skip"))  # type: ignore[misc, arg-type]
 
 
-class CompiledMujocoEnv(PhysicsSteps, MujocoEnv, EzPickle):
+class CompiledMujocoEnv(PhysicsSteps, MujocoEnv, EzPickle):  # type: ignore[misc]
     """A Gymnasium MuJoCo env whose steps numba compiles. A subclass writes three methods:
 
         def start(self, data, rng): ...                 # Changes the model's first state. It is plain Python.

@@ -65,14 +65,14 @@ class Robot(PhysicsSteps):
     top_speed = math.inf
     pays_for_falling = False
 
-    def observe(self, data: Any, observation: Array) -> None:
+    def observe(self: Any, data: Any, observation: Array) -> None:
         _joints(self, data, observation, self.top_speed)
 
 
 class HalfCheetah(Robot):
-    info_keys = ("x_velocity", "x_position", "reward_ctrl")
+    info_keys: ClassVar[tuple[str, ...]] = ("x_velocity", "x_position", "reward_ctrl")
 
-    def transition(self, data: Any, action: Array, rng: Any) -> Outcome:
+    def transition(self: Any, data: Any, action: Array, rng: Any) -> Outcome:
         before = data.qpos[0]
         simulate(data, action)
         speed, effort = (data.qpos[0] - before) / self.dt, _effort(action, self._ctrl_cost_weight)
@@ -93,14 +93,14 @@ def _hop(self: Any, data: Any, action: Array, before: float, is_sound: bool) -> 
 class Walker2d(HalfCheetah):
     top_speed = 10.0
 
-    def transition(self, data: Any, action: Array, rng: Any) -> Outcome:
+    def transition(self: Any, data: Any, action: Array, rng: Any) -> Outcome:
         before = data.qpos[0]
         simulate(data, action)
         return _hop(self, data, action, before, True)
 
 
 class Hopper(Walker2d):
-    def transition(self, data: Any, action: Array, rng: Any) -> Outcome:
+    def transition(self: Any, data: Any, action: Array, rng: Any) -> Outcome:
         before, is_sound = data.qpos[0], True
         simulate(data, action)
         for values in (data.qpos[2:], data.qvel):
@@ -113,7 +113,7 @@ class Ant(Robot):
     info_keys = ("x_velocity", "y_velocity", "x_position", "y_position", "reward_ctrl")
     n_hidden, counts_contacts = 2, True
 
-    def transition(self, data: Any, action: Array, rng: Any) -> Outcome:
+    def transition(self: Any, data: Any, action: Array, rng: Any) -> Outcome:
         x, y = data.xpos[self._main_body, 0], data.xpos[self._main_body, 1]
         simulate(data, action)
         ahead, aside = (data.xpos[self._main_body, 0] - x) / self.dt, (data.xpos[self._main_body, 1] - y) / self.dt
@@ -123,7 +123,7 @@ class Ant(Robot):
         reward = ahead * self._forward_reward_weight + bonus - (effort + impact)
         return reward, has_fallen, False, ahead, aside, data.qpos[0], data.qpos[1], -effort
 
-    def observe(self, data: Any, observation: Array) -> None:
+    def observe(self: Any, data: Any, observation: Array) -> None:
         at, (low, high) = _joints(self, data, observation, math.inf), self._contact_force_range
         if self._include_cfrc_ext_in_observation:
             _put(observation, at, data.cfrc_ext[1:], low, high)
@@ -143,7 +143,7 @@ def _impact(data: Any, weight: float, bounds: Array) -> float:
 class Humanoid(HalfCheetah):
     n_hidden = 2
 
-    def transition(self, data: Any, action: Array, rng: Any) -> Outcome:
+    def transition(self: Any, data: Any, action: Array, rng: Any) -> Outcome:
         before = _mass_centre(data)
         simulate(data, action)
         speed, effort = (
@@ -154,7 +154,7 @@ class Humanoid(HalfCheetah):
         cost = effort + _impact(data, self._contact_cost_weight, self._contact_cost_range)
         return self._forward_reward_weight * speed + bonus - cost, has_fallen, False, speed, data.qpos[0], -effort
 
-    def observe(self, data: Any, observation: Array) -> None:
+    def observe(self: Any, data: Any, observation: Array) -> None:
         at = _joints(self, data, observation, math.inf)
         for is_included, values in (
             (self._include_cinert_in_observation, data.cinert[1:].ravel()),
@@ -168,7 +168,7 @@ class Humanoid(HalfCheetah):
 class HumanoidStandup(Humanoid):
     info_keys = ()
 
-    def transition(self, data: Any, action: Array, rng: Any) -> Outcome:
+    def transition(self: Any, data: Any, action: Array, rng: Any) -> Outcome:
         simulate(data, action)
         height, effort = (
             data.qpos[2] / (self.dt / self.frame_skip),
@@ -180,19 +180,19 @@ class HumanoidStandup(Humanoid):
 class InvertedPendulum(Robot):
     _exclude_current_positions_from_observation = False
 
-    def transition(self, data: Any, action: Array, rng: Any) -> Outcome:
+    def transition(self: Any, data: Any, action: Array, rng: Any) -> Outcome:
         simulate(data, action)
         return 0.0 if abs(data.qpos[1]) > 0.2 else 1.0, abs(data.qpos[1]) > 0.2, False
 
 
 class InvertedDoublePendulum(Robot):
-    def transition(self, data: Any, action: Array, rng: Any) -> Outcome:
+    def transition(self: Any, data: Any, action: Array, rng: Any) -> Outcome:
         simulate(data, action)
         x, _, height = data.site_xpos[0]
         distance, speed = 0.01 * x**2 + (height - 2) ** 2, 1e-3 * data.qvel[1] ** 2 + 5e-3 * data.qvel[2] ** 2
         return self._healthy_reward * (height > 1) - distance - speed, height <= 1, False
 
-    def observe(self, data: Any, observation: Array) -> None:
+    def observe(self: Any, data: Any, observation: Array) -> None:
         observation[0] = data.qpos[0]
         for k in (1, 2):
             observation[k], observation[k + 2] = math.sin(data.qpos[k]), math.cos(data.qpos[k])
@@ -207,7 +207,7 @@ class Reacher(Robot):
     # Gymnasium finds these bodies by name, so their places in the model are checked.
     bodies: ClassVar[dict[str, int]] = {"fingertip": 3, "target": 4}
 
-    def transition(self, data: Any, action: Array, rng: Any) -> Outcome:
+    def transition(self: Any, data: Any, action: Array, rng: Any) -> Outcome:
         simulate(data, action)
         return (
             -_distance(data, 3, 4) * self._reward_dist_weight - _effort(action, self._reward_control_weight),
@@ -215,7 +215,7 @@ class Reacher(Robot):
             False,
         )
 
-    def observe(self, data: Any, observation: Array) -> None:
+    def observe(self: Any, data: Any, observation: Array) -> None:
         at = _put(observation, 4, data.qpos[2:], -math.inf, math.inf)
         for k in range(2):
             observation[k], observation[k + 2] = math.cos(data.qpos[k]), math.sin(data.qpos[k])
@@ -225,12 +225,12 @@ class Reacher(Robot):
 class Pusher(Robot):
     bodies: ClassVar[dict[str, int]] = {"tips_arm": 10, "object": 11, "goal": 12}
 
-    def transition(self, data: Any, action: Array, rng: Any) -> Outcome:
+    def transition(self: Any, data: Any, action: Array, rng: Any) -> Outcome:
         simulate(data, action)
         cost = _distance(data, 11, 12) * self._reward_dist_weight + _effort(action, self._reward_control_weight)
         return -cost - _distance(data, 11, 10) * self._reward_near_weight, False, False
 
-    def observe(self, data: Any, observation: Array) -> None:
+    def observe(self: Any, data: Any, observation: Array) -> None:
         for at, values in ((0, data.qpos[:7]), (7, data.qvel[:7]), (14, data.xpos[10:13].ravel())):
             _put(observation, at, values, -math.inf, math.inf)
 

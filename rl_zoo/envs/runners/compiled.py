@@ -134,8 +134,9 @@ class CompiledRunner(DirectRunner):
         """Hand these steps of one episode to the Monitor and the metrics."""
         outcomes = self.outcome_log[start:stop, index]
         self.lanes[index].monitor.rewards += outcomes[:, REWARD].tolist()
-        for name in self.env.metrics.reductions if self.env.metrics else ():
-            self.env.metrics.extend(index, name, outcomes[:, INFO + self.kind.info_keys.index(name)].tolist())
+        if metrics := self.env.metrics:
+            for name in metrics.reductions:
+                metrics.extend(index, name, outcomes[:, INFO + self.kind.info_keys.index(name)].tolist())
 
     def _check_in(self) -> None:
         env, steps, first, taken = self.env, self.steps_done, self.env.total_steps, [0] * self.env.num_envs

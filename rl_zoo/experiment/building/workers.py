@@ -1,11 +1,7 @@
 """Whether worker processes would step a run's envs sooner. Its results are the same either way."""
 
 import contextlib
-import itertools
-import time
 from typing import Any
-
-from stable_baselines3.common.vec_env import VecEnv
 
 from rl_zoo.algos.table import algorithm_of
 from rl_zoo.config.run_config import RunConfig
@@ -14,7 +10,7 @@ from rl_zoo.core.libraries import is_library
 from rl_zoo.core.machine import allowed_cores
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.builder import build_env
-from rl_zoo.envs.random_play import random_steps
+from rl_zoo.envs.random_play import step_seconds
 from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.local import LocalVecEnv
 from rl_zoo.envs.vector.stack import base_of
@@ -24,21 +20,8 @@ from rl_zoo.experiment.building.collection import env_engine_of
 _START_SECONDS, _ROUND_SECONDS, _ENV_SECONDS = 3.0, 250e-6, 30e-6
 # The least of the envs' time that they must save.
 _WORTHWHILE_SHARE = 0.15
-_TIMED_STEPS, _TIMED_SECONDS = 60, 0.2
 # These may reach into the envs, and so need them in this process.
 _OWN_CODE = ("callback", "addons", "vec_env_wrapper", "constraints", "teacher", "population", "replay_buffer_class")
-
-
-def step_seconds(env: VecEnv) -> float:
-    """The median time of a random step. This resets the env."""
-    env.reset()
-    times = [time.perf_counter()]
-    for _ in itertools.islice(random_steps(env, False, 0), _TIMED_STEPS):
-        times.append(time.perf_counter())
-        if times[-1] - times[0] > _TIMED_SECONDS:
-            break
-    spans = sorted(after - before for before, after in itertools.pairwise(times))
-    return spans[len(spans) // 2] / env.num_envs
 
 
 def seconds_saved(seconds_per_step: float, steps: int, n_envs: int, n_workers: int) -> float:

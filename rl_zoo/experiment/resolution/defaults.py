@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from rl_zoo.core.process import watchdog
 from rl_zoo.core.spaces import parts_of, set_role
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.builder import build_env
+from rl_zoo.envs.random_play import step_seconds
 from rl_zoo.envs.registry import family_of, stdout_to_stderr
 from rl_zoo.envs.vector.rescaling import rescaling_of
 from rl_zoo.experiment.resolution.validation import check_settings
@@ -36,6 +38,7 @@ class Probe(NamedTuple):
     observation_space: Space[Any]
     action_space: Space[Any]
     has_masks: bool
+    step_seconds: float
 
 
 def offers_masks(env: VecEnv) -> bool:
@@ -56,7 +59,7 @@ def unused_masks_warning(config: RunConfig, env: VecEnv) -> str | None:
     )
 
 
-def probe_env(config: RunConfig, *, reset: bool = False) -> Probe:
+def probe_env(config: RunConfig, *, reset: bool = False, timed: bool = False) -> Probe:
     """Make the config's env, and close it. A mask in the info shows only with `reset`."""
     bare = config.with_hyperparams(normalize=False, rescale_actions=False, frame_stack=None, train_only={})
     bare = dataclasses.replace(bare, n_workers=min(config.n_workers, 1))
@@ -66,7 +69,11 @@ def probe_env(config: RunConfig, *, reset: bool = False) -> Probe:
             # An env that can't be reset fails again when the run starts, where that is reported.
             with watchdog.watching(config.title, lambda _: None), contextlib.suppress(Exception):
                 env.reset()
-        return Probe(env.observation_space, env.action_space, offers_masks(env))
+        has_masks = offers_masks(env)
+        # Real hardware must get no trial actions, and is slow.
+        is_real = not env.unwrapped.metadata.get("replayable", True)
+        seconds = 0.0 if has_masks or not timed else math.inf if is_real else step_seconds(env)
+        return Probe(env.observation_space, env.action_space, has_masks, seconds)
 
 
 def tuned_keys(config: RunConfig, keys: Iterable[str]) -> list[str]:

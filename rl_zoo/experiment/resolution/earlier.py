@@ -10,12 +10,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from rl_zoo.algos.table import ALGORITHMS
 from rl_zoo.config.run_config import OPTIONS, RunConfig, Shipped
 from rl_zoo.config.sections import release_digest
 from rl_zoo.config.settings import flatten
 from rl_zoo.core.errors import ZooError
 from rl_zoo.experiment.loading.known import unknown_names
-from rl_zoo.experiment.resolution.defaults import MASKED_ALGO
 from rl_zoo.experiment.resolution.resolve import Request, Say, resolve, silent
 
 # A run's record or a study's definition. Each holds its `config` and its `command`.
@@ -55,7 +55,12 @@ def _could_be_ours(shipped: Shipped) -> bool:
         config = RunConfig().with_overrides((key, x, "") for key, x in shipped.settings.items() if key not in options)
     except ZooError:
         return False
-    return options in ({}, {"algo": MASKED_ALGO}) and not any(unknown_names(config))
+    is_plain = options.keys() <= {"algo", "final_episodes"} and options.get("algo", "ppo") in ALGORITHMS
+    return is_plain and not any(unknown_names(config))
+
+
+def _has_same_algo(first: Shipped, second: Shipped) -> bool:
+    return len({part.settings["algo"] for part in (first, second) if "algo" in part.settings}) < 2
 
 
 def earlier_versions(request: Request, today: RunConfig, work: Iterable[Stored]) -> Iterator[tuple[Request, RunConfig]]:
@@ -68,8 +73,9 @@ def earlier_versions(request: Request, today: RunConfig, work: Iterable[Stored])
             continue
         with contextlib.suppress(ZooError):
             shipped = Shipped(**config["shipped"]) if "shipped" in config else _inferred(request, today, stored)
-        # Within one release, it is the user who has edited our files, to try other settings.
-        if shipped is None or shipped.release == release_digest():
+        # Within one release, it is the user who has edited our files, to try other settings. Or else
+        # `--algo auto` has timed the env differently.
+        if shipped is None or (shipped.release == release_digest() and _has_same_algo(shipped, today.shipped)):
             continue
         if shipped.has_conf == today.shipped.has_conf and shipped.settings not in seen and _could_be_ours(shipped):
             seen.append(shipped.settings)

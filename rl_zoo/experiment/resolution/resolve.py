@@ -31,6 +31,7 @@ from rl_zoo.experiment.loading.archive import Archive
 from rl_zoo.experiment.loading.trust import admit_run, admit_zip
 from rl_zoo.experiment.loading.zip_env import with_env_fitted
 from rl_zoo.experiment.loading.zip_settings import algorithms_of, with_zip_settings
+from rl_zoo.experiment.resolution.auto import AUTO, choose
 from rl_zoo.experiment.resolution.defaults import (
     MASKED_ALGO,
     defaults_for,
@@ -151,6 +152,8 @@ def with_env_resolved(config: RunConfig, say: Say, *, upgrade: bool = False) -> 
 def _with_names_resolved(config: RunConfig, say: Say, *, upgrade: bool = False) -> RunConfig:
     """The env goes first, as the modules that register it may register the algorithm too."""
     config = with_env_resolved(config, say, upgrade=upgrade)
+    if config.algo.lower() == AUTO:
+        return dataclasses.replace(config, algo=AUTO)
     try:
         return with_algorithm_resolved(config)
     except BadValue as error:
@@ -211,6 +214,8 @@ def _starting_point(request: Request, parent: RunConfig | None, implied: dict[st
     options["import_paths"] = tuple(dict.fromkeys([*options.get("import_paths", ()), *_user_folders(request)]))
     if parent and algorithm_name(options["algo"]) != algorithm_name(parent.algo):
         options["algo_class"] = ""
+    if str(options.get("algo")).lower() == AUTO and (parent or options.get("trained_agent")):
+        raise ConfigError("--algo auto is for a new run, and this one has its algorithm already. Leave out --algo.")
     config = _with_names_resolved(RunConfig(**options), say, upgrade="env" not in request.options)
     if parent is None:
         return config
@@ -233,7 +238,7 @@ def _user_folders(request: Request) -> list[str]:
 
 def _section_for(config: RunConfig, document: Document | None) -> Section:
     """The env's section of the user's file or, without one, of the tuned settings."""
-    family, tuned = family_of(config.env), shipped_config(algorithm_of(config).base)
+    family, tuned = family_of(config.env), shipped_config(AUTO if config.algo == AUTO else algorithm_of(config).base)
     if document is None and not tuned.exists():
         return Section({}, is_default=True)
     heading = family.name if family.has_section else None
@@ -333,6 +338,25 @@ def _fitted_to_env(config: RunConfig, may_change_algo: bool, wants_defaults: boo
     return added
 
 
+def _resolve_chosen(request: Request, own: RunConfig, has_conf: bool, notes: list[str]) -> RunConfig:
+    """For `--algo auto`, whose choice is stored among the shipped settings.
+
+    :param own: with only the user's settings
+    """
+    if (shipped := request.shipped) is None:
+        algo, reason, settings = choose(family_of(own.env).fit_config(own, find_spec(own.env), silent))
+        notes[:] = [f"auto: {algo} for {own.env_name}, as {reason}. To repeat the run, give its folder to -conf."]
+        if settings is not None and not own.sb3_defaults:
+            settings = without_clashes(settings, dataclasses.replace(own, algo=algo), own.hyperparams, notes.append)
+            shipped = Shipped({"algo": algo, **settings}, has_conf, release_digest())
+    elif not (algo := shipped.settings.get("algo", "")):
+        raise ConfigError("--algo auto did not choose the settings of that work.")
+    config = _resolve(dataclasses.replace(request.with_settings({"algo": algo}, ""), shipped=shipped), notes)
+    assert config.shipped is not None
+    stored = dataclasses.replace(config.shipped, settings={"algo": algo, **config.shipped.settings})
+    return dataclasses.replace(config, shipped=stored)
+
+
 def _resolve(request: Request, notes: list[str]) -> RunConfig:
     say, parent, lone_zip = notes.append, request.base, None
     if request.options.get("trained_agent"):
@@ -356,6 +380,9 @@ def _resolve(request: Request, notes: list[str]) -> RunConfig:
         # These decide whose tuned settings apply.
         first = {key: x for key, x in section.entries.items() if key in ("algo", "gym_packages", "sb3_defaults")}
         config = _with_names_resolved(_apply_section(config, Section(first, section.places), request), say)
+        if config.algo == AUTO:
+            own = _apply_section(config, section, request).with_overrides(request.overrides)
+            return _resolve_chosen(request, dataclasses.replace(own, algo="ppo"), has_conf, notes)
         shipped = _shipped_section(config, request, document, section, say)
     config = _apply_section(_apply_section(config, shipped or Section({}), request), section, request)
     config = _with_names_resolved(config.with_overrides(request.overrides), say)

@@ -1,0 +1,25 @@
+# What --algo auto gives an env with continuous actions. benchmarks/auto_search.py is the search behind SAC's values.
+
+sac:
+  n_timesteps: 300_000
+  final_episodes: 20
+  normalize: true
+  n_envs: 2
+  policy_kwargs:
+    net_arch: {pi: [64, 64], qf: [64, 64]}
+  batch_size: 128
+  ent_coef: auto_0.02
+  learning_rate: 1.6e-3
+  learning_starts: 4000
+  n_steps: 2
+  tau: 0.06
+
+# Where a step is slow. These are the values of xqc.yml.
+xqc:
+  n_timesteps: 100_000
+  final_episodes: 10
+  normalize: {norm_obs: false}
+  batch_size: 128
+  learning_rate: 1e-3
+  learning_starts: 2000
+  tau: 0.01
