@@ -1,4 +1,4 @@
-"""Golf, with actions that mix a choice and continuous values. See docs/spaces.md.
+"""Golf, with actions that mix a choice and continuous values. See docs/guides/spaces.md.
 
 Each stroke takes a club and a swing. A long club carries far and scatters widely, so the ball is holed quickly only by
 an agent that both changes clubs and aims.

@@ -1,4 +1,4 @@
-# The README's figure: rl-zoo sweep examples/grid.yml -f logs/example --n-jobs 2
+# rl-zoo sweep examples/grid.yml -f logs/example --n-jobs 2
 algo: [ppo, a2c]
 env: CartPole-v1
 seeds: 0-9

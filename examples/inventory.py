@@ -1,4 +1,4 @@
-"""Inventory control with lost sales and a lead time, as a compiled env. See docs/compiled-envs.md.
+"""Inventory control with lost sales and a lead time, as a compiled env. See docs/guides/compiled-envs.md.
 
 Each period a shop receives its oldest order, places a new one and meets a random demand. It pays for each unit left on
 the shelf, and for each sale that it has lost. The best policy has no known formula.

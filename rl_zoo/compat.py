@@ -1,4 +1,4 @@
-"""What scripts most often import from `rl_zoo3`, with the same signatures. See docs/scripts.md.
+"""What scripts most often import from `rl_zoo3`, with the same signatures. See docs/guides/scripts.md.
 
 Importing this also lets pickles find the schedule that a zip of RL Baselines3 Zoo names.
 """

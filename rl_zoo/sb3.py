@@ -1,4 +1,4 @@
-"""The algorithms of SB3 and sb3-contrib on the compiled engine, for plain SB3 scripts. See docs/scripts.md.
+"""The algorithms of SB3 and sb3-contrib on the compiled engine, for plain SB3 scripts. See docs/guides/scripts.md.
 
 from rl_zoo.sb3 import PPO
 """

@@ -1,4 +1,4 @@
-"""A grid battery that trades electricity, and the rule that runs it today. See docs/tutorial.md."""
+"""A grid battery that trades electricity, and the rule that runs it today. See docs/start/tutorial.md."""
 
 import gymnasium as gym
 import numpy as np

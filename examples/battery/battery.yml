@@ -1,4 +1,4 @@
-# The task of docs/tutorial.md.
+# The task of docs/start/tutorial.md.
 battery.py:Battery:
   algo: ppo
   n_timesteps: 200k

@@ -41,6 +41,12 @@ class _Normalizer(BaseCallback, ListedState, state="momentum clip sums"):
 
 @dataclass(eq=False)
 class NormalizeAdvantages(Addon, ListedState, state="momentum clip", rebuilt="context"):
+    """Standardises advantages by running statistics, after any bonus. The value targets do not change.
+
+    :param momentum: the weight that earlier rollouts keep at each new one
+    :param clip: the largest size of an advantage, in standard deviations
+    """
+
     # Bonuses change the advantages, and must come first.
     goes_last = True
 

@@ -67,7 +67,15 @@ class AdversarySeat(VecEnvWrapper, ListedState, state="agent_observations choice
 
 @dataclasses.dataclass(eq=False)
 class Adversary(Addon):
-    """Trains a second PPO to disturb the agent, in envs of its own, for as many steps as the agent has taken."""
+    """Trains a second PPO to disturb the agent, in envs of its own, for as many steps as the agent has taken.
+
+    It sees the true observation, has the agent's PPO settings, and is saved as `<model>.adversary.zip`.
+
+    :param target: `action`, `observation`, or `force` for a PyBullet robot
+    :param strength: the size of a disturbance; 0 turns the adversary off
+    :param body: the part that a force pushes, by default the robot's main body
+    :param turn: the rollouts that each player learns from before the other's turn
+    """
 
     target: str = setting("action", choice("action", "observation", "force"))
     strength: float = setting(0.1, number(0))

@@ -25,27 +25,32 @@ class Refusal(BadValue):
 
 @dataclass
 class Context:
-    """The run as an add-on sees it, and the harness's tools."""
+    """The run as an add-on sees it, and the harness's tools.
+
+    :param config: the run's settings, with `algo`, `env`, `seed`, `hyperparams` and `with_hyperparams(...)`
+    :param source: the zip that is being played or fine-tuned, if any. The add-on's saved files lie beside it.
+    :param is_resumed: whether a resume point is about to be put back
+    :param addons: all those of the run, in the order in which their hooks are called
+    :param make_env: `(config, role, n_envs, seed, addons=())` gives another vector env
+    :param make_model: `(config, env)` gives another learner, without moving the global generators
+    :param load_agent: as `rl_zoo.load`
+    :param model_state: a learner's weights, optimisers and counters, for `state_dict`
+    :param load_model_state: puts those back
+    :param evaluate: `(context, steps, seed)` scores the model over about so many steps, in a copy of the training env
+    :ivar model: the SB3 model in training, from `start` on
+    :ivar run: the run, with its folder in `run.path`, once learning has begun
+    """
 
     config: RunConfig
-    # The zip that is being played or fine-tuned, if any. The add-on's saved files lie beside it.
     source: Path | None
-    # Whether a resume point is about to be put back.
     is_resumed: bool
-    # All those of the run, in the order in which their hooks are called.
     addons: list["Addon"]
-    # (config, role, n_envs, seed, addons=()): a vec env. The add-ons in the config wrap its envs; `addons` wrap it.
     make_env: Callable[..., VecEnv]
-    # (config, env): one more model, on the engine that the config asks for. The global generators do not move.
     make_model: Callable[[RunConfig, VecEnv], BaseAlgorithm]
-    # (path, which=None): as `rl_zoo.load`.
     load_agent: Callable[..., Any]
-    # A model's weights, optimisers and counters, for `state_dict` and `load_state_dict`.
     model_state: Callable[[BaseAlgorithm], dict[str, Any]]
     load_model_state: Callable[[BaseAlgorithm, dict[str, Any]], None]
-    # (context, steps, seed): the Evaluation of whole episodes of about so many steps, in a copy of the training env.
     evaluate: Callable[["Context", int, int], Any]
-    # In training only: the model from `start` on, and the run folder once learning has begun.
     model: Any = field(init=False, default=None)
     run: RunDir | None = field(init=False, default=None)
 
@@ -65,15 +70,16 @@ class Addon:
 
     Resume points pickle the attributes, unless the class has `state_dict` and `load_state_dict`. They are put back
     after `start`, and before the first `drive`.
+
+    :cvar goes_last: whether its hooks follow those of the others, wherever the config lists it
+    :cvar allows_chunks: whether many steps may be taken at once. Its vec wrappers must then not read the model.
+    :ivar context: is set before `wrap_vec`
     """
 
     # How settings are read and checked, by name, before the constructor gets them.
     readers: ClassVar[Mapping[str, Reader]] = {}
-    # Whether its hooks follow those of the others, wherever the config lists it.
     goes_last: ClassVar[bool] = False
-    # Whether many steps may be taken at once, which is faster. Its vec wrappers must then not read the model.
     allows_chunks: ClassVar[bool] = False
-    # Set before `wrap_vec`.
     context: Context
 
     def __init_subclass__(cls, **kwargs: Any) -> None:

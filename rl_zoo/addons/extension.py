@@ -16,10 +16,11 @@ class Extension(nn.Module):
     """Its methods are compiled with the algorithm's update, so they follow the rules for a loss.
 
     Resume points hold its parameters, its buffers and its optimiser. A model's zip does not.
+
+    :cvar columns: the name and the shape of each number or array to keep from a step's info. A batch has it as a
+        float32 field of that name, which is 0 for a step whose info lacked it.
     """
 
-    # The name and the shape of each number or array to keep from a step's info. A batch has it as a float32 field of
-    # that name, which is 0 for a step whose info lacked it.
     columns: Mapping[str, tuple[int, ...]] = {}
     # False if its add-on fills the columns by itself.
     reads_infos = True

@@ -85,7 +85,8 @@ class _FillFirst(BaseCallback, ListedState, rebuilt="addon"):
 
 
 class Prefill(Addon, ListedState, state="data rows_at_start is_mixed", rebuilt="context is_due share recorded"):
-    """
+    """Draws a share of each replayed batch from a dataset, whose steps do not count towards `learning_starts`.
+
     :param data: a dataset's folder, or a Minari id
     :param share: of each batch that is drawn from the dataset, as in RLPD (Ball et al. 2023)
     """

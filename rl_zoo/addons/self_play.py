@@ -77,6 +77,15 @@ class _Scorer(BaseCallback, ListedState, rebuilt="addon"):
 
 @dataclass(eq=False)
 class SelfPlay(Addon):
+    """Plays against frozen copies of the agent. A copy samples its legal moves; that of a DQN explores 5% of the time.
+
+    :param pool_size: the copies that are kept; the oldest leaves
+    :param promote_at: the win rate, with draws as half, at which a copy joins the pool
+    :param games: those of each check of the win rate. Once there is a pool, only games against it count.
+    :param fixed: the share of games against the fixed opponent
+    :param latest: of the other games, the share against the newest copy
+    """
+
     pool_size: int = setting(10, integer(1, 1000))
     promote_at: float = setting(0.55, number(0, 1))
     games: int = setting(500, integer(1))

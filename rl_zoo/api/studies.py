@@ -104,7 +104,8 @@ def sweep(
 def results(folder: str | Path = "logs", table: str = "runs", *, ignore_changes: bool = False) -> "pandas.DataFrame":
     """A tidy table of the finished runs in a folder, or of a study.
 
-    :param table: `runs`, `episodes`, `curves` or `trials`, or a table of the report, such as `baselines`
+    :param table: `runs`, `episodes`, `curves` or `trials`, or one of the report's: `final_scores`, `success_rate`,
+        `baselines`, `scenarios`, `iqm` or `improvement`
     :param ignore_changes: whether to pool runs whose code or data differs
     """
     require("pandas", "notebook", "rl_zoo.results")

@@ -4,6 +4,7 @@ import importlib
 import os
 import re
 import sys
+from types import ModuleType
 from typing import NoReturn
 
 import rl_zoo
@@ -38,6 +39,16 @@ COMMANDS = {
 }
 
 
+def _module_of(name: str) -> ModuleType:
+    return importlib.import_module(f"rl_zoo.cli.{name.replace('-', '_')}")
+
+
+def parser_of(name: str) -> Parser:
+    parser = Parser(prog=f"rl-zoo {name}", description=COMMANDS[name])
+    _module_of(name).add_arguments(parser)
+    return parser
+
+
 def _dispatch(arguments: list[str]) -> int:
     if not arguments or arguments[0] in ("-h", "--help", "help"):
         listed = "".join(f"  {name:<14}{summary}\n" for name, summary in COMMANDS.items())
@@ -51,10 +62,7 @@ def _dispatch(arguments: list[str]) -> int:
         raise ConfigError(
             f"There is no command '{arguments[0]}'.{did_you_mean(name, COMMANDS)} `rl-zoo --help` lists them."
         )
-    module = importlib.import_module(f"rl_zoo.cli.{name.replace('-', '_')}")
-    parser = Parser(prog=f"rl-zoo {name}", description=COMMANDS[name])
-    module.add_arguments(parser)
-    return module.run(parser.read(arguments[1:])) or 0
+    return _module_of(name).run(parser_of(name).read(arguments[1:])) or 0
 
 
 def _print_error(message: str, error: BaseException) -> None:

@@ -50,7 +50,7 @@ def test_batches_pass_through_the_hook(zoo):
 
 
 def test_the_manuals_own_add_on(zoo):
-    manual = (ROOT / "docs" / "addons.md").read_text()
+    manual = (ROOT / "docs" / "guides" / "addons.md").read_text()
     Path("visits.py").write_text(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1])
     flags = f"--env FrozenLake-v1 {QUICK}"
     plain, counted = zoo.train(flags), zoo.train(f"{flags} addons:visits.py:VisitBonus addons.VisitBonus.scale:2")

@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
 WRITTEN = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-WITH_EXAMPLES = [page for page in WRITTEN if page.parent.name in ("start", "guides")]
+# tests/experiment/test_tutorial.py runs the tutorial's.
+WITH_EXAMPLES = [
+    x for x in WRITTEN if (x.parent.name in ("start", "guides") or x.stem == "README") and x.stem != "tutorial"
+]
 
 _SWAP = re.compile(r"<!-- test: (.+?) => (.*?) ?-->")
 _BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)

@@ -13,8 +13,10 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.deploy.test_hub import hub, server  # noqa: F401
 from tests.docs.budget import shrink
-from tests.docs.pages import ROOT, WITH_EXAMPLES, blocks, commands
+from tests.docs.pages import ROOT, WITH_EXAMPLES, WRITTEN, blocks, commands
+from tests.helpers import free_port
 
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
 
@@ -24,6 +26,7 @@ class Reader:
 
     def __init__(self, zoo, monkeypatch):
         self.zoo, self.monkeypatch, self.variables = zoo, monkeypatch, {"__name__": "__main__"}
+        self.port = str(free_port())
 
     def follow(self, page):
         found = list(blocks(page))
@@ -43,7 +46,7 @@ class Reader:
         elif block.language == "yaml":
             assert isinstance(yaml.safe_load(block.code), dict)
         elif block.language == "sh":
-            for words, line in commands(block):
+            for words, line in commands(block._replace(code=block.code.replace("PORT", self.port))):
                 self.type(words, line)
 
     def type(self, words, line):
@@ -54,7 +57,7 @@ class Reader:
             case ["cd", folder]:
                 os.chdir(folder)
             case [*program, "&"]:
-                self.zoo.spawn(program)
+                self.zoo.spawn([Path(sys.executable).with_name(program[0]), *program[1:]])
             case ["python", script, *_] if script.endswith(".py"):
                 self.monkeypatch.setattr(sys, "argv", words[1:])
                 runpy.run_path(script, run_name="__main__")
@@ -73,11 +76,19 @@ def reader(zoo, monkeypatch):
     shutil.copytree(ROOT / "examples", "examples", ignore=shutil.ignore_patterns("logs", "__pycache__"))
     monkeypatch.syspath_prepend(Path.cwd())
     shrink(monkeypatch)
-    return Reader(zoo, monkeypatch)
+    reader = Reader(zoo, monkeypatch)
+    for name, old, new in (
+        ("games/atari/ms_pacman.yml", "7600", reader.port),
+        ("battery/battery.yml", "0-11", "10-11"),
+    ):
+        Path("examples", name).write_text(Path("examples", name).read_text().replace(old, new))
+    return reader
 
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.stem)
-def test_the_examples_run(page, reader):
+def test_the_examples_run(page, reader, request):
+    if page.stem == "hub":
+        request.getfixturevalue("hub")
     reader.follow(page)
 
 
@@ -87,3 +98,7 @@ def test_a_broken_example_fails(example, reader):
     with pytest.raises((AssertionError, subprocess.CalledProcessError, ZeroDivisionError)) as failure:
         reader.follow(Path("page.md"))
     assert "page.md, line 3" in failure.value.__notes__[-1]
+
+
+def test_the_written_pages_stay_short():
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in WRITTEN) <= 25_000

@@ -1,4 +1,4 @@
-"""An Atari emulator behind rl_zoo's game protocol (docs/games-protocol.md). It imports nothing from rl_zoo."""
+"""An Atari emulator behind rl_zoo's game protocol (docs/reference/game-files.md). It imports nothing from rl_zoo."""
 
 import argparse
 import contextlib

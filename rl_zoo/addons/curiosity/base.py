@@ -35,7 +35,19 @@ Losses = tuple[Tensor, dict[str, Tensor]]
 
 @dataclass(eq=False)
 class Curiosity(Addon, ABC):
-    """Adds `scale * bonus` to the rewards that the algorithm learns from. The env and its logs never see it."""
+    """Adds `scale * bonus` to the rewards that the algorithm learns from. The env and its logs never see it.
+
+    The networks see what the policy sees, standardised by their own statistics, and run on torch.
+
+    :param scale: the bonus's weight. At 0, the policy trains exactly as with no add-on.
+    :param normalize: whether to divide the bonus by the root mean square of all bonuses so far
+    :param bonus_only: whether to learn from bonuses alone
+    :param learning_rate: that of the add-on's Adam
+    :param batch_size: the size of its minibatches
+    :param n_epochs: its passes over new data
+    :param hidden: the width of its hidden layers
+    :param features: the width of its encoder's output
+    """
 
     name: ClassVar[str]
 

@@ -118,7 +118,19 @@ def _percentile(value: Any) -> float:
 
 @dataclass(eq=False)
 class EpisodicCuriosity(Curiosity):
-    """Pays for observations that are many steps from those which the episode has already visited."""
+    """Pays for observations that are many steps from those which the episode has already visited.
+
+    A network gives the probability that two observations are a few steps apart, and pays nothing until it has trained.
+
+    :param offset: the bonus is this less the similarity. An observation with a similarity below 0.5 enters the memory.
+    :param percentile: of those probabilities over the episode's memory, the one that counts as the similarity
+    :param memory_size: beyond this, a new entry replaces a random one
+    :param near: the most steps between a pair that the network learns to call near
+    :param far: the fewest steps between a pair that it learns to call far
+    :param load: an earlier run, one of its zips, or a `.pt` file, whose network to start from
+    :param train: false freezes a loaded network
+    :param train_freq: the steps between its updates, which need over `2 * far` from each env
+    """
 
     name = "episodic_curiosity"
 

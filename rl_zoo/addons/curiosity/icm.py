@@ -58,7 +58,11 @@ class IcmNetwork(nn.Module):
 
 @dataclass(eq=False)
 class Icm(PredictionCuriosity):
-    """Pays for steps whose next features the forward model gets wrong."""
+    """Pays for steps whose next features the forward model gets wrong.
+
+    :param inverse_weight: that of the inverse model's loss, which tells the action from two states' features
+    :param forward_weight: that of the forward model's loss
+    """
 
     name = "icm"
 

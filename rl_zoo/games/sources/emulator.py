@@ -1,4 +1,4 @@
-"""A game in an emulator, over the socket protocol of docs/games-protocol.md."""
+"""A game in an emulator, over the socket protocol of docs/reference/game-files.md."""
 
 import json
 import socket
