@@ -40,6 +40,7 @@ CASES = {
     "dqn-dict": f"dqn {MIXED} kind:dict {DQN} learning_rate:lin_1e-2 exploration:exponential --max-updates 77"
     " --sb3-defaults",
     "dqn-dueling": f"dqn {POLE} {DQN} dueling:true train_freq:3",
+    "sac-n-steps": f"sac {PENDULUM} {OFF} n_steps:4 n_envs:2 buffer_size:40 normalize:true",
     "dqn-n-steps": f"dqn {POLE} {DQN} n_steps:3 train_freq:3 normalize:true",
     "dqn-vec-wrapper": f"dqn {POLE} {DQN} {WRAPPER} n_envs:2",
     "qrdqn": f"qrdqn {POLE} {DQN} policy_kwargs.n_quantiles:5 n_steps:3 train_freq:5",

@@ -40,7 +40,7 @@ class ReplayChunks(Chunks):
         return [
             *super().settings(model),
             buffer,
-            id(buffer.actions),
+            (id(buffer.actions), getattr(buffer, "n_steps", 1), getattr(buffer, "gamma", None)),
             model.action_noise,
             counts,
             uses,

@@ -9,6 +9,7 @@ from rl_zoo.algos.collection.pipeline import Pipeline
 from rl_zoo.algos.collection.stages import require
 from rl_zoo.core.spaces import parts_of
 from rl_zoo.engine.jit import aligned_zeros
+from rl_zoo.engine.n_step import find_windows, sum_windows
 from rl_zoo.engine.observations import clear_timeouts, replace_rows, unnormalize
 from rl_zoo.engine.programs.copying import DTYPES, copy
 from rl_zoo.engine.programs.program import Program, advance, call, repeat
@@ -25,7 +26,9 @@ class Replay:
         is_known = model.get_vec_normalize_env() is (self.normalizing and self.normalizing.layer)
         require(is_last and is_known, "a vec wrapper lies outside the normaliser")
         self.parts = self.normalizing.inputs if self.normalizing else pipeline.parts
-        self.can_sample, self.row = type(buffer) is not NStepReplayBuffer, np.zeros(1, np.int64)
+        self.n_steps, self.row = buffer.n_steps if type(buffer) is NStepReplayBuffer else 0, np.zeros(1, np.int64)
+        # From eight terms on, numpy adds them in another order.
+        self.can_sample = not self.n_steps or (self.n_steps < 8 and type(buffer.gamma) in (int, float))
 
     def _store(self, source: np.ndarray, target: np.ndarray) -> Program:
         return copy(source, target, to_rows=self.row)
@@ -72,18 +75,36 @@ class Replay:
                 programs.append(self._gather(array, chosen, parts_of(out)[key]))
         return Program(*programs)
 
+    def _sample_rewards(self, chosen: np.ndarray, out: np.ndarray) -> Program:
+        rewards = np.zeros((chosen.size, 1))
+        normalizing = self.normalizing.normalize_rewards(rewards) if self.normalizing else None
+        return Program(self._gather(self.buffer.rewards, chosen.ravel(), rewards), normalizing, copy(rewards, out))
+
+    def _sample_returns(self, chosen: np.ndarray, last: np.ndarray, batch: Any) -> Program:
+        """Also finds the `last` transition that each covers."""
+        windows, lengths = np.zeros((len(chosen), self.n_steps), np.int64), np.zeros_like(chosen)
+        rewards, powers = np.zeros(windows.shape), self.buffer.gamma ** np.arange(self.n_steps + 1, dtype=np.float32)
+        discounts = aligned_zeros(len(chosen)) if batch.discounts is None else batch.discounts.ravel()
+        return Program(
+            call(find_windows, chosen, self.buffer.dones, self.row, windows, last, lengths),
+            self._sample_rewards(windows, rewards),
+            call(sum_windows, rewards, lengths, powers, batch.rewards.ravel(), discounts),
+        )
+
     def sample(self, chosen: np.ndarray, batch: Any) -> Program:
         """Fill the arrays of a batch with the `chosen` transitions, which are counted along each row of envs."""
-        buffer, rewards, timeouts = self.buffer, np.zeros((len(chosen), 1)), aligned_zeros(len(chosen))
+        buffer, last, timeouts = (
+            self.buffer,
+            np.zeros_like(chosen) if self.n_steps else chosen,
+            aligned_zeros(len(chosen)),
+        )
         return Program(
+            self._sample_returns(chosen, last, batch) if self.n_steps else self._sample_rewards(chosen, batch.rewards),
             self._sample_observations(buffer.observations, chosen, batch.observations),
-            self._sample_observations(buffer.next_observations, chosen, batch.next_observations),
+            self._sample_observations(buffer.next_observations, last, batch.next_observations),
             self._gather(buffer.actions, chosen, batch.actions),
-            self._gather(buffer.rewards, chosen, rewards),
-            self.normalizing.normalize_rewards(rewards) if self.normalizing else None,
-            copy(rewards, batch.rewards),
-            self._gather(buffer.dones, chosen, batch.dones),
-            self._gather(buffer.timeouts, chosen, timeouts),
+            self._gather(buffer.dones, last, batch.dones),
+            self._gather(buffer.timeouts, last, timeouts),
             call(clear_timeouts, timeouts, batch.dones.ravel()),
         )
 

@@ -172,8 +172,9 @@ class CompiledRunner(DirectRunner):
                 self.programs[threads]()
         except Exception as error:
             failure = error
-        self.env.step_seconds += (seconds := min(self.timer.take_seconds(), time.monotonic() - started))
+        self.env.step_seconds += min(self.timer.take_seconds(), seconds := time.monotonic() - started)
         self.steps_done = int(self.tally[STEPS])
+        # An idle thread may slow the acting and the updates, so those count too.
         cost = seconds / max(self.steps_done, 1)
         self.costs[threads] = (cost + (self.costs[threads] or cost)) / 2
         with self.env.faults_explained():
