@@ -12,7 +12,7 @@ from pathlib import Path
 import yaml
 from common import ONE_THREAD, WORK, ZOO, print_table
 
-# Walker2d and Ant are set aside.
+# Walker2d is set aside.
 ENVS, SECONDS = ("HalfCheetah-v5", "Hopper-v5"), 25
 SEARCHES = yaml.safe_load(Path(__file__).with_name("auto_search.yml").read_text())
 

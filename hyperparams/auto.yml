@@ -14,6 +14,20 @@ sac:
   n_steps: 2
   tau: 0.06
 
+# For a simulator with a large observation. These values were chosen on Ant-v5.
+ppo:
+  n_timesteps: 1_000_000
+  eval_freq: 80_000
+  final_episodes: 20
+  normalize: true
+  n_envs: 16
+  policy_kwargs: {log_std_init: -1.5}
+  batch_size: 128
+  gae_lambda: 0.9
+  gamma: 0.98
+  learning_rate: 2e-4
+  n_steps: 128
+
 # Where a step is slow. These are the values of xqc.yml.
 xqc:
   n_timesteps: 100_000

@@ -52,6 +52,7 @@ def quick_steps(monkeypatch):
     ("env", "algo", "words"),
     [
         ("Hopper-v5", "sac", "continuous"),
+        ("Ant-v5", "ppo", "105 numbers"),
         ("CartPole-v1", "ppo", "discrete"),
         ("Taxi-v4", "maskable_ppo", "valid"),
         ("MiniGrid-Empty-5x5-v0", "ppo", "discrete"),

@@ -16,6 +16,8 @@ from rl_zoo.experiment.resolution.defaults import MASKED_ALGO, fitting_normaliza
 AUTO = "auto"
 # From about the time of one of XQC's updates, it pays to learn more from each step.
 SLOW_STEP_SECONDS = 2e-3
+# SAC's small critics learn on HalfCheetah, which shows 17 numbers, and not on Ant, which shows 105.
+MANY_NUMBERS = 50
 
 
 class Choice(NamedTuple):
@@ -45,6 +47,8 @@ def choose(config: RunConfig) -> Choice:
     if not isinstance(actions, spaces.Box) or choices_of(actions) or not bounded_values(actions).all():
         return Choice("ppo", "no off-policy algorithm suits its actions")
     algo, reason = "xqc" if is_slow else "sac", f"its actions are continuous, and {speed}"
+    if family.is_simulator and not is_slow and (size := spaces.flatdim(probe.observation_space)) > MANY_NUMBERS:
+        algo, reason = "ppo", f"it is a quick simulator that shows {size} numbers"
     # Small tasks have settings of their own, as for their exploration.
     if (
         not family.is_simulator

@@ -55,7 +55,7 @@ def _could_be_ours(shipped: Shipped) -> bool:
         config = RunConfig().with_overrides((key, x, "") for key, x in shipped.settings.items() if key not in options)
     except ZooError:
         return False
-    is_plain = options.keys() <= {"algo", "final_episodes"} and options.get("algo", "ppo") in ALGORITHMS
+    is_plain = options.keys() <= {"algo", "eval_freq", "final_episodes"} and options.get("algo", "ppo") in ALGORITHMS
     return is_plain and not any(unknown_names(config))
 
 
