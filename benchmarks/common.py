@@ -97,7 +97,8 @@ def timed_training(
     """
     folder, config = fresh_folder("speed/run"), _peer_settings() / f"{algo}.yml"
     if changes:
-        section, config = yaml.safe_load(config.read_text())[env], folder / "changed.yml"
+        sections, config = yaml.safe_load(config.read_text()), folder / "changed.yml"
+        section = sections.get(env) or sections["atari"]
         config.write_text(yaml.safe_dump({env: changes if is_whole else section | changes}))
     command = [*start, "--algo", algo, "--env", env, "-conf", config, *flags.split()]
     usage = measure(command, folder / "output.txt", cores, **variables)

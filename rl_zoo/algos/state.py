@@ -9,6 +9,7 @@ from stable_baselines3.common.save_util import recursive_getattr
 
 from rl_zoo.algos.dueling import DuelingHead
 from rl_zoo.core.errors import ZooError, describe
+from rl_zoo.core.process.startup import torch_compiler_skipped
 from rl_zoo.core.state.snapshot import capture, restore
 
 # Built again from the config, or saved another way. The batch-norm lists are aliases of the policy's buffers.
@@ -130,6 +131,7 @@ def live_parts(model: BaseAlgorithm) -> dict[str, object]:
     return live
 
 
+@torch_compiler_skipped()
 def model_state(model: BaseAlgorithm) -> dict[str, Any]:
     variable_names = model._get_torch_save_params()[1]
     tensors = (
@@ -144,6 +146,7 @@ def model_state(model: BaseAlgorithm) -> dict[str, Any]:
     }
 
 
+@torch_compiler_skipped()
 def load_model_state(model: BaseAlgorithm, state: dict[str, Any], *, with_optimizers: bool = True) -> None:
     kept = {name: value for name in _OF_THIS_CALL if (value := getattr(model, name))}
     saved, variables = _deserialized(state["tensors"])

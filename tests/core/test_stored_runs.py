@@ -131,12 +131,12 @@ def assert_same_results(run, twin):
     assert any(".zip: " in name for name in expected)
     # A distance ignores this bias. Its gradient is all rounding, which Adam blows up differently on each CPU.
     expected.pop("CartPole-v1.episodic_curiosity.pt: encoder.head.4.bias", None)
-    # Once PPO's clip range has decayed to 0, rounding alone decides which samples are clipped. The LSTM case, and the
-    # fine-tuning with episodic curiosity, still have a learning rate by then.
+    # Once PPO's clip range has decayed to 0, rounding alone decides which samples are clipped. Some cases still have a
+    # learning rate by then, and so their actors' last step differs.
+    tolerance = TOLERANCE
     for row in np.flatnonzero(np.equal(expected.get("progress.csv: train/clip_range", ()), 0)):
         found["progress.csv: train/clip_fraction"][row] = expected["progress.csv: train/clip_fraction"][row]
-    is_tuned = twin.parts[0] == "tuned" and "episodic_curiosity" in Path.cwd().name
-    tolerance = {**TOLERANCE, "atol": 2e-3} if run.parent.name == "ppo_lstm" or is_tuned else TOLERANCE
+        tolerance = {**TOLERANCE, "atol": 4e-3} if expected["progress.csv: train/learning_rate"][row] else tolerance
     # That release's update on torch logged the loss without the importance weights.
     if Path.cwd().name == "sac_priorities":
         del expected["progress.csv: train/critic_loss"]

@@ -95,7 +95,9 @@ def test_every_algorithm_scales_an_unknown_env(zoo, algo):
     is_continuous = Box in ALGORITHMS[algo].actions
     env = f"{TASKS}:{'Thermostat' if is_continuous else 'thermostat_steps'}"
     config = resolve(Request({"algo": algo, "env": env}))
-    assert config.normalizes_observations and config.hyperparams.get("rescale_actions", False) == is_continuous
+    # XQC's networks normalise their own inputs.
+    assert (config.normalizes_observations or algo == "xqc") and config.hyperparams["normalize"]
+    assert config.hyperparams.get("rescale_actions", False) == is_continuous
 
 
 STRICT = """

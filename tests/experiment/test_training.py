@@ -52,7 +52,7 @@ def test_each_algorithms_zip_loads_and_acts_without_rl_zoo(zoo):
             "lstm" in algo
         )
         run = zoo.train(f"--algo {algo} --env {env} {flags} --eval-freq -1 --env-kwargs max_episode_steps:20")
-        zips[spec.stock] = str(run / f"{env}.zip")
+        zips |= {} if spec.stock == spec.ours else {spec.stock: str(run / f"{env}.zip")}
         assert "value" in zoo(f"enjoy {run} -n 2 --print-steps --no-render").out
     script = f"""
 import importlib, sys

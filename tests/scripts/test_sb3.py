@@ -57,7 +57,7 @@ def weights(model):
     return torch.nn.utils.parameters_to_vector(model.policy.parameters()).detach()
 
 
-@pytest.mark.parametrize("name", sb3.__all__)
+@pytest.mark.parametrize("name", sorted(set(sb3.__all__) - {"XQC"}))
 def test_each_class_has_the_stock_signatures(name):
     ours, stock = getattr(sb3, name), stock_class(name)
     assert issubclass(ours, stock)
