@@ -15,6 +15,9 @@ def lighten_imports() -> None:
     global _is_our_process
     _is_our_process = True
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    if "OMP_WAIT_POLICY" not in os.environ:
+        # By default, torch's idle threads spin for milliseconds, on the very cores that the env's workers need.
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     # Importing torch makes a million objects that are never garbage, and the collector would walk them many times.
     gc.set_threshold(_WHILE_IMPORTING, 20, 100)
 
