@@ -1,5 +1,7 @@
 """Treating nested spaces and plain ones alike, and saying what a space is."""
 
+import functools
+import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -66,6 +68,10 @@ def paths_of(space: Any) -> dict[Path, Any]:
     if not is_nested(space):
         return {(): space}
     return {(key, *path): leaf for key, part in children_of(space).items() for path, leaf in paths_of(part).items()}
+
+
+def value_at(path: Path, value: Any) -> Any:
+    return functools.reduce(operator.getitem, path, value)
 
 
 def name_of(path: Path) -> str:

@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env import VecCheckNan, VecEnv, VecFrameStack,
 from torch import Tensor
 
 from rl_zoo.algos.policies import adapt
-from rl_zoo.core.spaces import Path, children_of, is_nested, is_set, name_of, parts_of, paths_of, set_role
+from rl_zoo.core.spaces import Path, children_of, is_nested, is_set, name_of, parts_of, paths_of, set_role, value_at
 from rl_zoo.deploy.export.ports import Port, port_name, ports_of
 from rl_zoo.deploy.export.wrappers import STAGES, State, clipped, constant, flattened, is_passive, torch_dtype
 from rl_zoo.envs.adapters import layers_of
@@ -32,10 +32,6 @@ def _nested(space: Any, leaf: Any, path: Path = ()) -> Any:
     if not is_nested(space):
         return leaf(path, space)
     return {key: _nested(part, leaf, (*path, key)) for key, part in children_of(space).items()}
-
-
-def _at(path: Path, value: Any) -> Any:
-    return _at(path[1:], value[path[0]]) if path else value
 
 
 def _normalized(layer: Any, key: str | None, value: Tensor) -> Tensor:
@@ -125,7 +121,7 @@ class Controller(torch.nn.Module):
         """As the vector env hands it on: flat, with choices counted from 0."""
         parts, wanted = dict[str | None, Any](), parts_of(self.seen.observation_space)
         for path, space in paths_of(self.upper[0]).items():
-            if (value := _at(path, observation)) is None:
+            if (value := value_at(path, observation)) is None:
                 continue
             if isinstance(space, spaces.Graph):
                 parts |= {name_of((*path, role)): table for role, table in value.items()}
@@ -201,7 +197,7 @@ class Controller(torch.nn.Module):
         for layer in self.wrappers:
             agent = partial(lambda layer, above, x: STAGES[type(layer)](layer, x, above, state), layer, agent)
         action = agent(_nested(self.lower[0], partial(self._read, inputs)))
-        return [_at(port.path, action).to(torch_dtype(port.dtype)) for port in self.outputs]
+        return [value_at(port.path, action).to(torch_dtype(port.dtype)) for port in self.outputs]
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         given = dict(zip([port.name for port in (*self.inputs, *self.states)], tensors, strict=True))

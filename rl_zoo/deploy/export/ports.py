@@ -1,13 +1,11 @@
 """The inputs and outputs of an export: plain arrays that stand for the parts of an observation or an action."""
 
-import functools
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
-from rl_zoo.core.spaces import Path, name_of, paths_of
+from rl_zoo.core.spaces import Path, name_of, paths_of, value_at
 
 
 class Port(NamedTuple):
@@ -80,19 +78,15 @@ def ports_of(stem: str, space: spaces.Space[Any], sizes: dict[str, int]) -> list
     return ports
 
 
-def _at(path: Path, value: Any) -> Any:
-    return functools.reduce(operator.getitem, path, value)
-
-
 def arrays_of(ports: list[Port], value: Any) -> dict[str, np.ndarray]:
     """One observation or action, as a batch of one for each port."""
     arrays = {port.name: port.zeros() for port in ports}
     for port in [port for port in ports if not port.name.startswith("count")]:
-        part = _at(port.path, value)
+        part = value_at(port.path, value)
         if port.counter is None:
             arrays[port.name][0] = np.reshape(part, port.shape)
         elif part is not None and len(part):
-            rows = [_at(port.within, item) for item in part]
+            rows = [value_at(port.within, item) for item in part]
             arrays[port.name][0, : len(rows)], arrays[port.counter][0] = (
                 np.reshape(rows, (-1, *port.shape[1:])),
                 len(rows),

@@ -1,8 +1,6 @@
 """A Dict, a Tuple or a Box of integers as one row: all its choices, counted from 0, then its continuous values."""
 
-import functools
 import math
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +17,7 @@ from rl_zoo.core.spaces import (
     mixed_box,
     name_of,
     paths_of,
+    value_at,
 )
 
 # Each value of a Box of integers costs the policy an output.
@@ -113,7 +112,7 @@ class ActionParts:
 
     def join(self, action: Any) -> np.ndarray:
         """The agent's row for an action of the env's."""
-        values = {_key(path): functools.reduce(operator.getitem, path, action) for path in paths_of(self.declared)}
+        values = {_key(path): value_at(path, action) for path in paths_of(self.declared)}
         parts = [
             np.asarray(values[name], float) - (0 if x.start is None else x.start) for name, x in self.parts.items()
         ]

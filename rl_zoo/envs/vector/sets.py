@@ -1,7 +1,5 @@
 """A Sequence or a Graph as padded tables, with a row for each item and a first column that marks those present."""
 
-import functools
-import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_zoo.core.errors import ConfigError, brief, did_you_mean
-from rl_zoo.core.spaces import is_set, leaves_of, paths_of
+from rl_zoo.core.spaces import is_set, leaves_of, paths_of, value_at
 from rl_zoo.envs.vector.mistakes import EnvFault
 
 MAX_ITEMS, EDGES_PER_NODE = 32, 4
@@ -93,12 +91,9 @@ def set_reader(name: str | None, space: Any, sizes: Sizes) -> Callable[[Any], di
     (first, box), *others = set_boxes(name, space, sizes).items()
     fields, ends = fields_of(getattr(space, "feature_space", None)), spaces.Box(0, np.inf, (2,))
 
-    def at(path: tuple[Any, ...], value: Any) -> Any:
-        return functools.reduce(operator.getitem, path, value)
-
     def read_sequence(items: Any) -> dict[str, np.ndarray]:
         given = [
-            (at(path, items) if space.stack or not path else [at(path, x) for x in items], field)
+            (value_at(path, items) if space.stack or not path else [value_at(path, x) for x in items], field)
             for path, field in fields
         ]
         return {first: _table(first, box, given)}
