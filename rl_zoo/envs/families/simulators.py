@@ -48,6 +48,15 @@ class MuJoCo(EnvFamily):
         os.environ.setdefault("MUJOCO_GL", "osmesa")
 
 
+class Bullet(EnvFamily):
+    def optimize(self, env: Env) -> Env:
+        if "pybullet_envs_gymnasium.robot_locomotors" in sys.modules:
+            from rl_zoo.envs.families.walkers import speed_up
+
+            speed_up(getattr(env.unwrapped, "robot", None))
+        return env
+
+
 class MiniGrid(EnvFamily):
     def fit_config(self, config: RunConfig, spec: EnvSpec, say: Callable[[str], None]) -> RunConfig:
         if config.hyperparams.get("env_wrapper"):

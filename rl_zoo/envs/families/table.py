@@ -9,7 +9,7 @@ from rl_zoo.envs.families.base import EnvFamily
 from rl_zoo.envs.families.compiled import Compiled
 from rl_zoo.envs.families.game import Game
 from rl_zoo.envs.families.pool import AtariPool, EnvPool
-from rl_zoo.envs.families.simulators import Box2D, MiniGrid, MuJoCo, Panda, ViZDoom
+from rl_zoo.envs.families.simulators import Box2D, Bullet, MiniGrid, MuJoCo, Panda, ViZDoom
 
 GYMNASIUM = EnvFamily()
 FAMILIES = (
@@ -53,7 +53,7 @@ FAMILIES = (
         is_simulator=True,
         counts_frames=True,
     ),
-    EnvFamily(
+    Bullet(
         "bullet",
         "^pybullet_envs",
         provider="pybullet_envs_gymnasium",
