@@ -176,8 +176,8 @@ def rounded(x: float, to_single: bool) -> float:
 
 
 def aligned_zeros(*shape: int, dtype: DTypeLike = np.float32) -> np.ndarray:
-    """On a cache line, as BLAS may round differently elsewhere. A tile may read a little past their end."""
+    """On a cache line, as BLAS may round differently elsewhere. A kernel may read 64 floats past their end."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 192, np.uint8)
+    raw = np.zeros(size + 320, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(shape)

@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 from numba import types
 from numba.extending import intrinsic
+
+from rl_zoo.engine.jit import Vector, inline
 
 
 def _pointer_to(item: Any) -> Any:
@@ -55,3 +58,10 @@ def flat(typing_context: Any, array: Any) -> Any:
         return view(context, builder, signature, [builder.ptrtoint(given.data, given.nitems.type), given.nitems])
 
     return signature.return_type(array), generate
+
+
+@inline
+def aligned_scratch(size: int) -> Vector:
+    """At least that many entries, from the start of a cache line."""
+    room = np.empty(size + 16, np.float32)
+    return room[(64 - room.ctypes.data % 64) // 4 :]

@@ -21,7 +21,7 @@ from rl_zoo.runs.run_dir import RunDir, now
 from rl_zoo.runs.sources import SourceWatch
 
 # Raised whenever the compiled engine's rounding changes, as a resume is then no longer exact.
-KERNEL_VERSION = "3"
+KERNEL_VERSION = "4"
 
 
 def close_quietly(part: Any) -> None:

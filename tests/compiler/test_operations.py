@@ -14,6 +14,7 @@ from torch import nn
 from torch.nn import functional
 
 from rl_zoo.compiler.function import Function
+from rl_zoo.compiler.graph import Graph
 from rl_zoo.compiler.layout import Layout
 from tests.compiler.checks import Noted, assert_trains_like_torch
 
@@ -190,6 +191,35 @@ def test_random_convolutions(data, rank, groups):
         ]
     shape = (data.draw(st.sampled_from([1, 3, 18])), channels[0], *sizes(13, 15))
     assert_trains_like_torch(nn.Sequential(*layers), mean_square, shape)
+
+
+def behind_relus(*layers):
+    return nn.Sequential(*(part for layer in layers for part in (layer, nn.ReLU())))
+
+
+SPARSE = {
+    "atari": (lambda: [nn.Conv2d(4, 32, 8, 4), nn.Conv2d(32, 64, 4, 2), nn.Conv2d(64, 64, 3)], (5, 4, 52, 60), 7),
+    "padded": (lambda: [nn.Conv2d(3, 32, 1), nn.Conv2d(32, 128, 3, padding=1), nn.Conv2d(128, 72, 2)], (3, 3, 7, 6), 3),
+    "dilated": (lambda: [nn.Conv1d(2, 64, 1), nn.Conv1d(64, 64, 3, 2, 2, 3, bias=False)], (1, 2, 150), 3),
+    "grouped": (lambda: [nn.Conv1d(2, 128, 1), nn.Conv1d(128, 128, 2, groups=2)], (2, 2, 9), 0),
+}
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("name", SPARSE)
+def test_convolutions_that_skip_the_zeros_of_a_relu(name, threads, request, monkeypatch):
+    request.addfinalizer(lambda: torch.set_num_threads(1))
+    torch.set_num_threads(threads)
+    (make, shape, expected), names, stock = SPARSE[name], set(), Graph.call
+    monkeypatch.setattr(
+        Graph, "call", lambda graph, name, *rest, **more: names.add(name) or stock(graph, name, *rest, **more)
+    )
+    assert_trains_like_torch(behind_relus(*make()), mean_square, shape)
+    assert sum("sparse" in name[0] for name in names) == expected
+
+
+def test_a_large_layer_with_few_rows():
+    assert_trains_like_torch(behind_relus(nn.Linear(3, 1100), nn.Linear(1100, 500)), mean_square, (11, 3))
 
 
 def test_several_threads(request):

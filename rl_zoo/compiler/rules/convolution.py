@@ -10,6 +10,7 @@ from rl_zoo.compiler.graph import Array
 from rl_zoo.compiler.layout import Layout, Shape
 from rl_zoo.compiler.loops.nest import Term
 from rl_zoo.compiler.loops.plan import fused_loop
+from rl_zoo.compiler.rules import sparse_convolution as sparse
 from rl_zoo.compiler.rules.indexing import padded, written_at
 from rl_zoo.compiler.rules.reductions import first_position
 from rl_zoo.compiler.rules.table import require, rule
@@ -75,10 +76,13 @@ def _convolution(
     output_padding: Sizes, groups: int,
 ) -> Array:  # fmt: skip
     require(not is_transposed and x.dtype == "float32")
-    n_filters, rank = weights.shape[0], x.ndim - 2
+    n_filters, rank, skips_zeros = weights.shape[0], x.ndim - 2, groups == 1 and sparse.has_zeros(x)
     x = padded(x, per_dimension(padding, rank), per_dimension(padding, rank))
-    counts, corners, entries, starts = _Patches.of(x.layout, weights.shape, stride, dilation)
     own_bias = bias if bias is not None and groups == 1 else x.graph.constant(np.zeros(n_filters), "float32")
+    windows = windows_of(x.layout, weights.shape[2:], stride, dilation)
+    if skips_zeros and (y := sparse.forward(x, windows, weights, own_bias.contiguous())):
+        return y.move(-1, 1)
+    counts, corners, entries, starts = _Patches.of(x.layout, weights.shape, stride, dilation)
 
     def bind(x: np.ndarray, filters: np.ndarray, bias: np.ndarray, out: np.ndarray, floor: np.float32) -> Program:
         out_rows, width = np.arange(len(corners)) * n_filters, n_filters // groups
@@ -92,7 +96,13 @@ def _convolution(
     return y if bias is None or groups == 1 else y + bias.reshape(n_filters, *[1] * rank)
 
 
-def _gradient_at_weights(grad: Array, x: Array, shape: Shape, stride: Sizes, dilation: Sizes) -> Array:
+def _gradient_at_weights(
+    grad: Array, x: Array, shape: Shape, stride: Sizes, dilation: Sizes, skips_zeros: bool
+) -> Array:
+    if skips_zeros and (
+        found := sparse.gradient_at_weights(grad, windows_of(x.layout, shape[2:], stride, dilation), x)
+    ):
+        return found
     _, corners, entries, starts = _Patches.of(x.layout, shape, stride, dilation)
     n_filters, width, work = shape[0], shape[0] // starts.shape[1], grad.layout.size * len(entries)
     starts = np.ascontiguousarray(starts.reshape(-1, 3)[:, [0, 2, 1]])
@@ -110,10 +120,15 @@ def _gradient_at_weights(grad: Array, x: Array, shape: Shape, stride: Sizes, dil
     return out.permute(-1, -2, *range(len(shape) - 2))
 
 
-def _gradient_at_input(grad: Array, weights: Array, shape: Shape, stride: Sizes, dilation: Sizes) -> Array:
+def _gradient_at_input(
+    grad: Array, weights: Array, shape: Shape, stride: Sizes, dilation: Sizes, skips_zeros: bool
+) -> Array:
     """:param shape: that of the padded input"""
     (n_filters, group_size, *kernel), rank = weights.shape, len(shape) - 2
     layout, groups = Layout.dense(shape, [0, *range(2, 2 + rank), 1]), shape[1] // group_size
+    windows = windows_of(layout, kernel, stride, dilation)
+    if skips_zeros and (found := sparse.gradient_at_input(grad, windows, weights, layout.size)):
+        return found.viewed(layout)
     _, corners, entries, starts = _Patches.of(layout, weights.shape, stride, dilation)
     # The entries of a patch that lie side by side are one row of a product.
     has_long_runs = groups == 1 and dilation[-1] == 1
@@ -138,11 +153,12 @@ def _convolution_backward(
     is_transposed: bool, *_: object,
 ) -> tuple[Array, ...]:  # fmt: skip
     require(not is_transposed and x.dtype == "float32")
+    skips_zeros = sparse.has_zeros(grad) and weights.shape[1] == x.shape[1]
     padding, grad = per_dimension(padding, x.ndim - 2), grad.move(1, -1).copy()
     x, margins = padded(x, padding, padding), [-size for size in padding]
     return (
-        padded(_gradient_at_input(grad, weights, x.shape, stride, dilation), margins, margins),
-        _gradient_at_weights(grad, x, weights.shape, stride, dilation),
+        padded(_gradient_at_input(grad, weights, x.shape, stride, dilation, skips_zeros), margins, margins),
+        _gradient_at_weights(grad, x, weights.shape, stride, dilation, skips_zeros),
         grad.sum(range(grad.ndim - 1)),
     )
 

@@ -14,6 +14,8 @@ from rl_zoo.engine.programs.program import Program, call
 from rl_zoo.engine.programs.threads import shares, side_by_side
 
 KERNELS = (kernels.linear, kernels.matmul, kernels.transposed, kernels.find_live_columns, indexed_products)
+# For so few rows, it is quicker to transpose those than a large layer's weights.
+_FEW_ROWS, _LARGE = (4, 32), 2**19
 
 
 def shaped(memory: np.ndarray, shape: Shape) -> np.ndarray:
@@ -54,6 +56,9 @@ def product(a: Array, b: Array, bias: Array | None = None) -> Array:
     if depth <= 2 or a.dtype != "float32":
         return summed_products(a, b) if bias is None else summed_products(a, b) + bias
     is_layer = bias is not None and bias.shape == (n_columns,)
+    if _FEW_ROWS[0] < n_rows <= _FEW_ROWS[1] and not b.layout.is_contiguous and b.layout.size > _LARGE:
+        y = product(b.permute(1, 0), a.permute(1, 0).copy()).permute(1, 0)
+        return y if bias is None else y + bias
     if bias is not None and not is_layer:
         return product(a, b) + bias
     (a, is_a_flipped), (b, is_b_flipped) = _stored(a), _stored(b)

@@ -24,11 +24,11 @@ from rl_zoo.engine.linalg.tiles import (
     STORE,
     TILES_ARE_FAST,
     WIDTH,
-    copy_panel_row,
+    copy_run,
     multiply_panel,
     transpose,
 )
-from rl_zoo.engine.pointers import flat, indices, vector
+from rl_zoo.engine.pointers import aligned_scratch, flat, indices, vector
 
 NO_FLOOR = F(-np.inf)
 ALL_LIVE = np.zeros(1, np.int64)
@@ -70,8 +70,7 @@ def _tiled(
     n_inner = len(inner)
     n_blocks = -(-n_inner // _MAX_DEPTH)
     block = -(-n_inner // n_blocks)
-    room = np.empty(block * WIDTH + 16, F)
-    panel = room[(64 - room.ctypes.data % 64) // 4 :]
+    panel = aligned_scratch(block * WIDTH)
     for start in range(0, n_inner, block):
         depth = min(block, n_inner - start)
         mode = ADD if start else ADD_BIAS if len(bias) else STORE
@@ -89,7 +88,7 @@ def _tiled(
                 right, step = b_flat[start * n_columns + column :], n_columns
             else:
                 for k in range(depth):
-                    copy_panel_row(b_flat, b_rows[start + k] + column, panel, k * WIDTH)
+                    copy_run(b_flat, b_rows[start + k] + column, panel, k * WIDTH, WIDTH)
             multiply_panel(
                 a_flat, rows, inner[start : start + depth], right, step, out_flat[column:], out_rows, width, mode,
                 bias[column:], floor if start + depth == n_inner else NO_FLOOR,

@@ -20,7 +20,7 @@ from rl_zoo.engine.jit import (
     inner_kernel,
 )
 from rl_zoo.engine.linalg.tiles import broadcast, transpose, vector_at
-from rl_zoo.engine.pointers import flat
+from rl_zoo.engine.pointers import aligned_scratch, flat
 
 # The bits of a mask, and the side of a block of weights, which fits the first-level cache.
 BLOCK = 64
@@ -37,7 +37,7 @@ def _data(context: Any, builder: Any, signature: Any, values: Any, index: int) -
 
 
 @intrinsic
-def _nonzero_bits(typing_context: Any, x: Any, start: Any) -> Any:
+def nonzero_bits(typing_context: Any, x: Any, start: Any) -> Any:
     """A bit for each of BLOCK entries. NaN counts as nonzero."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -53,7 +53,7 @@ def _count_bits(typing_context: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def _add_rows(typing_context: Any, x: Any, block: Any, sums: Any, start: Any, first: Any, mask: Any) -> Any:
+def add_rows(typing_context: Any, x: Any, block: Any, sums: Any, start: Any, first: Any, mask: Any) -> Any:
     """For each set bit k, add x[start + k] times row k of `block` to the sums from `first` on. `mask` is not 0."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -111,13 +111,12 @@ def sparse_linear(
         for index in range(len(masks)):
             # The last block is read from further left, so that it ends with the row.
             overlap = max((index + 1) * BLOCK - n_in, 0)
-            masks[index, i] = _nonzero_bits(x_flat, i * n_in + index * BLOCK - overlap) >> np.uint64(overlap)
+            masks[index, i] = nonzero_bits(x_flat, i * n_in + index * BLOCK - overlap) >> np.uint64(overlap)
             n_terms += _count_bits(masks[index, i])
     if _COST * n_terms * -(-n_out // BLOCK) * BLOCK > n_rows * n_dense * n_out:
         return False
 
-    room = np.empty((BLOCK + n_rows) * BLOCK + 16, F)
-    block = room[(64 - room.ctypes.data % 64) // 4 :]
+    block = aligned_scratch((BLOCK + n_rows) * BLOCK)
     sums = block[BLOCK * BLOCK :]
     for column in range(0, n_out, BLOCK):
         width = min(BLOCK, n_out - column)
@@ -135,7 +134,7 @@ def sparse_linear(
                 transpose(weights_flat[column * n_in + start :], n_in, width, depth, block, BLOCK)
             for i in range(n_rows):
                 if masks[index, i]:
-                    _add_rows(x_flat, block, sums, i * n_in + start, i * BLOCK, masks[index, i])
+                    add_rows(x_flat, block, sums, i * n_in + start, i * BLOCK, masks[index, i])
         for i in range(n_rows):
             for j in range(width):
                 value = sums[np.uint64(i * BLOCK + j)] + (bias[np.uint64(column + j)] if len(bias) else F(0))

@@ -151,17 +151,17 @@ def multiply_panel(
         _tile(a, rows, inner, b, out, out_rows, bias, (first, min(ROWS, len(rows) - first), width, b_step, mode), floor)
 
 
-@intrinsic
-def copy_panel_row(typing_context: Any, source: Any, start: Any, out: Any, out_start: Any) -> Any:
-    """Copy WIDTH entries."""
+@intrinsic(prefer_literal=True)
+def copy_run(typing_context: Any, source: Any, start: Any, out: Any, out_start: Any, count: Any) -> Any:
+    """Copy a constant number of entries."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         source, out = (context.make_array(signature.args[i])(context, builder, values[i]).data for i in (0, 2))
-        row = builder.load(vector_at(builder, source, values[1], WIDTH), align=4)
-        builder.store(row, vector_at(builder, out, values[3], WIDTH), align=4)
+        row = builder.load(vector_at(builder, source, values[1], count.literal_value), align=4)
+        builder.store(row, vector_at(builder, out, values[3], count.literal_value), align=4)
         return context.get_dummy_value()
 
-    return types.void(source, start, out, out_start), generate
+    return types.void(source, start, out, out_start, count), generate
 
 
 @intrinsic
