@@ -16,6 +16,8 @@ from rl_zoo.core.errors import describe
 
 # Below this many weights, a second thread costs more than it gives.
 _LARGE_NETWORK = 300_000
+# The kernels' threads start sooner than torch's, and already pay for this many weights times the rows of a batch.
+_LARGE_UPDATE = 2**24
 # A run takes no more than this unless it is told to.
 _MAX_CORES = 8
 _core_share = 0
@@ -105,6 +107,10 @@ def versions() -> Mapping[str, str]:
     return found
 
 
-def gains_from_threads(network: Any) -> bool:
-    """Whether a torch module is large enough for more than one."""
-    return bool(sum(parameter.numel() for parameter in network.parameters()) > _LARGE_NETWORK)
+def gains_from_threads(network: Any, compiled_rows: int) -> bool:
+    """Whether a torch module is large enough for more than one.
+
+    :param compiled_rows: those of a batch, or 0 on torch
+    """
+    weights = sum(parameter.numel() for parameter in network.parameters())
+    return bool(weights > _LARGE_NETWORK or weights * compiled_rows > _LARGE_UPDATE)

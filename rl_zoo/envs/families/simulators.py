@@ -50,10 +50,10 @@ class MuJoCo(EnvFamily):
 
 class Bullet(EnvFamily):
     def optimize(self, env: Env) -> Env:
-        if "pybullet_envs_gymnasium.robot_locomotors" in sys.modules:
+        if "pybullet_envs_gymnasium.gym_locomotion_envs" in sys.modules:
             from rl_zoo.envs.families.walkers import speed_up
 
-            speed_up(getattr(env.unwrapped, "robot", None))
+            speed_up(env.unwrapped)
         return env
 
 

@@ -217,9 +217,10 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
             observation = self._reset_env(index)
         return observation, info, done
 
-    def _step_envs(self) -> VecEnvStepReturn:
+    def _step_each(self, actions: Any) -> list[dict[str, Any]]:
+        """Fill the buffers. Returns the infos."""
         observations, infos = self.buf_obs.get(None), []  # type: ignore[call-overload]
-        actions = self.actions if self.convert_action is None else list(map(self.convert_action, self.actions))
+        actions = actions if self.convert_action is None else list(map(self.convert_action, actions))
         with self._generators or _SHARED:
             for index in range(self.num_envs):
                 try:
@@ -232,6 +233,10 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
                 else:
                     observations[index] = observation
                 infos.append(info)
+        return infos
+
+    def _step_envs(self) -> VecEnvStepReturn:
+        infos, observations = self._step_each(self.actions), self.buf_obs.get(None)  # type: ignore[call-overload]
         observations = self._obs_from_buf() if observations is None else observations.copy()
         return observations, self.buf_rews.copy(), self.buf_dones.copy(), infos
 

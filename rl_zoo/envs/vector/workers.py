@@ -6,6 +6,7 @@ import os
 import pickle
 import sys
 from collections.abc import Iterable, Sequence
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from multiprocessing.shared_memory import SharedMemory
 from typing import Any
@@ -25,6 +26,9 @@ from rl_zoo.core.state.generators import get_random_state, set_random_state
 from rl_zoo.envs.vector.base import VecOptions, WatchedVecEnv
 from rl_zoo.envs.vector.local import LocalVecEnv
 from rl_zoo.envs.vector.mistakes import EnvFault
+
+# The arguments for each env that is asked, or an array with a row for every env, which is quicker to pickle.
+Calls = dict[int, tuple[Any, ...]] | np.ndarray
 
 
 class EnvWorkerError(RuntimeError):
@@ -61,10 +65,9 @@ class _WorkerEnv(LocalVecEnv):
         arrays, _ = _shared_arrays(self.memory, space, n_envs)
         self.buf_obs.update({key: array[index : index + 1] for key, array in arrays.items()})
 
-    def step_with_infos(self, actions: np.ndarray) -> tuple[Any, ...]:
-        self.step_async(actions)
-        _, (reward,), (done,), (info,) = self._step_envs()
-        return float(reward), bool(done), info, self.reset_infos[0]
+    def step_with_infos(self, action: Any) -> tuple[Any, ...]:
+        (info,) = self._step_each([action])
+        return float(self.buf_rews[0]), bool(self.buf_dones[0]), info, self.reset_infos[0]
 
     def reset_with(self, seed: int | None, options: dict[str, Any]) -> dict[str, Any]:
         self._seeds, self._options = [seed], [options]
@@ -106,7 +109,8 @@ class _Worker:
             self.envs[index] = _WorkerEnv(self.factories[index], self.options)
         return self.envs[index]
 
-    def answer(self, method: str, calls: dict[int, tuple[Any, ...]], kwargs: dict[str, Any]) -> bytes:
+    def answer(self, method: str, calls: Calls, kwargs: dict[str, Any]) -> bytes:
+        calls = calls if isinstance(calls, dict) else {index: (calls[index],) for index in self.factories}
         try:
             results = {index: getattr(self._env(index), method)(*args, **kwargs) for index, args in calls.items()}
             return bytes(cloudpickle.dumps((results, None)))
@@ -121,6 +125,10 @@ class _Worker:
 
 def _serve(pipe: Connection, worker: _Worker, import_path: list[str], parent_pid: int) -> None:
     become_helper(parent_pid)
+    if sys.platform == "linux":
+        # Or the first worker to wake would take the parent's core before the others have their actions.
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     # The factories name the user's modules, and a forkserver may have started before their folders were known.
     extend_import_path(import_path)
     with contextlib.suppress(EOFError, ConnectionError):
@@ -141,6 +149,9 @@ class WorkerVecEnv(WatchedVecEnv):
         self.processes: list[Any] = []
         self.options, self.num_envs = options, len(env_fns)
         self.n_workers = min(n_workers, self.num_envs)
+        if context.get_start_method() == "fork":
+            # Or each worker would start one of its own, which would report the shared memory as leaked.
+            resource_tracker.ensure_running()
         try:
             for worker in range(self.n_workers):
                 pipe, far_end = context.Pipe()
@@ -182,12 +193,12 @@ class WorkerVecEnv(WatchedVecEnv):
         envs = ", ".join(map(str, self._envs_of(worker)))
         return ZooError(f"The worker process of env {envs} died ({how_it_ended(self.processes[worker].exitcode)}).")
 
-    def _send(self, method: str, calls: dict[int, tuple[Any, ...]], kwargs: dict[str, Any]) -> None:
-        """:param calls: the arguments for each env that is asked"""
-        self.asked = list(calls)
-        for worker in sorted({index % self.n_workers for index in calls}):
+    def _send(self, method: str, calls: Calls, kwargs: dict[str, Any]) -> None:
+        self.asked = list(calls if isinstance(calls, dict) else range(self.num_envs))
+        for worker in sorted({index % self.n_workers for index in self.asked}):
+            own = {i: calls[i] for i in self._envs_of(worker) if i in calls} if isinstance(calls, dict) else calls
             try:
-                self.pipes[worker].send((method, {i: calls[i] for i in self._envs_of(worker) if i in calls}, kwargs))
+                self.pipes[worker].send((method, own, kwargs))
             except ConnectionError:
                 raise self._died(worker) from None
 
@@ -213,7 +224,7 @@ class WorkerVecEnv(WatchedVecEnv):
         return self._receive()
 
     def step_async(self, actions: np.ndarray) -> None:
-        self._send("step_with_infos", {index: (actions[index : index + 1],) for index in range(self.num_envs)}, {})
+        self._send("step_with_infos", np.asarray(actions), {})
 
     def _step_envs(self) -> VecEnvStepReturn:
         rewards, dones, infos, self.reset_infos = map(list, zip(*self._receive(), strict=True))

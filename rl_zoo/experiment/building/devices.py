@@ -61,7 +61,8 @@ def choose_device(config: RunConfig, env: VecEnv) -> torch.device:
     return device
 
 
-def choose_threads(config: RunConfig, model: BaseAlgorithm) -> int:
+def choose_threads(config: RunConfig, model: BaseAlgorithm, is_compiled: bool) -> int:
     if config.num_threads > 0:
         return config.num_threads
-    return allowed_cores() if gains_from_threads(model.policy) else 1
+    rows = is_compiled * (getattr(model, "batch_size", None) or 0)
+    return allowed_cores() if gains_from_threads(model.policy, rows) else 1

@@ -14,6 +14,7 @@ from rl_zoo.addons import Addon
 from rl_zoo.algos.table import ALGORITHMS, algorithm_of, uses_masks
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core.errors import ConfigError
+from rl_zoo.core.process.forks import spare_cores
 from rl_zoo.core.spaces import (
     AS_CONTINUOUS,
     BOUND_ACTIONS,
@@ -76,13 +77,11 @@ def make_envs(config: RunConfig, addons: Sequence[Addon], cleanup: contextlib.Ex
 
     :param n_workers: for the training envs, where the config names none
     """
-    train = make_env(
-        dataclasses.replace(config, n_workers=config.n_workers or n_workers),
-        "train",
-        config.n_envs,
-        config.seed,
-        addons=addons,
-    )
+    own = dataclasses.replace(config, n_workers=config.n_workers or n_workers)
+    if n_workers and spare_cores():
+        # Known simulators survive a fork, which spares them seconds of imports.
+        own = own.with_hyperparams(vec_env_kwargs={"start_method": "fork", **own.hyperparams.get("vec_env_kwargs", {})})
+    train = make_env(own, "train", config.n_envs, config.seed, addons=addons)
     cleanup.callback(train.close)
     config, evaluation = completed(config, train), None
     check_env(config, train)

@@ -188,7 +188,7 @@ def make_model(
             model._engine.checks_env = model._engine.takes_chunks = False
             model.start_engine(is_compiled=False)
         if leads:
-            torch.set_num_threads(choose_threads(config, model))
+            torch.set_num_threads(choose_threads(config, model, is_compiled))
         return model
 
     if config.engine != "sb3":

@@ -8,6 +8,7 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.settings import components
 from rl_zoo.core.libraries import is_library
 from rl_zoo.core.machine import allowed_cores
+from rl_zoo.core.process.forks import spare_cores
 from rl_zoo.core.state.generators import random_state_kept
 from rl_zoo.envs.builder import build_env
 from rl_zoo.envs.random_play import step_seconds
@@ -16,18 +17,18 @@ from rl_zoo.envs.vector.local import LocalVecEnv
 from rl_zoo.envs.vector.stack import base_of
 from rl_zoo.experiment.building.collection import env_engine_of
 
-# What workers cost: to start, for each step of all the envs, and for each step of one.
+# What workers cost: to start, unless they are forks; for each step of all the envs; and for each step of one.
 _START_SECONDS, _ROUND_SECONDS, _ENV_SECONDS = 3.0, 250e-6, 30e-6
 # The least of the envs' time that they must save.
-_WORTHWHILE_SHARE = 0.15
+_WORTHWHILE_SHARE, _LEAST_SECONDS = 0.15, 0.5
 # These may reach into the envs, and so need them in this process.
 _OWN_CODE = ("callback", "addons", "vec_env_wrapper", "constraints", "teacher", "population", "replay_buffer_class")
 
 
-def seconds_saved(seconds_per_step: float, steps: int, n_envs: int, n_workers: int) -> float:
+def seconds_saved(seconds_per_step: float, steps: int, n_envs: int, n_workers: int, forks: bool = False) -> float:
     """An estimate, or 0 if it would be little."""
     each_round = -(-n_envs // n_workers) * (seconds_per_step + _ENV_SECONDS) + _ROUND_SECONDS
-    saved = steps * (seconds_per_step - each_round / n_envs) - _START_SECONDS
+    saved = steps * (seconds_per_step - each_round / n_envs) - (0 if forks else _START_SECONDS)
     return saved if saved > _WORTHWHILE_SHARE * steps * seconds_per_step else 0.0
 
 
@@ -48,7 +49,8 @@ def automatic_workers(config: RunConfig, has_callbacks: bool) -> int:
         return 0
     bare = config.with_hyperparams(normalize=False, frame_stack=None)
     with random_state_kept(), contextlib.closing(build_env(bare, "train", n_envs=1, seed=0)) as env:
-        return count if seconds_saved(step_seconds(env), config.n_timesteps, config.n_envs, count) else 0
+        saved = seconds_saved(step_seconds(env), config.n_timesteps, config.n_envs, count, spare_cores() > 0)
+    return count if saved > _LEAST_SECONDS else 0
 
 
 def resumed_workers(config: RunConfig, point: dict[str, Any]) -> int:
