@@ -19,7 +19,7 @@ from rl_zoo.engine.jit import (
     inline,
     inner_kernel,
 )
-from rl_zoo.engine.linalg.tiles import broadcast, transpose, vector_at
+from rl_zoo.engine.linalg.tiles import broadcast, copy_run, transpose, vector_at
 from rl_zoo.engine.pointers import aligned_scratch, flat
 
 # The bits of a mask, and the side of a block of weights, which fits the first-level cache.
@@ -27,6 +27,8 @@ BLOCK = 64
 # The cost of a term here, in terms of a tile. It is higher as each product needs a load of its own: 1.2 to 1.4 times,
 # measured with AVX2 and with AVX-512.
 _COST = 1.4
+# Longer rows lie on a page each, where the processor fetches nothing ahead. They are first copied block by block.
+_LONG_ROW = 512
 
 _FLOAT, _MASK = ir.FloatType(), ir.IntType(BLOCK)
 _ROW = ir.VectorType(_FLOAT, BLOCK)
@@ -116,6 +118,13 @@ def sparse_linear(
     if _COST * n_terms * -(-n_out // BLOCK) * BLOCK > n_rows * n_dense * n_out:
         return False
 
+    row_step, block_step = n_in, BLOCK
+    if n_in > _LONG_ROW and n_in % BLOCK == 0:
+        packed, row_step, block_step = aligned_scratch(x.size), BLOCK, n_rows * BLOCK
+        for i in range(n_rows):
+            for index in range(len(masks)):
+                copy_run(x_flat, i * n_in + index * BLOCK, packed, index * block_step + i * BLOCK, BLOCK)
+        x_flat = packed
     block = aligned_scratch((BLOCK + n_rows) * BLOCK)
     sums = block[BLOCK * BLOCK :]
     for column in range(0, n_out, BLOCK):
@@ -134,7 +143,7 @@ def sparse_linear(
                 transpose(weights_flat[column * n_in + start :], n_in, width, depth, block, BLOCK)
             for i in range(n_rows):
                 if masks[index, i]:
-                    add_rows(x_flat, block, sums, i * n_in + start, i * BLOCK, masks[index, i])
+                    add_rows(x_flat, block, sums, i * row_step + index * block_step, i * BLOCK, masks[index, i])
         for i in range(n_rows):
             for j in range(width):
                 value = sums[np.uint64(i * BLOCK + j)] + (bias[np.uint64(column + j)] if len(bias) else F(0))
