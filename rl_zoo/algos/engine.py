@@ -15,7 +15,7 @@ from rl_zoo.compiler.function import Function, Setting
 from rl_zoo.compiler.reads import Slot
 from rl_zoo.compiler.rules import products
 from rl_zoo.core.console import note
-from rl_zoo.engine import actions, advantages, compiled_envs, observations
+from rl_zoo.engine import actions, advantages, compiled_envs, n_step, observations
 from rl_zoo.engine.programs.copying import copy_rows
 from rl_zoo.engine.programs.program import CONTROL_KERNELS
 
@@ -23,7 +23,8 @@ KERNELS = (
     *products.KERNELS, *descent.KERNELS, *CONTROL_KERNELS, copy_rows, advantages.bootstrap, observations.clear_timeouts,
     advantages.estimate_advantages, actions.to_bounds, actions.squeeze_and_perturb, actions.check_actions,
     compiled_envs.step_envs, compiled_envs.run_until, observations.check_finite, observations.normalize,
-    observations.update_moments, observations.discount_returns, observations.replace_rows,
+    observations.update_moments, observations.discount_returns, observations.replace_rows, n_step.find_windows,
+    n_step.sum_windows,
 )  # fmt: skip
 # The model's numbers that move as it trains.
 COUNTERS = frozenset(["num_timesteps", "_n_updates", "_current_progress_remaining", "exploration_rate"])

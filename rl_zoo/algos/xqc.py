@@ -10,6 +10,7 @@ from torch import Tensor
 
 from rl_zoo.algos.sac import SAC
 from rl_zoo.core.errors import ConfigError
+from rl_zoo.core.spaces import map_parts
 from rl_zoo.policies.xqc import XQCPolicy, layers_of, normalize_weights
 
 
@@ -24,11 +25,7 @@ def project(probabilities: Tensor, values: Tensor, atoms: Tensor) -> Tensor:
 
 
 def _joined(first: Any, second: Any) -> Any:
-    return (
-        {key: _joined(first[key], second[key]) for key in first}
-        if isinstance(first, dict)
-        else torch.cat([first, second])
-    )
+    return map_parts(lambda *parts: torch.cat(parts), first, second)
 
 
 class XQC(SAC):

@@ -1,5 +1,6 @@
 """Text for the terminal: notes, tables, and command lines to paste."""
 
+import functools
 import io
 import os
 import re
@@ -15,6 +16,9 @@ from pathlib import Path
 def note(message: str) -> None:
     """Print to stderr, so that stdout can be piped as YAML or JSON."""
     print(message, file=sys.stderr, flush=True)
+
+
+note_once = functools.cache(note)
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -39,6 +39,11 @@ def map_parts(function: Callable[..., Any], *observations: Any) -> Any:
     return function(*observations)
 
 
+def set_sizes(space: Any) -> dict[str, int]:
+    """The most items of each set, in a space as the agent sees it."""
+    return {key: part.shape[0] for key, part in parts_of(space).items() if key and set_role(part)}
+
+
 def is_nested(space: Any) -> bool:
     return isinstance(space, spaces.Dict | spaces.Tuple)
 

@@ -12,7 +12,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
-from functools import cache, partial, wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any, Literal
 
@@ -29,7 +29,7 @@ from rl_zoo.config.imports import extend_import_path, import_module, import_obje
 from rl_zoo.config.run_config import RunConfig
 from rl_zoo.config.scenarios import in_first_scenario
 from rl_zoo.config.settings import components
-from rl_zoo.core.console import note
+from rl_zoo.core.console import note_once
 from rl_zoo.core.errors import BadValue, describe
 from rl_zoo.core.libraries import raised_in_user_code
 from rl_zoo.core.spaces import is_integer_box, parts_of, set_role
@@ -49,8 +49,6 @@ from rl_zoo.envs.vector.workers import EnvWorkerError, WorkerVecEnv
 from rl_zoo.envs.wrappers.general import Env, HistoryWrapper, HistoryWrapperObsDict
 
 Role = Literal["train", "evaluate"]
-
-_note_once = cache(note)
 
 
 def import_user_modules(config: RunConfig) -> None:
@@ -153,7 +151,7 @@ def _check_statistics(config: RunConfig, key: str, layers: list[Any]) -> None:
     except BadValue as error:
         if config.env_format > 1:
             raise config.error(key, f"{config.env_name}: {error}") from None
-        _note_once(f"Warning: this agent's score in {config.env_name} can't be relied on, as {error}")
+        note_once(f"Warning: this agent's score in {config.env_name} can't be relied on, as {error}")
 
 
 def _wrap_env(config: RunConfig, extra: Callable[[Env], Env] | None, monitor: Monitor) -> Env:
@@ -215,7 +213,7 @@ def _normalize(config: RunConfig, role: Role, env: VecEnv, replays: bool) -> Vec
     if config.env_format > 1 or not (replays or config.hyperparams.get("frame_stack")):
         declare_floats(normalizer)
     elif not replays and any(is_integer_box(parts_of(normalizer.observation_space)[key]) for key in scaled):
-        _note_once("Warning: this agent learnt from normalised values that were cut to integers. Train a new one.")
+        note_once("Warning: this agent learnt from normalised values that were cut to integers. Train a new one.")
     return normalizer
 
 

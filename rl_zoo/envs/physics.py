@@ -1,15 +1,28 @@
 """Reaching into a simulator: pushing a PyBullet body, and scaling masses, frictions and other parameters."""
 
+import re
 from inspect import getattr_static
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rl_zoo.core.errors import BadValue, did_you_mean
+from rl_zoo.core.libraries import is_users_file
 
 _GRAVITY = 9.8
 # The attributes that `mass` stands for in Gymnasium's classic control envs.
 _MASS_ATTRIBUTES = ("masscart", "masspole", "m", "LINK_MASS_1", "LINK_MASS_2")
+
+
+def model_files(env: Any) -> list[Path]:
+    """The XML files of a MuJoCo env's model, if they are the user's."""
+    path = vars(env).get("fullpath")
+    files = [Path(path).resolve()] if isinstance(path, str) and is_users_file("", path) else []
+    for file in filter(Path.is_file, files):
+        names = re.findall(r"""<include\s+file\s*=\s*["'](.+?)["']""", file.read_text("utf-8", "replace"))
+        files += {(folder / name).resolve() for name in names for folder in (files[0].parent, file.parent)} - set(files)
+    return list(filter(Path.is_file, files))
 
 
 def _bullet_links(env: Any) -> dict[str, tuple[int, int]]:

@@ -66,8 +66,7 @@ def step_seconds(env: VecEnv) -> float:
         times.append(time.perf_counter())
         if times[-1] - times[0] > _TIMED_SECONDS:
             break
-    spans = sorted(after - before for before, after in itertools.pairwise(times))
-    return spans[len(spans) // 2] / env.num_envs
+    return float(np.median(np.diff(times))) / env.num_envs
 
 
 def ignores_seed(env: VecEnv, masks: bool) -> bool:

@@ -9,7 +9,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 
 from rl_zoo.algos.policies import adapt, mask_argument
 from rl_zoo.core.errors import ZooError
-from rl_zoo.core.spaces import map_parts, parts_of, set_role
+from rl_zoo.core.spaces import map_parts, parts_of, set_sizes
 from rl_zoo.envs.vector.mistakes import EnvFault
 from rl_zoo.envs.vector.stack import base_of, vec_layers
 from rl_zoo.envs.vector.standard_spaces import agent_actions, observation_reader
@@ -71,9 +71,7 @@ class Actor:
 
     def __init__(self, model: BaseAlgorithm, env: VecEnv, needs_mask: bool) -> None:
         self.model, self.needs_mask, self.relay = model, needs_mask, _Relay(env)
-        sizes = {
-            key: part.shape[0] for key, part in parts_of(self.relay.observation_space).items() if key and set_role(part)
-        }
+        sizes = set_sizes(self.relay.observation_space)
         self._read = observation_reader(self.relay.facts["observation_space"], sizes)
         self.reset()
 

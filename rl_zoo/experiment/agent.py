@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from rl_zoo.algos.table import algorithm_name, algorithm_of, uses_masks
 from rl_zoo.config import objects
 from rl_zoo.config.run_config import RunConfig, env_folder_name
 from rl_zoo.config.settings import Settings, components, override
-from rl_zoo.core.console import note
+from rl_zoo.core.console import note, note_once
 from rl_zoo.core.errors import ConfigError, ZooError
 from rl_zoo.core.spaces import check_same_spaces
 from rl_zoo.core.state.generators import random_state_kept
@@ -37,8 +36,6 @@ from rl_zoo.experiment.scoring.plan import Plan
 from rl_zoo.experiment.scoring.players import ModelPlayer, checker_silenced
 from rl_zoo.experiment.scoring.score import play, score
 from rl_zoo.runs.run_dir import RunDir
-
-_note_once = functools.cache(note)
 
 
 def choose_model(run: RunDir, which: str | int | None) -> Path:
@@ -149,7 +146,7 @@ class Agent:
         """
         if self._actor is None:
             if wrappers := ", ".join(path for path, _ in components(self.config.hyperparams, "env_wrapper")):
-                _note_once(f"predict takes the observations of an env in {wrappers}, as make_gym_env() makes it.")
+                note_once(f"predict takes the observations of an env in {wrappers}, as make_gym_env() makes it.")
             with random_state_kept(), contextlib.closing(self.make_env()) as env:
                 self._actor = Actor(self.model, env, uses_masks(self.config))
         return self._actor.predict(observation, action_mask, is_deterministic(self.config, deterministic))

@@ -96,8 +96,7 @@ class RunRecord:
     def start_training(self, config: RunConfig, model: Any, *, is_continued: bool = False) -> RunDir:
         setup = {"engine": engine_of(model), "device": model.device.type, "threads": torch.get_num_threads()}
         setup["env_engine"] = env_engine_of(model)
-        if config.has_workers:
-            self.sources.add_code(base_of(model.env).describe_env().get("user_files", ()))
+        self.sources.add_code(base_of(model.env).describe_env().get("user_files", ()))
         return self.start(config, setup, is_continued=is_continued, spaces=describe_spaces(model.env), resume_steps=0)
 
     def resumed(self, step: int, problems: list[str]) -> None:

@@ -201,9 +201,9 @@ class SourceWatch(contextlib.AbstractContextManager["SourceWatch"]):
             self._run.update(sources=continued(recorded(self._run), {name: self.sources[name] for name in names}))
 
     def find_again(self, names: Iterable[str]) -> None:
-        """Count the modules that an earlier run loaded by name, which nothing tells of until an env is made."""
+        """Count the modules and models that an earlier run loaded, which nothing tells of until an env is made."""
         folders = {*(user_modules.package_root(path) for path in self._code), *map(Path, self.config.import_paths)}
-        for name in {name for name in names if name.endswith(".py")} - self.sources.keys():
+        for name in {name for name in names if name.endswith((".py", ".xml"))} - self.sources.keys():
             pattern = glob.escape(name)
             near = {path.resolve() for folder in folders for path in folder.glob(pattern)}
             found = near or {path.resolve() for folder in folders for path in folder.glob(f"*/{pattern}")}

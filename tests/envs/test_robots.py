@@ -113,6 +113,20 @@ def test_a_mistake_is_named(zoo, old, new, words):
     zoo.refuses(broken(old, new), words)
 
 
+@pytest.mark.parametrize("edited", ["crane.xml", "options.xml"])
+def test_an_edit_of_the_model_is_noticed(zoo, edited):
+    sweep = broken("", "").replace("train", "sweep").replace("--seed ", "--seeds ") + " --n-jobs 1"
+    Path("crane.xml").write_text(
+        Path("crane.xml").read_text().replace("</mujoco>", '<include file="options.xml"/></mujoco>')
+    )
+    Path("options.xml").write_text('<mujoco><option density="1"/></mujoco>')
+    zoo(sweep)
+    assert "1 already finished" in zoo(sweep).err
+    Path(edited).write_text(Path(edited).read_text().replace("</mujoco>", '<option viscosity="0.5"/></mujoco>'))
+    said = zoo(sweep).err
+    assert "0 already finished" in said and edited in said
+
+
 def test_an_error_on_a_thread_shows_the_users_line(zoo, two_cores, monkeypatch):
     program = CompiledRunner._program
     monkeypatch.setattr(CompiledRunner, "_program", lambda self, threads: program(self, 2))

@@ -11,7 +11,17 @@ from stable_baselines3.common.vec_env import VecCheckNan, VecEnv, VecFrameStack,
 from torch import Tensor
 
 from rl_zoo.algos.policies import adapt
-from rl_zoo.core.spaces import Path, children_of, is_nested, is_set, name_of, parts_of, paths_of, set_role, value_at
+from rl_zoo.core.spaces import (
+    Path,
+    children_of,
+    is_nested,
+    is_set,
+    name_of,
+    parts_of,
+    paths_of,
+    set_sizes,
+    value_at,
+)
 from rl_zoo.deploy.export.ports import Port, port_name, ports_of
 from rl_zoo.deploy.export.wrappers import STAGES, State, clipped, constant, flattened, is_passive, torch_dtype
 from rl_zoo.envs.adapters import layers_of
@@ -73,9 +83,7 @@ class Controller(torch.nn.Module):
         elif self.source is not None:
             self.lower = (self.source.observation_space, self.source.action_space)
         self.rescaling = None if others else self.base.rescaling()
-        self.sizes = {
-            key: x.shape[0] for key, x in parts_of(self.seen.observation_space).items() if key and set_role(x)
-        }
+        self.sizes = set_sizes(self.seen.observation_space)
         hidden = adapt(policy).critic_only() if self.upper[0] == self.lower[0] else ()
         self.observed = ports_of("observation", self.lower[0], self.sizes)
         self.observed = [port for port in self.observed if port.counter or name_of(port.path) not in hidden]

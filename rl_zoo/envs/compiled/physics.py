@@ -113,8 +113,6 @@ class CompiledMujocoEnv(PhysicsSteps, MujocoEnv, EzPickle):  # type: ignore[misc
         path = (own if own.is_file() else Path(xml_file)).resolve()
         if not path.is_file():
             raise ZooError(f"{type(self).__name__}: there is no file {xml_file}, in {own.parent} or in this folder.")
-        # A run keeps track of the files that Python opens.
-        path.open().close()
         observations = spaces.Box(-np.inf, np.inf, (observation_size,), np.float64)
         MujocoEnv.__init__(self, str(path), frame_skip, observations, **rendering)
         self.metadata = {**self.metadata, "render_fps": round(1 / self.dt)}

@@ -1,6 +1,5 @@
 """The families that differ from a plain Gymnasium env in a few ways."""
 
-import functools
 import os
 import signal
 import sys
@@ -10,7 +9,7 @@ from typing import Any
 from gymnasium.envs.registration import EnvSpec
 
 from rl_zoo.config.run_config import RunConfig
-from rl_zoo.core.console import note
+from rl_zoo.core.console import note_once
 from rl_zoo.core.errors import ZooError
 from rl_zoo.envs.families.base import EnvFamily
 from rl_zoo.envs.wrappers.general import Env, Reset, Wrapper
@@ -26,16 +25,11 @@ class Box2D(EnvFamily):
             base.world = type(base.world)(gravity=tuple(base.world.gravity))
 
 
-@functools.cache
-def _warn_once(text: str) -> None:
-    note(f"MuJoCo warns: {text}")
-
-
 class MuJoCo(EnvFamily):
     def wrap(self, env: Env) -> Env:
         # It would repeat a warning for each of the many envs that a run makes, and write it to a file as well.
         if (mujoco := sys.modules.get("mujoco")) is not None and mujoco.get_mju_user_warning() is None:
-            mujoco.set_mju_user_warning(_warn_once)
+            mujoco.set_mju_user_warning(lambda text: note_once(f"MuJoCo warns: {text}"))
         return env
 
     def prepare_rendering(self) -> None:

@@ -58,7 +58,8 @@ class _WorkerEnv(LocalVecEnv):
         return self.observation_space, self.action_space, self.metadata
 
     def describe_env(self) -> dict[str, Any]:
-        return {**super().describe_env(), "user_files": list(imported_files())}
+        facts = super().describe_env()
+        return {**facts, "user_files": [*facts["user_files"], *imported_files()]}
 
     def share(self, name: str, index: int, space: Any, n_envs: int) -> None:
         self.memory = SharedMemory(name)
