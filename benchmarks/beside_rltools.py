@@ -1,7 +1,7 @@
 """The training seconds of RLtools' two benchmarks on one core: ours, and those of `rltools` itself.
 
 Set RLTOOLS_PYTHON to the python of an environment that has `rltools[mkl]` and gymnasium. It must not import torch.
-Usage: python benchmarks/beside_rltools.py [SEEDS]
+Usage: python benchmarks/beside_rltools.py [SEEDS [ALGO ...]]
 """
 
 import itertools
@@ -45,7 +45,7 @@ if __name__ == "__main__":
     header, found = fresh_folder("rltools/header"), defaultdict(list)
     (header / "environment.h").write_text(HEADER)
     seeds = range(int(sys.argv[1]) if sys.argv[1:] else 3)
-    for algo, kind, seed in itertools.product(RLTOOLS, ("Gymnasium", "compiled"), seeds):
+    for algo, kind, seed in itertools.product(sys.argv[2:] or RLTOOLS, ("Gymnasium", "compiled"), seeds):
         folder = fresh_folder("rltools/run")
         (folder / "config.yml").write_text(yaml.safe_dump({"Pendulum-v1": RLTOOLS[algo]}))
         flags = f"--algo {algo} -conf config.yml --seed {seed} --eval-freq -1 --compiled-env {kind == 'compiled'}"

@@ -1,11 +1,11 @@
 """Draws the README's chart, from the manual's table of speeds and from the shipped scores."""
 
-import csv
 import re
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+from shipped_scores import read_rows
 
 from rl_zoo.config.run_config import without_version
 from rl_zoo.experiment.scoring.expected import SCORES_FILE
@@ -13,11 +13,6 @@ from rl_zoo.report.plots.style import colour, new_figure
 
 HERE = Path(__file__).resolve().parent
 DOCS = HERE.parent / "docs"
-
-
-def rows_of(path: Path) -> list[dict[str, str]]:
-    with path.open(newline="") as file:
-        return list(csv.DictReader(file))
 
 
 if __name__ == "__main__":
@@ -31,10 +26,10 @@ if __name__ == "__main__":
     left.set(title="Whole command, times as fast as RL Baselines3 Zoo", xlim=(0, 1.12 * speeds[-1][0]))
 
     ours = defaultdict(list)
-    for row in rows_of(SCORES_FILE):
+    for row in read_rows(SCORES_FILE):
         ours[row["algo"], without_version(row["env"])].append(float(row["return"]))
     published = {
-        (x["algo"], without_version(x["env"])): x["mean_return"] for x in rows_of(HERE / "published_scores.csv")
+        (x["algo"], without_version(x["env"])): x["mean_return"] for x in read_rows(HERE / "published_scores.csv")
     }
     pairs = np.array([(float(published[task]), np.mean(ours[task])) for task in ours if task in published])
     right.plot([-1e4, 1e4], [-1e4, 1e4], color=colour(1), linewidth=1)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from common import final_mean, print_table, train_all
+from common import final_mean, mean_and_std, print_table, train_all
 
 HERE = Path(__file__).resolve().parent
 OWN, BATTERY = HERE / "decision_tasks.py", HERE.parent / "examples" / "battery"
@@ -66,7 +66,7 @@ def compare(name: str) -> Iterator[list[object]]:
     for label, runs in train_all(f"limits/{name}", sections, range(ARGUMENTS.seeds), BATTERY).items():
         returns, costs = (np.array([final_mean(run, quantity) for run in runs]) for quantity in ("return", metric))
         kept = f"{(costs <= 1.05 * limit).sum()} of {len(runs)}"
-        spread = f"{returns.mean():.1f} ± {returns.std(ddof=1):.1f}"
+        spread = mean_and_std(returns)
         yield [name, limit, label, kept, f"{costs.mean():.3g}", ", ".join(f"{cost:.3g}" for cost in costs), spread]
 
 

@@ -33,7 +33,7 @@ BLOCK = re.compile(r"(?<=<!-- scores -->\n).*(?=<!-- end of scores -->)", re.DOT
 COLUMNS = ["algo", "env", "settings", "steps", "seed", "episodes", "return"]
 # These take seconds, and get ten seeds.
 QUICK = re.compile(r"(ppo|a2c|ars|dqn):CartPole-v1|(ppo|a2c):MountainCarContinuous-v0|ppo:Pendulum-v1")
-# These take minutes, and get three seeds and fewer episodes. time_to_score.py reads their evaluations.
+# These take minutes, and get three seeds and fewer episodes.
 ROBOTS = [f"ppo:{env}" for env in ("Ant-v5", "HalfCheetah-v5", "Hopper-v5", "HopperBulletEnv-v0", "Walker2d-v5")]
 
 
@@ -60,7 +60,9 @@ def read_rows(path):
 def train(task):
     (algo, env), seeds = task.split(":"), "0-9" if QUICK.fullmatch(task) else "0-4"
     flags = ["--algo", algo, "--env", env, "--seeds", seeds, "--eval-freq", 0, "--final-episodes", EPISODES]
-    flags += ["--seeds", "0-2", "--final-episodes", 20, "--eval-freq", 50_000] * (task in ROBOTS)
+    flags += ["--seeds", "0-2", "--final-episodes", 20] * (task in ROBOTS)
+    # time_to_score.py reads these evaluations.
+    flags += ["--eval-freq", 50_000] * (task in ROBOTS and "Bullet" not in task)
     subprocess.run([*ZOO, "sweep", *map(str, flags), "--n-jobs", "-1", "-f", FOLDER], check=True)
 
 

@@ -84,7 +84,7 @@ TASKS = {
     "ppo-pendulum": Task("ppo", "Pendulum-v1", rivals=BOTH),
     "a2c": Task("a2c", "CartPole-v1"),
     "ppo-hopper": Task("ppo", "Hopper-v4", {"n_timesteps": 51_200}),
-    "ppo-ant": Task("ppo", "Ant-v4", {"n_timesteps": 102_400}),
+    "ppo-ant": Task("ppo", "Ant-v4", {"n_timesteps": 153_600}),
     "ppo-bullet": Task("ppo", "HopperBulletEnv-v0", {"n_timesteps": 57_344}, cores=2),
     "ppo-breakout": Task("ppo", "BreakoutNoFrameskip-v4", {"n_timesteps": 20_480}, cores=2),
     "a2c-breakout": Task("a2c", "BreakoutNoFrameskip-v4", {"n_timesteps": 24_000}, cores=2),

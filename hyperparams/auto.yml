@@ -22,10 +22,11 @@ ppo:
   normalize: true
   n_envs: 16
   policy_kwargs: {log_std_init: -1.5}
-  batch_size: 128
+  batch_size: 256
   gae_lambda: 0.9
-  gamma: 0.98
-  learning_rate: 2e-4
+  # As the noise shrinks, the same step changes the policy more, and at a constant rate the gait falls apart.
+  learning_rate: lin_2e-4
+  n_epochs: 5
   n_steps: 128
 
 # Where a step is slow. These are the values of xqc.yml.
