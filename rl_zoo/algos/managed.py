@@ -4,13 +4,14 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.buffers import NStepReplayBuffer
 
+from rl_zoo.core.libraries import is_stock
 from rl_zoo.core.stopwatch import Stopwatch
 from rl_zoo.envs.vector.normalization import widen_raw_observations
 
@@ -53,6 +54,11 @@ def _batches_changed(buffer: Any, hooks: Sequence[Callable[[Any], Any]]) -> Iter
         del buffer.sample
         if is_patched:
             buffer.sample = sample
+
+
+@cache
+def _has_own_progress(kind: type) -> bool:
+    return not is_stock(kind, "_update_current_progress_remaining")
 
 
 class Managed(BaseAlgorithm):
@@ -115,7 +121,7 @@ class Managed(BaseAlgorithm):
         return result
 
     def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
-        if self.control.between_updates is None:
+        if self.control.between_updates is None or _has_own_progress(type(self)):  # type: ignore[arg-type]
             super()._update_current_progress_remaining(num_timesteps, total_timesteps)
         else:
             self._current_progress_remaining = self.control.progress_remaining(num_timesteps)

@@ -37,12 +37,17 @@ def is_local(module: str) -> bool:
 
 
 def is_stock(target: object, *methods: str) -> bool:
-    """Whether those methods of an object or a class are a library's: neither overridden nor patched."""
+    """Whether those methods of an object or a class are a library's: neither overridden nor patched.
+
+    Each class that has one counts, as a mixin of ours may stand before the user's subclass and pass the call on.
+    """
+    classes = [vars(kind) for kind in (target if isinstance(target, type) else type(target)).__mro__]
     for name in methods:
-        method = getattr(target, name)
-        module = getattr(getattr(method, "__func__", method), "__globals__", {}).get("__name__", "")
-        if module.partition(".")[0] not in _LIBRARIES:
-            return False
+        inherited = [own[name] for own in classes if isinstance(own.get(name), FunctionType)]
+        for method in (getattr(target, name), *inherited):
+            module = getattr(getattr(method, "__func__", method), "__globals__", {}).get("__name__", "")
+            if module.partition(".")[0] not in _LIBRARIES:
+                return False
     return True
 
 

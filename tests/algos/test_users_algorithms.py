@@ -14,6 +14,7 @@ from stable_baselines3 import PPO
 
 import rl_zoo
 from rl_zoo.algos.table import ALGORITHMS
+from rl_zoo.experiment.loading.archive import Archive
 from tests.helpers import QUICK, QUICK_REPLAY, TOYS, assert_resumes_exactly, record, wait_for, weights
 from tests.resume_cases import fingerprint
 
@@ -164,6 +165,36 @@ def test_its_own_argument_is_searched(zoo):
     zoo(f"{line} -f default --max-updates 1 --n-finalists 0 --optimization-log-path default/trials")
     drawn = [record(path.parent)["config"]["hyperparams"]["gamma"] for path in Path("default").rglob("run.json")]
     assert len(set(drawn)) > 1
+
+
+COUNTING = """
+from stable_baselines3 import {base}
+
+class Counting({base}):
+    calls = 0
+
+    def {method}(self, *args, **kwargs):
+        self.calls += 1
+        return super().{method}(*args, **kwargs)
+"""
+
+
+@pytest.mark.parametrize(
+    ("base", "env", "method"),
+    [
+        ("SAC", "Pendulum-v1", "train"),
+        ("DQN", "CartPole-v1", "_store_transition"),
+        ("DQN", "CartPole-v1", "_update_current_progress_remaining"),
+    ],
+)
+def test_its_own_method_is_called_as_often_as_in_sb3(zoo, base, env, method):
+    Path("counting.py").write_text(COUNTING.format(base=base, method=method))
+    flags = (
+        f"--algo counting.py:Counting --env {env} --eval-freq -1 {QUICK_REPLAY} train_freq:2 policy_kwargs.net_arch:[8]"
+    )
+    runs = [zoo.train(f"{flags} --engine {engine}") for engine in ("compiled", "sb3")]
+    ours, theirs = (Archive(run / f"{env}.zip").data["calls"] for run in runs)
+    assert ours == theirs >= 32
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from rl_zoo.envs.compiled.robots import twin_of
 from rl_zoo.envs.runners.compiled import CompiledRunner
 from rl_zoo.runs.run_dir import RunDir
 from rl_zoo.runs.scores import Scores
-from tests.helpers import ROOT, assert_resumes_exactly, record
+from tests.helpers import QUICK, ROOT, assert_resumes_exactly, record
 from tests.resume_cases import fingerprint
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*out of date")
@@ -113,9 +113,21 @@ def test_a_mistake_is_named(zoo, old, new, words):
     zoo.refuses(broken(old, new), words)
 
 
+OWN_MODEL = """
+from pathlib import Path
+from gymnasium.envs.mujoco.inverted_pendulum_v5 import InvertedPendulumEnv
+
+class Own(InvertedPendulumEnv):
+    def __init__(self):
+        super().__init__(str(Path(__file__).with_name("crane.xml")))
+"""
+
+
 @pytest.mark.parametrize("edited", ["crane.xml", "options.xml"])
 def test_an_edit_of_the_model_is_noticed(zoo, edited):
-    sweep = broken("", "").replace("train", "sweep").replace("--seed ", "--seeds ") + " --n-jobs 1"
+    shutil.copy(ROOT / "examples" / "crane.xml", ".")
+    Path("own.py").write_text(OWN_MODEL)
+    sweep = f"sweep --env own.py:Own --env-kwargs max_episode_steps:9 --n-jobs 1 {QUICK.replace('--seed', '--seeds')}"
     Path("crane.xml").write_text(
         Path("crane.xml").read_text().replace("</mujoco>", '<include file="options.xml"/></mujoco>')
     )

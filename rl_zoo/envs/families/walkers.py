@@ -80,7 +80,7 @@ def _mean(values: np.ndarray) -> float:
 def _step(env: Any, action: np.ndarray) -> Step:
     robot = env.robot
     if env.scene.multiplayer or np.ndim(action) != 1:
-        return WalkerBaseBulletEnv.step(env, action)  # type: ignore[no-any-return]
+        return WalkerBaseBulletEnv.step(env, action)
     robot.apply_action(action)
     env.scene.global_step()
     state, before = robot.calc_state(), env.potential
