@@ -68,7 +68,7 @@ def pytest_collection_finish():
     for name, module in list(sys.modules.items()):
         if name.startswith("tests.") and name.rpartition(".")[2].startswith(("test_", "conftest", "isolation")):
             user_modules._files[name] = module, None
-    user_modules._users_among.cache_clear()
+    user_modules._last_look.clear()
 
 
 def pytest_runtest_logfinish():

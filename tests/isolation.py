@@ -21,8 +21,8 @@ from rl_zoo.core.libraries import is_users_file
 _PROGRAMS = ("rl_zoo.__main__", "rl_zoo.jobs.preload")
 # These hold compiled code, which takes seconds to make and is the same whoever made it.
 _COMPILED = ("rl_zoo.engine", "rl_zoo.compiler", "rl_zoo.envs.compiled", "compiled_toys")
-# A cache that checks its own entries.
-_FILES = (user_modules, "_files")
+# Caches that check their own entries.
+_CACHES = ((user_modules, "_files"), (user_modules, "_last_look"))
 _CONTAINERS, _PLAIN = (dict, list, set), (bool, int, float, str, type(None))
 
 
@@ -45,7 +45,7 @@ def _own_globals(modules):
         for module in modules
         if not module.__name__.startswith(_COMPILED)
         for name, value in vars(module).items()
-        if type(value) in _CONTAINERS + _PLAIN and not name.startswith("__") and (module, name) != _FILES
+        if type(value) in _CONTAINERS + _PLAIN and not name.startswith("__") and (module, name) not in _CACHES
     ]
     yield
     for module, name, value, content in found:

@@ -19,6 +19,8 @@ from rl_zoo.core.libraries import is_users_file
 _imported: dict[Path, bytes] = {}
 # Each module that has been looked at, and its file if it is the user's.
 _files: dict[str, tuple[ModuleType, Path | None]] = {}
+# All the modules as they last were, and the files of the user's among them.
+_last_look: list[tuple[dict[str, ModuleType], dict[str, Path]]] = []
 # The folders of this run and of earlier runs, and those of them that were not on `sys.path` before.
 _current: set[str] = set()
 _earlier: set[str] = set()
@@ -152,9 +154,8 @@ def with_imports(paths: Iterable[Path], direct: Callable[[Path], Iterable[Path]]
     return found
 
 
-@functools.lru_cache(maxsize=1)
-def _users_among(names: tuple[str, ...], identities: tuple[int, ...]) -> dict[str, Path]:
-    loaded = {name: part for name in names if type(part := sys.modules.get(name)) is ModuleType}
+def _users_among(modules: dict[str, ModuleType]) -> dict[str, Path]:
+    loaded = {name: part for name, part in modules.items() if type(part) is ModuleType}
     for name, module in loaded.items():
         if _files.get(name, [None])[0] is not module:
             # Not `getattr`, which would wake a library's lazy modules.
@@ -165,9 +166,10 @@ def _users_among(names: tuple[str, ...], identities: tuple[int, ...]) -> dict[st
 
 
 def _user_modules() -> dict[str, Path]:
-    """The file of each of the user's modules that is loaded. `_files` keeps them alive, so no id is used again."""
-    loaded = sys.modules.copy()
-    return _users_among(tuple(loaded), tuple(map(id, loaded.values())))
+    """The file of each of the user's modules that is loaded."""
+    if not _last_look or _last_look[0][0] != sys.modules:
+        _last_look[:] = [(loaded := sys.modules.copy(), _users_among(loaded))]
+    return _last_look[0][1]
 
 
 def _unload(stale: set[Path]) -> None:
