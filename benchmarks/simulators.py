@@ -21,13 +21,13 @@ from rl_zoo.experiment.resolution.resolve import Request, resolve
 from rl_zoo.runs.run_dir import find_runs
 
 STEPS = 1000
-# Shorter budgets than the defaults, which can only raise evaluation's share.
+# A budget that is shorter than the default raises evaluation's share.
 COMMANDS = {
     "PPO, HalfCheetah": "--algo ppo --env HalfCheetah-v5 -n 100000",
     "PPO, Hopper": "--algo ppo --env Hopper-v5 -n 150000",
     "PPO, Walker2d": "--algo ppo --env Walker2d-v5 -n 150000",
     "PPO, Ant": "--algo ppo --env Ant-v5 -n 100000",
-    "PPO, a subclass of Hopper": f"--algo ppo --env {__file__}:Stiffer --env-kwargs max_episode_steps:1000 -n 150000",
+    "PPO, a subclass of Hopper": f"--algo ppo --env {__file__}:Stiffer --env-kwargs max_episode_steps:1000",
     "auto, HalfCheetah": "--algo auto --env HalfCheetah-v5 -n 150000",
 }
 
