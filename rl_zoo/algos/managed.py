@@ -121,7 +121,7 @@ class Managed(BaseAlgorithm):
         return result
 
     def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
-        if self.control.between_updates is None or _has_own_progress(type(self)):  # type: ignore[arg-type]
+        if self.control.between_updates is None or _has_own_progress(type(self)):
             super()._update_current_progress_remaining(num_timesteps, total_timesteps)
         else:
             self._current_progress_remaining = self.control.progress_remaining(num_timesteps)

@@ -64,6 +64,6 @@ def torch_compiler_skipped() -> Iterator[None]:
 
 
 def exit_quickly(code: int) -> NoReturn:
-    # The last collection would walk those objects again.
-    gc.freeze()
+    # The last collection would walk those objects again. Without it, ale-py's bindings list pages of "leaks".
+    gc.unfreeze() if "ale_py" in sys.modules else gc.freeze()
     sys.exit(code)
