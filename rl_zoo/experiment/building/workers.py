@@ -1,5 +1,6 @@
 """Whether worker processes would step a run's envs sooner. Its results are the same either way."""
 
+import contextlib
 from typing import Any
 
 from rl_zoo.algos.table import algorithm_of
@@ -8,11 +9,13 @@ from rl_zoo.config.settings import components
 from rl_zoo.core.libraries import is_library
 from rl_zoo.core.machine import allowed_cores
 from rl_zoo.core.process.forks import spare_cores
+from rl_zoo.core.state.generators import random_state_kept
+from rl_zoo.envs.builder import build_env
+from rl_zoo.envs.random_play import step_seconds
 from rl_zoo.envs.registry import family_of
 from rl_zoo.envs.vector.local import LocalVecEnv
 from rl_zoo.envs.vector.stack import base_of
 from rl_zoo.experiment.building.collection import env_engine_of
-from rl_zoo.experiment.resolution.defaults import probe_env
 
 # What workers cost: to start, unless they are forks; for each step of all the envs; and for each step of one.
 _START_SECONDS, _ROUND_SECONDS, _ENV_SECONDS = 3.0, 250e-6, 30e-6
@@ -44,7 +47,9 @@ def automatic_workers(config: RunConfig, has_callbacks: bool) -> int:
         or is_compiled
     ):
         return 0
-    seconds = probe_env(config, timed=True).step_seconds
+    bare = config.with_hyperparams(normalize=False, frame_stack=None)
+    with random_state_kept(), contextlib.closing(build_env(bare, "train", n_envs=1, seed=0)) as env:
+        seconds = step_seconds(env)
     saved = seconds_saved(seconds, config.n_timesteps, config.n_envs, count, spare_cores() > 0)
     return count if saved > _LEAST_SECONDS else 0
 
