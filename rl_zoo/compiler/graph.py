@@ -51,6 +51,10 @@ class Node:
         written = [part for write in self.writes for part in (write.value, write.index) if part]
         return written if self.writes else self.inputs
 
+    @property
+    def is_zero(self) -> bool:
+        return self.op == "constant" and self.source.tolist() == [0]
+
     def whole(self) -> "Array":
         return Array(self, Layout.dense(self.shape))
 

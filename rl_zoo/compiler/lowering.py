@@ -36,8 +36,7 @@ def needed_nodes(graph: Graph, outputs: Sequence[Node]) -> list[Node]:
 
 
 def _is_relu(node: Node) -> bool:
-    bound = node.inputs[-1].node if node.op == "maximum" else node
-    return bound.op == "constant" and bound.source.tolist() == [0]
+    return node.op == "maximum" and node.inputs[-1].node.is_zero
 
 
 def _fold_into_calls(nodes: list[Node], uses: Counter[Node]) -> None:

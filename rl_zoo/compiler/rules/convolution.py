@@ -63,8 +63,8 @@ class _Patches(NamedTuple):
             k for k in range(1, n + 1) if k == 1 or (n % k == 0 and k * math.prod(counts) <= _POSITIONS_AT_ONCE)
         )
         together = 1 if n <= 16 and math.prod(counts) >= 32 else together
-        corners = windows.sliced(0, 0, together).permuted([0, *range(2, 2 + rank)]).positions()
-        entries = windows.sliced(1, 0, group_size).permuted([*range(2 + rank, 2 + 2 * rank), 1]).positions()
+        chosen = windows.sliced(0, 0, together).sliced(1, 0, group_size)
+        corners, entries = (part.positions() for part in sparse.corners_and_patch(chosen))
         by_images = np.outer(range(n // together), (together * layout.strides[0], 0, len(corners) * n_filters))
         by_group = np.outer(range(groups), (group_size * layout.strides[1], n_filters // groups, n_filters // groups))
         return cls(counts, corners, entries, by_images[:, None] + by_group)

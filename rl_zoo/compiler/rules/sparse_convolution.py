@@ -19,11 +19,10 @@ from rl_zoo.engine.programs.threads import shares, side_by_side
 
 def has_zeros(array: Array) -> bool:
     """Whether it is the result of a ReLU, or a gradient that has passed one."""
-    given = array.node.inputs if array.node.op in ("maximum", "where") else ()
-    return any(part.node.op == "constant" and part.node.source.tolist() == [0] for part in given)
+    return array.node.op in ("maximum", "where") and any(part.node.is_zero for part in array.node.inputs)
 
 
-def _split(windows: Layout) -> tuple[Layout, Layout]:
+def corners_and_patch(windows: Layout) -> tuple[Layout, Layout]:
     """The corners of the patches by image and position, and the entries of one patch with the channels last."""
     rank = len(windows.shape) // 2 - 1
     windows = windows._replace(offset=0)
@@ -52,7 +51,7 @@ def _products(
 
 
 def forward(x: Array, windows: Layout, weights: Array, bias: Array) -> Array | None:
-    corners, patch = _split(windows)
+    corners, patch = corners_and_patch(windows)
     entries, n_filters, n_images = patch.positions(), weights.shape[0], corners.shape[0]
     if n_filters % BLOCK or (run := _run_length(entries)) < BLOCK // 2 or _is_tiny(corners):
         return None
@@ -75,7 +74,7 @@ def forward(x: Array, windows: Layout, weights: Array, bias: Array) -> Array | N
 
 def gradient_at_input(grad: Array, windows: Layout, weights: Array, size: int) -> Array | None:
     """:param size: that of the input, which has its channels last"""
-    corners, patch = _split(windows)
+    corners, patch = corners_and_patch(windows)
     entries, n_filters = patch.positions(), weights.shape[0]
     if _run_length(entries) % BLOCK or n_filters < BLOCK // 2 or _is_tiny(corners):
         return None
@@ -95,7 +94,7 @@ def gradient_at_input(grad: Array, windows: Layout, weights: Array, size: int) -
 
 
 def gradient_at_weights(grad: Array, windows: Layout, x: Array) -> Array | None:
-    corners, patch = _split(windows)
+    corners, patch = corners_and_patch(windows)
     order, n_filters = patch.order(), grad.shape[-1]
     entries = patch.permuted(order).positions()
     if len(entries) % BLOCK or _run_length(entries) % RUN or n_filters < BLOCK // 4:

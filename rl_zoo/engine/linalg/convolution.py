@@ -1,4 +1,4 @@
-"""The products of a convolution and of its gradients. A patch is never copied out: tables of offsets lead to it."""
+"""The products of a convolution and of its gradients. Tables of offsets lead to each patch."""
 
 import numpy as np
 
@@ -35,7 +35,7 @@ def sparse_products(
     a: Vector, rows: Indices, b: Vector, out: Matrix, out_rows: Indices, blocks: Table, starts: Indices, bias: Vector,
     floor: F,
 ) -> None:  # fmt: skip
-    """Products that skip the zeros of `a`, for each row of `out`, which holds a few whole images.
+    """Products that skip the zeros of `a`, for each row of `out`, which holds one image.
 
     :param blocks: for each, where it begins in a, in b and in out, and how many rows of BLOCK entries it has in b
     :param starts: where each row of `out` begins in `a`

@@ -19,7 +19,7 @@ from rl_zoo.experiment.building.collection import env_engine_of
 
 # What workers cost: to start, unless they are forks; for each step of all the envs; and for each step of one.
 _START_SECONDS, _ROUND_SECONDS, _ENV_SECONDS = 3.0, 250e-6, 30e-6
-# The least of the envs' time that they must save.
+# The least of the envs' time that they must save, and the least seconds for which a run starts them unasked.
 _WORTHWHILE_SHARE, _LEAST_SECONDS = 0.15, 0.5
 # These may reach into the envs, and so need them in this process.
 _OWN_CODE = ("callback", "addons", "vec_env_wrapper", "constraints", "teacher", "population", "replay_buffer_class")
