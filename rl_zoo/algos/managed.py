@@ -4,14 +4,13 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.buffers import NStepReplayBuffer
 
-from rl_zoo.core.libraries import is_stock
 from rl_zoo.core.stopwatch import Stopwatch
 from rl_zoo.envs.vector.normalization import widen_raw_observations
 
@@ -32,9 +31,6 @@ class TrainingLoopControl:
     pause_at: int = sys.maxsize
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
 
-    def progress_remaining(self, step: int) -> float:
-        return 1 - step / self.budget
-
 
 @contextlib.contextmanager
 def _batches_changed(buffer: Any, hooks: Sequence[Callable[[Any], Any]]) -> Iterator[None]:
@@ -54,11 +50,6 @@ def _batches_changed(buffer: Any, hooks: Sequence[Callable[[Any], Any]]) -> Iter
         del buffer.sample
         if is_patched:
             buffer.sample = sample
-
-
-@cache
-def _has_own_progress(kind: type) -> bool:
-    return not is_stock(kind, "_update_current_progress_remaining")
 
 
 class Managed(BaseAlgorithm):
@@ -121,10 +112,9 @@ class Managed(BaseAlgorithm):
         return result
 
     def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
-        if self.control.between_updates is None or _has_own_progress(type(self)):
-            super()._update_current_progress_remaining(num_timesteps, total_timesteps)
-        else:
-            self._current_progress_remaining = self.control.progress_remaining(num_timesteps)
+        # An adversary learns in many short calls, and its schedules span them all.
+        total = total_timesteps if self.control.between_updates is None else self.control.budget
+        super()._update_current_progress_remaining(num_timesteps, total)
 
     def dump_logs(self, iteration: int = 0) -> None:
         if iteration == 0:

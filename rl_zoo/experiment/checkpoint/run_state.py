@@ -150,7 +150,7 @@ class RunState:
         restore(state["callbacks"], {**_with_children(self.callbacks), **self.addons}, self._shared())
         set_random_state(state["random"])
         if state["stopper"]["limits"][0] != self.live.control.budget:
-            model._current_progress_remaining = self.live.control.progress_remaining(model.num_timesteps)
+            model._update_current_progress_remaining(model.num_timesteps, self.live.control.budget)
         if state["had_bent_schedules"]:
             problems.append("its schedules now run straight from step 0 to the budget")
 
