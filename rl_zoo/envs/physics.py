@@ -1,34 +1,26 @@
 """Reaching into a simulator: pushing a PyBullet body, and scaling masses, frictions and other parameters."""
 
-import re
 from inspect import getattr_static
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rl_zoo.core.errors import BadValue, did_you_mean
-from rl_zoo.core.libraries import is_users_file
 
 _GRAVITY = 9.8
 # The attributes that `mass` stands for in Gymnasium's classic control envs.
 _MASS_ATTRIBUTES = ("masscart", "masspole", "m", "LINK_MASS_1", "LINK_MASS_2")
 
 
-def model_files(env: Any) -> list[Path]:
-    """The XML files of a MuJoCo env's model, if they are the user's."""
-    path = vars(env).get("fullpath")
-    files = [Path(path).resolve()] if isinstance(path, str) and is_users_file("", path) else []
-    for file in filter(Path.is_file, files):
-        names = re.findall(r"""<include\s+file\s*=\s*["'](.+?)["']""", file.read_text("utf-8", "replace"))
-        files += {(folder / name).resolve() for name in names for folder in (files[0].parent, file.parent)} - set(files)
-    return list(filter(Path.is_file, files))
+def body_of(part: Any) -> int:
+    """The number of the PyBullet body that a robot's part or joint belongs to."""
+    return int(part.bodies[part.bodyIndex])
 
 
 def _bullet_links(env: Any) -> dict[str, tuple[int, int]]:
     """The body and link number of each part of the robot, which exists from the first reset on."""
     parts = getattr(getattr(env, "robot", None), "parts", None) or {}
-    return {name: (part.bodies[part.bodyIndex], part.bodyPartIndex) for name, part in parts.items() if name != "floor"}
+    return {name: (body_of(part), part.bodyPartIndex) for name, part in parts.items() if name != "floor"}
 
 
 def describe_robot(env: Any) -> tuple[list[str], float]:
@@ -42,8 +34,7 @@ def describe_robot(env: Any) -> tuple[list[str], float]:
 def push(env: Any, part: str, force: list[float]) -> None:
     """Apply a force to a part's centre of mass, in the world's axes. It lasts for the next step."""
     link = env.robot.parts[part]
-    body = link.bodies[link.bodyIndex]
-    env._p.applyExternalForce(body, link.bodyPartIndex, force, link.get_position(), env._p.WORLD_FRAME)
+    env._p.applyExternalForce(body_of(link), link.bodyPartIndex, force, link.get_position(), env._p.WORLD_FRAME)
 
 
 def _chosen(parts: dict[str, Any], part: str) -> list[Any]:

@@ -12,6 +12,7 @@ from rl_zoo.config.run_config import RunConfig
 from rl_zoo.core import machine
 from rl_zoo.core.console import command, note, own_command
 from rl_zoo.core.errors import Interrupted, ZooError, describe
+from rl_zoo.core.libraries import is_users_file
 from rl_zoo.core.spaces import describe_spaces
 from rl_zoo.envs.vector.stack import base_of
 from rl_zoo.experiment.building.collection import env_engine_of
@@ -96,7 +97,8 @@ class RunRecord:
     def start_training(self, config: RunConfig, model: Any, *, is_continued: bool = False) -> RunDir:
         setup = {"engine": engine_of(model), "device": model.device.type, "threads": torch.get_num_threads()}
         setup["env_engine"] = env_engine_of(model)
-        self.sources.add_code(base_of(model.env).describe_env().get("user_files", ()))
+        if isinstance(xml := base_of(model.env).describe_env().get("mujoco_xml"), str) and is_users_file("", xml):
+            self.sources.add_code([Path(xml).resolve()])
         return self.start(config, setup, is_continued=is_continued, spaces=describe_spaces(model.env), resume_steps=0)
 
     def resumed(self, step: int, problems: list[str]) -> None:

@@ -143,6 +143,18 @@ def _code_files(reference: str) -> list[Path]:
     return user_modules.module_files(reference.partition(":")[0])
 
 
+def _model_parts(model: Path) -> set[Path]:
+    """The files that a MuJoCo model names, such as its includes and meshes. Any other file has none."""
+    files, folders, names = [model], [model.parent], []
+    for file in (file for file in files if file.suffix == ".xml" and os.path.isfile(file)):
+        if "<mujoco" in (text := file.read_text("utf-8", "replace")):
+            pairs = re.findall(r"""\b(file|meshdir|assetdir)\s*=\s*["'](.+?)["']""", text)
+            folders += [file.parent, *(model.parent / value for key, value in pairs if key != "file")]
+            names += [value for key, value in pairs if key == "file"]
+            files += {(folder / name).resolve() for folder in folders for name in names} - set(files)
+    return set(filter(os.path.isfile, files[1:]))
+
+
 def _code_digests(files: Iterable[Path]) -> Sources:
     """By each file's path from the top of its package, which stays the same when the project is moved."""
     digests = defaultdict(list)
@@ -185,11 +197,13 @@ class SourceWatch(contextlib.AbstractContextManager["SourceWatch"]):
                 if name not in self._seen and _is_data(path, self.config):
                     self.sources[name] = _data_digest(path)
                     self._watched[name] = path.resolve(), _stamp(path.resolve())
+                    self.add_code(_model_parts(path.resolve()))
             self._seen.add(name)
         self._watched.pop(self.config.trained_agent, None)
 
     def add_code(self, files: Iterable[Path] = ()) -> None:
-        """Count these files, those loaded since the run began, and what any of them imports."""
+        """Count these files, those loaded since the run began, and what any of them imports or includes."""
+        files = {part for file in files for part in (file, *_model_parts(file))}
         loaded = user_modules.imported_files() - self._loaded_before
         reached = {path for path in user_modules.with_imports({*files, *loaded} - self._code) if path.is_file()}
         # A file that is already counted may have been edited since, and this run goes on with what it had loaded.

@@ -1,5 +1,6 @@
 """Compiled MuJoCo envs: Gymnasium's tasks against Gymnasium's own steps, and those that users write."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -123,20 +124,24 @@ class Own(InvertedPendulumEnv):
 """
 
 
-@pytest.mark.parametrize("edited", ["crane.xml", "options.xml"])
-def test_an_edit_of_the_model_is_noticed(zoo, edited):
-    shutil.copy(ROOT / "examples" / "crane.xml", ".")
-    Path("own.py").write_text(OWN_MODEL)
-    sweep = f"sweep --env own.py:Own --env-kwargs max_episode_steps:9 --n-jobs 1 {QUICK.replace('--seed', '--seeds')}"
-    Path("crane.xml").write_text(
-        Path("crane.xml").read_text().replace("</mujoco>", '<include file="options.xml"/></mujoco>')
-    )
-    Path("options.xml").write_text('<mujoco><option density="1"/></mujoco>')
-    zoo(sweep)
-    assert "1 already finished" in zoo(sweep).err
-    Path(edited).write_text(Path(edited).read_text().replace("</mujoco>", '<option viscosity="0.5"/></mujoco>'))
-    said = zoo(sweep).err
-    assert "0 already finished" in said and edited in said
+@pytest.mark.parametrize("env", ["own.py:Own --env-kwargs", "InvertedPendulum-v5 --env-kwargs xml_file:./crane.xml"])
+def test_an_edit_of_the_model_is_noticed(zoo, env):
+    crane = (ROOT / "examples" / "crane.xml").read_text()
+    parts = '<mujoco><compiler meshdir="parts/of/it"/><asset><mesh file="tip.obj"/></asset></mujoco>'
+    files = {
+        "crane.xml": crane.replace("</mujoco>", '<include file="parts.xml"/></mujoco>'),
+        "parts.xml": parts,
+        "parts/of/it/tip.obj": "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n",
+    }
+    Path("parts/of/it").mkdir(parents=True)
+    for name, text in {**files, "own.py": OWN_MODEL}.items():
+        Path(name).write_text(text)
+    train = f"train --env {env} max_episode_steps:9 {QUICK} --engine sb3 --eval-freq -1 --resume auto"
+    zoo(train)
+    assert "has changed" not in zoo(train).err
+    for name, text in files.items():
+        Path(name).write_text(text.replace("<mujoco", "<mujoco ").replace("v 1", "v 2"))
+        assert re.search(rf"{Path(name).name} ha\w+ changed since \S+ finished, so this is a new run", zoo(train).err)
 
 
 def test_an_error_on_a_thread_shows_the_users_line(zoo, two_cores, monkeypatch):

@@ -16,6 +16,7 @@ from pybullet_envs_gymnasium.robot_bases import BodyPart, Joint, Pose_Helper
 from pybullet_envs_gymnasium.robot_locomotors import WalkerBase
 
 from rl_zoo.core.libraries import is_unpatched
+from rl_zoo.envs.physics import body_of
 from rl_zoo.envs.wrappers.general import Step
 
 # The releases of pybullet_envs_gymnasium whose steps the tests have compared with ours.
@@ -24,15 +25,11 @@ _VERSION = version("pybullet_envs_gymnasium")
 _NEAR_LIMIT = float(np.float32(0.99))
 
 
-def _body(part: Any) -> int:
-    return int(part.bodies[part.bodyIndex])
-
-
 def _apply_action(robot: Any, action: np.ndarray) -> None:
     joints, values = robot.ordered_joints, np.asarray(action).tolist()
     assert all(map(math.isfinite, values))
     torques = [robot.power * joint.power_coef * min(max(values[k], -1), 1) for k, joint in enumerate(joints)]
-    body, numbers = _body(joints[0]), [joint.jointIndex for joint in joints]
+    body, numbers = body_of(joints[0]), [joint.jointIndex for joint in joints]
     pybullet.setJointMotorControlArray(
         body, numbers, pybullet.TORQUE_CONTROL, forces=torques, physicsClientId=robot._p._client
     )
@@ -41,7 +38,7 @@ def _apply_action(robot: Any, action: np.ndarray) -> None:
 def _calc_state(robot: Any) -> np.ndarray:
     """The observation, rounded as the robot's own is. It leaves the same attributes for the reward to read."""
     client, joints, torso = robot._p._client, robot.ordered_joints, robot.robot_body
-    body, places = _body(torso), [(_body(part), part.bodyPartIndex) for part in robot.parts.values()]
+    body, places = body_of(torso), [(body_of(part), part.bodyPartIndex) for part in robot.parts.values()]
     links = [link for owner, link in places if owner == body and link >= 0]
     states = pybullet.getLinkStates(body, links, computeLinkVelocity=1, physicsClientId=client)
     poses = {(body, link): state for link, state in zip(links, states, strict=True)}
@@ -87,7 +84,7 @@ def _step(env: Any, action: np.ndarray) -> Step:
     env._alive = float(robot.alive_bonus(state[0] + robot.initial_z, robot.body_rpy[1]))
     is_over, env.potential = env._isDone() or not all(map(math.isfinite, state.tolist())), robot.calc_potential()
     for k, foot in enumerate(robot.feet):
-        touches = pybullet.getContactPoints(_body(foot), -1, foot.bodyPartIndex, -1, physicsClientId=robot._p._client)
+        touches = pybullet.getContactPoints(body_of(foot), -1, foot.bodyPartIndex, -1, physicsClientId=robot._p._client)
         robot.feet_contact[k] = any((touch[2], touch[4]) in env.ground_ids for touch in touches)
     power = env.electricity_cost * _mean(abs(action * robot.joint_speeds))
     power += env.stall_torque_cost * _mean(np.square(action))

@@ -20,7 +20,6 @@ from rl_zoo.core.state.modules import ModuleState
 from rl_zoo.core.state.snapshot import pickled
 from rl_zoo.envs.adapters import EpisodeEnds, frames_per_step, layers_of
 from rl_zoo.envs.families.table import family_of_class
-from rl_zoo.envs.physics import model_files
 from rl_zoo.envs.snapshot import load_env, needs_trial, save_env, trial_steps
 from rl_zoo.envs.vector import sets, standard_spaces
 from rl_zoo.envs.vector.action_parts import ActionParts
@@ -267,7 +266,7 @@ class LocalVecEnv(WatchedVecEnv, DummyVecEnv):
         env = self.envs[0]
         return {
             "frames_per_step": frames_per_step(env, self._family.counts_frames),
-            "user_files": model_files(env.unwrapped),
+            "mujoco_xml": vars(env.unwrapped).get("fullpath"),
             "observation_space": env.observation_space,
             "action_space": env.action_space,
             "key_order": standard_spaces.key_order(env.unwrapped.observation_space),
