@@ -547,7 +547,7 @@ MiniGrid-MultiRoom-N4-S5-v0: *minigrid-lockedroom
 
 MiniGrid-ObstructedMaze-2Dlh-v0: *minigrid-lockedroom
 
-MiniGrid-PutNear-6x6-N2-v0: *minigrid-lockedroom
+MiniGrid-PutNear-6x6-N2-v1: *minigrid-lockedroom
 
 MiniGrid-RedBlueDoors-6x6-v0:
   n_timesteps: 1_000_000

@@ -11,15 +11,23 @@ from rl_zoo.experiment.manager import ExperimentManager
 from rl_zoo.experiment.resolution.resolve import Request, resolve
 
 
+def envs_of(algo):
+    names = load_config(shipped_config(algo)).data
+    return [{"atari": "BreakoutNoFrameskip-v4"}.get(name, name) for name in names if name != "default"]
+
+
 @pytest.mark.parametrize("algo", sorted(ALGORITHMS))
-def test_every_entry_is_valid_and_one_of_each_family_builds(zoo, algo):
+def test_every_entry_is_valid(zoo, algo):
+    for env in envs_of(algo) + ["Taxi-v4"] * ("default" in load_config(shipped_config(algo)).data):
+        assert resolve(Request({"algo": algo, "env": env})).env == env
+
+
+@pytest.mark.parametrize("algo", sorted(filter(envs_of, ALGORITHMS)))
+def test_one_entry_of_each_family_builds(zoo, algo):
     one_of_each = {}
-    for name in load_config(shipped_config(algo)).data:
-        env = {"atari": "BreakoutNoFrameskip-v4", "default": "Taxi-v4"}.get(name, name)
+    for env in envs_of(algo):
         config = resolve(Request({"algo": algo, "env": env, "eval_freq": -1}))
-        assert config.env == env
-        if name != "default":
-            one_of_each.setdefault("NoVel" if "NoVel" in env else family_of(env).name, config)
+        one_of_each.setdefault("NoVel" if "NoVel" in env else family_of(env).name, config)
     for family, config in one_of_each.items():
         # Recording takes seconds for a large network, and the tests of the engine cover those.
         if family == "atari" or algo in ("crossq", "tqc"):
