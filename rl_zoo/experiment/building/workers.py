@@ -17,10 +17,10 @@ from rl_zoo.envs.vector.local import LocalVecEnv
 from rl_zoo.envs.vector.stack import base_of
 from rl_zoo.experiment.building.collection import env_engine_of
 
-# What workers cost: to start, unless they are forks; for each step of all the envs; and for each step of one.
-_START_SECONDS, _ROUND_SECONDS, _ENV_SECONDS = 3.0, 250e-6, 30e-6
-# The least of the envs' time that they must save, and the least seconds for which a run starts them unasked.
-_WORTHWHILE_SHARE, _LEAST_SECONDS = 0.15, 0.5
+# What workers cost: to start anew, or as forks; for each step of all the envs; and for each step of one.
+_START_SECONDS, _FORK_SECONDS, _ROUND_SECONDS, _ENV_SECONDS = 3.0, 0.5, 250e-6, 30e-6
+# The least of the envs' time that they must save.
+_WORTHWHILE_SHARE = 0.15
 # These may reach into the envs, and so need them in this process.
 _OWN_CODE = ("callback", "addons", "vec_env_wrapper", "constraints", "teacher", "population", "replay_buffer_class")
 
@@ -28,7 +28,7 @@ _OWN_CODE = ("callback", "addons", "vec_env_wrapper", "constraints", "teacher", 
 def seconds_saved(seconds_per_step: float, steps: int, n_envs: int, n_workers: int, forks: bool = False) -> float:
     """An estimate, or 0 if it would be little."""
     each_round = -(-n_envs // n_workers) * (seconds_per_step + _ENV_SECONDS) + _ROUND_SECONDS
-    saved = steps * (seconds_per_step - each_round / n_envs) - (0 if forks else _START_SECONDS)
+    saved = steps * (seconds_per_step - each_round / n_envs) - (_FORK_SECONDS if forks else _START_SECONDS)
     return saved if saved > _WORTHWHILE_SHARE * steps * seconds_per_step else 0.0
 
 
@@ -50,8 +50,7 @@ def automatic_workers(config: RunConfig, has_callbacks: bool) -> int:
     bare = config.with_hyperparams(normalize=False, frame_stack=None)
     with random_state_kept(), contextlib.closing(build_env(bare, "train", n_envs=1, seed=0)) as env:
         seconds = step_seconds(env)
-    saved = seconds_saved(seconds, config.n_timesteps, config.n_envs, count, spare_cores() > 0)
-    return count if saved > _LEAST_SECONDS else 0
+    return count if seconds_saved(seconds, config.n_timesteps, config.n_envs, count, spare_cores() > 0) else 0
 
 
 def resumed_workers(config: RunConfig, point: dict[str, Any]) -> int:
