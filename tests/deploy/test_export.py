@@ -99,7 +99,9 @@ def export_all(zoo, run, flags="", in_c=True):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_each_kind_of_policy_passes_its_own_check(zoo, case):
+def test_each_kind_of_policy_passes_its_own_check(zoo, monkeypatch, case):
+    # Enough for an episode of Pendulum to end, and for what remembers it to be reset.
+    monkeypatch.setattr("rl_zoo.deploy.export.check.STEPS", 210)
     run = zoo.train(f"{CASES[case]} --eval-freq -1")
     if case == "atari":
         zoo.refuses(f"export {run}", "AtariWrapper", "--leave-wrappers-outside")

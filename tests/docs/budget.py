@@ -42,4 +42,5 @@ def shrink(monkeypatch):
     wrap("experiment.launch", "config_to_resume", resume)
     wrap("search.sweep", "run_sweep", sweep)
     wrap("search.modes", "search", lambda original, request, flags, *args: original(request, flags | SEARCH, *args))
+    monkeypatch.setattr("rl_zoo.deploy.explain.study.TREE_STEPS", STEPS)
     wrap(BaseAlgorithm, "_setup_learn", learn)
