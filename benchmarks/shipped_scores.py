@@ -58,12 +58,11 @@ def read_rows(path):
 
 
 def train(task):
-    (algo, env), seeds = task.split(":"), "0-9" if QUICK.fullmatch(task) else "0-4"
-    flags = ["--algo", algo, "--env", env, "--seeds", seeds, "--eval-freq", 0, "--final-episodes", EPISODES]
-    flags += ["--seeds", "0-2", "--final-episodes", 20] * (task in ROBOTS)
-    # time_to_score.py reads these evaluations.
-    flags += ["--eval-freq", 50_000] * (task in ROBOTS and "Bullet" not in task)
-    subprocess.run([*ZOO, "sweep", *map(str, flags), "--n-jobs", "-1", "-f", FOLDER], check=True)
+    algo, env = task.split(":")
+    seeds, episodes = ("0-2", 20) if task in ROBOTS else ("0-9" if QUICK.fullmatch(task) else "0-4", EPISODES)
+    flags = ["--algo", algo, "--env", env, "--seeds", seeds, "--eval-freq", 0, "--final-episodes", episodes]
+    # In its old folder, a sweep would keep the settings that it began with.
+    subprocess.run([*ZOO, "sweep", *map(str, flags), "--n-jobs", "-1", "-f", FOLDER / digest_of(task)], check=True)
 
 
 def collect():

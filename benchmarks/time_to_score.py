@@ -1,17 +1,18 @@
 """How soon `--algo auto` reaches a return on two cores, beside RL Baselines3 Zoo's PPO and SAC.
 
-The peer's time is its measured rate times the steps that its settings need. For PPO, those steps come from the runs of
-`shipped_scores.py train`, which must have finished. For SAC, they are a lower bound from published curves.
+The peer's time is its measured rate times the steps that its settings need. For PPO, those steps come from our runs
+with its settings. For SAC, they are a lower bound from published curves.
 
 Usage: PEER_PYTHON=... python benchmarks/time_to_score.py [ours] [peer] [ENV ...]
 """
 
 import math
+import subprocess
 import sys
 from statistics import median
 
 import numpy as np
-from common import WORK, ZOO, fresh_folder, measure, peer_python, print_table, timed_training
+from common import WORK, ZOO, before_retuning, fresh_folder, measure, peer_python, print_table, timed_training
 from speed import PEER, training_seconds
 
 from rl_zoo.runs.run_dir import RunDir, find_runs
@@ -34,12 +35,13 @@ def our_seconds(name: str, seed: int) -> float:
 
 def ppo_steps(name: str) -> float:
     """The median of the last evaluations before the goal was reached."""
-    steps = []
-    for run in find_runs(WORK / "shipped"):
-        if (run.config().algo, run.config().env) == ("ppo", f"{name}-v5"):
-            curve = np.load(run.evaluations)
-            is_before = np.maximum.accumulate(curve["results"].mean(axis=1)) < GOALS[name]
-            steps.append(max(curve["timesteps"][is_before], default=0))
+    env, folder, steps = f"{name}-v5", WORK / "peer-settings" / name, []
+    flags = f"--algo ppo --env {env} --seeds 0-{SEEDS[-1]} --eval-freq 50000 --final-episodes 0 --n-jobs -1"
+    subprocess.run([*ZOO, "sweep", *flags.split(), "-conf", before_retuning("ppo", env), "-f", folder], check=True)
+    for run in find_runs(folder):
+        curve = np.load(run.evaluations)
+        is_before = np.maximum.accumulate(curve["results"].mean(axis=1)) < GOALS[name]
+        steps.append(max(curve["timesteps"][is_before], default=0))
     return float(median(steps))
 
 

@@ -293,10 +293,18 @@ Walker2DBulletEnv-v0: *hopper_bullet
 
 # --- MuJoCo
 
+# Retuned: more envs, narrower noise, and a smaller rate that decays. At a constant rate the gait falls apart.
 Ant-v5:
   n_timesteps: 1_000_000
+  n_envs: 16
   normalize: true
   policy: MlpPolicy
+  policy_kwargs: {log_std_init: -1.5}
+  batch_size: 256
+  gae_lambda: 0.9
+  learning_rate: lin_2e-4
+  n_epochs: 5
+  n_steps: 128
 
 HalfCheetah-v5:
   n_timesteps: 1_000_000
@@ -319,26 +327,14 @@ HalfCheetah-v5:
   n_steps: 512
   vf_coef: 0.58096
 
+# Retuned: SB3's defaults on 8 envs, with a rate that decays.
 Hopper-v5:
   n_timesteps: 1_000_000
-  n_envs: 1
+  n_envs: 8
   normalize: true
   policy: MlpPolicy
-  policy_kwargs:
-    log_std_init: -2.0
-    ortho_init: false
-    activation_fn: nn.ReLU
-    net_arch: {pi: [256, 256], vf: [256, 256]}
-  batch_size: 32
-  clip_range: 0.2
-  ent_coef: 2.29519e-3
-  gae_lambda: 0.99
-  gamma: 0.999
-  learning_rate: 9.80828e-5
-  max_grad_norm: 0.7
-  n_epochs: 5
-  n_steps: 512
-  vf_coef: 0.835671
+  learning_rate: lin_3e-4
+  n_steps: 256
 
 Humanoid-v5:
   n_timesteps: 10_000_000

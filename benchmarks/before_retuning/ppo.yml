@@ -32,3 +32,29 @@ Pendulum-v1:
   n_steps: 1024
   sde_sample_freq: 4
   use_sde: true
+
+Ant-v5:
+  n_timesteps: 1_000_000
+  normalize: true
+  policy: MlpPolicy
+
+Hopper-v5:
+  n_timesteps: 1_000_000
+  n_envs: 1
+  normalize: true
+  policy: MlpPolicy
+  policy_kwargs:
+    log_std_init: -2.0
+    ortho_init: false
+    activation_fn: nn.ReLU
+    net_arch: {pi: [256, 256], vf: [256, 256]}
+  batch_size: 32
+  clip_range: 0.2
+  ent_coef: 2.29519e-3
+  gae_lambda: 0.99
+  gamma: 0.999
+  learning_rate: 9.80828e-5
+  max_grad_norm: 0.7
+  n_epochs: 5
+  n_steps: 512
+  vf_coef: 0.835671
