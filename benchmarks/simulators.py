@@ -24,9 +24,9 @@ STEPS = 1000
 # A budget that is shorter than the default raises evaluation's share.
 COMMANDS = {
     "PPO, HalfCheetah": "--algo ppo --env HalfCheetah-v5 -n 100000",
-    "PPO, Hopper": "--algo ppo --env Hopper-v5 -n 150000",
+    "PPO, Hopper": "--algo ppo --env Hopper-v5",
     "PPO, Walker2d": "--algo ppo --env Walker2d-v5 -n 150000",
-    "PPO, Ant": "--algo ppo --env Ant-v5 -n 100000",
+    "PPO, Ant": "--algo ppo --env Ant-v5",
     "PPO, a subclass of Hopper": f"--algo ppo --env {__file__}:Stiffer --env-kwargs max_episode_steps:1000",
     "auto, HalfCheetah": "--algo auto --env HalfCheetah-v5 -n 150000",
 }

@@ -9,6 +9,7 @@ from rl_zoo.config.sections import load_config, shipped_config
 from rl_zoo.envs.registry import family_of
 from rl_zoo.experiment.manager import ExperimentManager
 from rl_zoo.experiment.resolution.resolve import Request, resolve
+from rl_zoo.experiment.scoring.expected import expected_range
 
 
 def envs_of(algo):
@@ -33,3 +34,9 @@ def test_one_entry_of_each_family_builds(zoo, algo):
         if family == "atari" or algo in ("crossq", "tqc"):
             config = dataclasses.replace(config, engine="sb3")
         ExperimentManager(config.with_hyperparams(n_envs=min(config.n_envs, 2), n_timesteps=1000)).dry_run()
+
+
+@pytest.mark.parametrize(("env", "episodes"), [("CartPole-v1", 100), ("Hopper-v5", 20)])
+def test_an_expected_score_says_how_many_episodes_it_had(zoo, env, episodes):
+    config = resolve(Request({"algo": "ppo", "env": env}))
+    assert expected_range(config, config.n_timesteps).endswith(f"on {episodes} episodes)")

@@ -21,8 +21,9 @@ def expected_range(config: RunConfig, steps: int) -> str | None:
     """In words, for a whole run with shipped settings."""
     digest = settings_digest(config)
     with SCORES_FILE.open(encoding="utf-8", newline="") as file:
-        returns = [float(row["return"]) for row in csv.DictReader(file) if row["settings"] == digest]
-    if not returns or steps < config.n_timesteps:
+        rows = [row for row in csv.DictReader(file) if row["settings"] == digest]
+    if not rows or steps < config.n_timesteps:
         return None
+    returns, episodes = [float(row["return"]) for row in rows], rows[0]["episodes"]
     low, middle, high = map(number_text, (min(returns), statistics.fmean(returns), max(returns)))
-    return f"{low} to {high} with these settings (mean {middle} over {len(returns)} seeds, on 100 episodes)"
+    return f"{low} to {high} with these settings (mean {middle} over {len(returns)} seeds, on {episodes} episodes)"
