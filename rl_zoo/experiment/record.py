@@ -97,7 +97,9 @@ class RunRecord:
     def start_training(self, config: RunConfig, model: Any, *, is_continued: bool = False) -> RunDir:
         setup = {"engine": engine_of(model), "device": model.device.type, "threads": torch.get_num_threads()}
         setup["env_engine"] = env_engine_of(model)
-        if isinstance(xml := base_of(model.env).describe_env().get("mujoco_xml"), str) and is_users_file("", xml):
+        facts = base_of(model.env).describe_env()
+        self.sources.add_code(facts.get("user_files", ()))
+        if isinstance(xml := facts.get("mujoco_xml"), str) and is_users_file("", xml):
             self.sources.add_code([Path(xml).resolve()])
         return self.start(config, setup, is_continued=is_continued, spaces=describe_spaces(model.env), resume_steps=0)
 

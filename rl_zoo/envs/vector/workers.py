@@ -58,8 +58,7 @@ class _WorkerEnv(LocalVecEnv):
         return self.observation_space, self.action_space, self.metadata
 
     def describe_env(self) -> dict[str, Any]:
-        facts = super().describe_env()
-        return {**facts, "user_files": [*facts["user_files"], *imported_files()]}
+        return {**super().describe_env(), "user_files": imported_files()}
 
     def share(self, name: str, index: int, space: Any, n_envs: int) -> None:
         self.memory = SharedMemory(name)
