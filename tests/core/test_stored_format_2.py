@@ -32,7 +32,7 @@ FAULTY = ["waiting_vector_env"]
 @pytest.fixture(scope="module")
 def archive(tmp_path_factory):
     folder = tmp_path_factory.mktemp("format-2")
-    shutil.unpack_archive(ROOT / "tests" / "data" / "runs-format-2.tar.xz", folder, filter="data")
+    shutil.unpack_archive(ROOT / "tests" / "data" / "runs-format-2.tar.xz", folder)
     return folder
 
 

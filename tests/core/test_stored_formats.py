@@ -16,7 +16,7 @@ def format_1(zoo):
     `methods` has a run killed after its first resume point for each add-on, population and replay buffer.
     """
     for name in ("format-1", "methods-format-1"):
-        shutil.unpack_archive(ROOT / "tests" / "data" / f"{name}.tar.xz", filter="data")
+        shutil.unpack_archive(ROOT / "tests" / "data" / f"{name}.tar.xz")
 
 
 @pytest.mark.parametrize("run", ["logs/ppo/LunarLander-v3_1", "logs/dqn/CartPole-v1_1"])

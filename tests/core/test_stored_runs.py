@@ -54,7 +54,7 @@ OTHER_MACHINE = re.compile(r"(?!engine|threads|device)[\w-]+ was .* and is now "
 @pytest.fixture(scope="module")
 def archive(tmp_path_factory):
     folder = tmp_path_factory.mktemp("format-1")
-    shutil.unpack_archive(ROOT / "tests" / "data" / "runs-format-1.tar.xz", folder, filter="data")
+    shutil.unpack_archive(ROOT / "tests" / "data" / "runs-format-1.tar.xz", folder)
     return folder
 
 

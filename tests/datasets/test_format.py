@@ -212,7 +212,7 @@ def test_a_minari_dataset_loads_by_id_and_by_folder(zoo, monkeypatch):
 
 def test_a_dataset_of_format_1_still_opens(zoo):
     """Never write this archive again. A trained agent played it; the last episode has two pieces and no end."""
-    shutil.unpack_archive(ROOT / "tests" / "data" / "dataset-format-1.tar.xz", filter="data")
+    shutil.unpack_archive(ROOT / "tests" / "data" / "dataset-format-1.tar.xz")
     assert str(open_dataset("data")) == "4 episodes of CartPole-v1, 150 steps, mean return 40.00"
     result = zoo.json(f"clone data {ONE_UPDATE}")
     assert result["episodes"] == {"train": 2, "dev": 1, "test": 1}

@@ -123,7 +123,7 @@ def test_later_rows_do_not_hide_a_deleted_one_and_what_is_unread_is_kept(zoo, cr
 
 
 def test_the_logs_of_a_format_1_resume_point(zoo):
-    shutil.unpack_archive(ROOT / "tests" / "data" / "format-1.tar.xz", filter="data")
+    shutil.unpack_archive(ROOT / "tests" / "data" / "format-1.tar.xz")
     run = RunDir(Path("logs/dqn/CartPole-v1_1"))
     edited, cut = (RunDir(Path(shutil.copytree(run.path, name))) for name in ("edited", "cut"))
     edited.monitor(0).write_bytes(as_spreadsheet(run.monitor(0).read_text()))

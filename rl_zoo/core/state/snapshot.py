@@ -1,5 +1,6 @@
 """Saving and restoring live objects in place, for exact resume."""
 
+import enum
 import io
 import pickle
 import sys
@@ -58,6 +59,9 @@ class _Pickler(cloudpickle.Pickler):
         is_open_file = isinstance(target, io.TextIOWrapper) and target not in (sys.stdout, sys.stderr)
         if is_open_file or isinstance(target, EzPickle) or type(target).__name__ == "BulletClient":
             raise TypeError(f"{type(target).__name__} does not survive pickling")
+        # Early releases of Python 3.11 would write a call of `getattr`, for which a colleague would need --trust.
+        if isinstance(target, enum.Enum) and type(target).__reduce_ex__ is enum.Enum.__reduce_ex__:
+            return type(target), (target.value,)
         return super().reducer_override(target)
 
 
