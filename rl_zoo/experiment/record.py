@@ -98,9 +98,10 @@ class RunRecord:
         setup = {"engine": engine_of(model), "device": model.device.type, "threads": torch.get_num_threads()}
         setup["env_engine"] = env_engine_of(model)
         facts = base_of(model.env).describe_env()
-        self.sources.add_code(facts.get("user_files", ()))
+        user_files = list(facts.get("user_files", ()))
         if isinstance(xml := facts.get("mujoco_xml"), str) and is_users_file("", xml):
-            self.sources.add_code([Path(xml).resolve()])
+            user_files.append(Path(xml).resolve())
+        self.sources.add_code(user_files)
         return self.start(config, setup, is_continued=is_continued, spaces=describe_spaces(model.env), resume_steps=0)
 
     def resumed(self, step: int, problems: list[str]) -> None:
